@@ -1,0 +1,1 @@
+"""Check what users pass in, and bring it to the forms that the later stages expect."""

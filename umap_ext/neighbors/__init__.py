@@ -1,0 +1,1 @@
+"""Neighbour search: metrics (`spaces`), the indexes that propose candidates (`backends`), and their contract."""

@@ -1,0 +1,163 @@
+"""Backends that hold a neighbour graph and answer queries by walking it.
+
+PyNNDescent's own search takes a minute to compile and cannot be saved as plain arrays. The walk
+needs neither, and gives a query the same answer in any batch.
+"""
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from umap_ext.neighbors.backends.base import Backend, Task
+from umap_ext.neighbors.contract import rank
+from umap_ext.neighbors.spaces.base import Space
+from umap_ext.neighbors.spaces.function import FunctionSpace, plain_distance
+from umap_ext.runtime.arrays import Array, Ids, Rows
+from umap_ext.runtime.extras import require
+from umap_ext.runtime.forks import require_numba_threads
+from umap_ext.runtime.threads import for_blocks, thread_count
+
+LINKS = 15  # nearest rows that the walk follows from a row, and as many that point back to it
+EXPANDED_AT_ONCE = 4
+
+
+class GraphBackend(Backend):
+    needs_dense_rows = False
+    space: Space
+    graph: Ids
+
+    def neighbors(self, task: Task, ids: Ids | None = None) -> Ids:
+        return self.graph if ids is None else self.graph[ids]
+
+    @cached_property
+    def _links(self) -> tuple[Ids, Ids]:
+        """Each row's links, and the rows from which every walk starts."""
+        count, forward = len(self.graph), self.graph[:, : 2 * LINKS + 1]
+        places, sources = np.nonzero(forward.T >= 0)  # by rank, so the nearest come first
+        targets = forward[sources, places]
+        order = np.argsort(targets, kind="stable")
+        slots = np.arange(len(order)) - np.searchsorted(targets[order], targets[order])
+        backward, kept = np.full((count, LINKS + 1), -1, np.int32), slots <= LINKS
+        backward[targets[order][kept], slots[kept]] = sources[order][kept]
+        edges = sparse.csr_matrix((np.ones(len(sources), bool), (sources, targets)), (count, count))
+        in_each_part = np.unique(connected_components(edges, directed=False)[1], return_index=True)[1]
+        spread = np.random.default_rng(0).choice(count, min(count, max(256, 2 * int(count**0.5))), replace=False)
+        return np.hstack([forward, backward]), np.union1d(in_each_part, spread).astype(np.int32)
+
+    def prepare(self) -> None:
+        self._links  # noqa: B018
+
+    def search(self, queries: Rows, k: int) -> Ids:
+        self.prepare()
+        return np.vstack(for_blocks(lambda a, b: self._walk(queries[a:b], 2 * k + 8), queries.shape[0], 128))
+
+    def _walk(self, queries: Rows, beam: int) -> Ids:
+        """Expand the nearest rows not yet expanded, until all in the beam have been."""
+        links, starts = self._links
+        best = rank(self.space, queries, np.tile(starts, (queries.shape[0], 1)), beam).indices
+        open_, active = best >= 0, np.arange(len(best))
+        while len(active := active[open_[active].any(axis=1)]):
+            places = np.argsort(~open_[active], axis=1, kind="stable")[:, :EXPANDED_AT_ONCE]
+            lines = active[:, None]
+            found = np.where(open_[lines, places, None], links[best[lines, places]], -1).reshape(len(active), -1)
+            open_[lines, places] = False
+            candidates = np.sort(np.hstack([best[active], found]), axis=1)
+            candidates[:, 1:][candidates[:, 1:] == candidates[:, :-1]] = -1
+            closed = np.where(open_[active], -1, best[active])
+            best[active] = rank(self.space, queries[active], candidates, beam).indices
+            open_[active] = (best[active][:, :, None] != closed[:, None, :]).all(axis=2) & (best[active] >= 0)
+        return best
+
+
+class GivenBackend(GraphBackend):
+    """A graph that the user supplied."""
+
+    name = "given"
+
+    def __init__(self, indices: Array) -> None:
+        self.graph = indices
+
+    def build(self, task: Task) -> None:
+        self.space, repeats = task.space, task.space.repeats
+        listed = self.graph[repeats.first]
+        self.graph = np.where(listed >= 0, repeats.inverse[listed], -1).astype(np.int32)
+
+    def extend(self, task: Task, known: int) -> None:
+        raise ValueError("A given graph cannot take new rows")
+
+
+class DescentBackend(GraphBackend):
+    """NN-descent. A longer list for each row is what raises its recall."""
+
+    length: int
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self.options = options
+
+    @abstractmethod
+    def descend(self, task: Task, settings: dict[str, Any]) -> Array: ...
+
+    def build(self, task: Task) -> None:
+        self.space, self.length = task.space, task.k
+        self._run(task)
+
+    def _run(self, task: Task) -> None:
+        count = task.space.rows.shape[0]
+        vars(self).pop("_links", None)
+        if count <= 2 * self.length + 16:  # the lists would hold most of the rows anyway
+            self.graph = task.space.exact(task.space.rows, min(count, self.length))
+            return
+        settings = {
+            "n_neighbors": self.length,
+            "n_trees": 8,
+            "max_candidates": int(np.clip(1.5 * self.length, 20, 60)),
+            "random_state": task.seed,
+            "n_jobs": thread_count(),
+        }
+        self.graph = np.ascontiguousarray(self.descend(task, settings), np.int32)
+
+    def work_harder(self, task: Task) -> bool:
+        if task.target_recall is None or self.length >= max(8 * task.k, 128):
+            return False
+        self.length = max(self.length + 8, int(1.6 * self.length))
+        self._run(task)
+        return True
+
+
+class PyNNDescentBackend(DescentBackend):
+    name = "pynndescent"
+
+    def descend(self, task: Task, settings: dict[str, Any]) -> Array:
+        require_numba_threads("PyNNDescent")
+        import numba
+        from pynndescent import NNDescent
+        from pynndescent.distances import named_distances
+
+        space, kwds = task.space, {}
+        metric: Any = space.geometry
+        if isinstance(space, FunctionSpace):
+            metric, kwds = space.metric.name, space.metric.kwds
+            function, arguments = space.function
+            if space.is_sparse:
+                metric = function if callable(metric) else metric
+            elif named_distances.get(metric) is not function:
+                metric, kwds = plain_distance(function, arguments), {}
+        settings["n_jobs"] = min(settings["n_jobs"], numba.config.NUMBA_NUM_THREADS)
+        index = NNDescent(space.rows, metric=metric, metric_kwds=kwds, **settings | self.options)
+        return index.neighbor_graph[0]
+
+
+class RinndBackend(DescentBackend):
+    name = "rinnd"
+    needs_dense_rows = True
+
+    def descend(self, task: Task, settings: dict[str, Any]) -> Array:
+        space = task.space
+        if space.geometry is None and (callable(space.metric.name) or space.metric.kwds):
+            raise ValueError("rinnd takes only named metrics without metric_kwds")
+        metric = space.geometry or space.metric.name
+        return require("rinnd", "rinnd").RINND(space.rows, metric, graph_only=True, **settings).neighbor_graph[0]

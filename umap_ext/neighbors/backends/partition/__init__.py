@@ -1,0 +1,1 @@
+"""Neighbour search by 8-bit matrix products inside small cells."""

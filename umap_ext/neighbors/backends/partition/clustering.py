@@ -1,0 +1,87 @@
+"""Cut rows into cells of bounded size, by k-means that only ever compares a row with nearby centres."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from umap_ext.neighbors.backends.partition.cells import Cells, code_cells, scan
+from umap_ext.neighbors.shortlists import empty_shortlists, listed_ids
+from umap_ext.neighbors.spaces.euclidean import exact_euclidean
+from umap_ext.runtime.arrays import Array, Floats, Ids
+from umap_ext.runtime.groups import Groups
+
+BRANCHES = 64
+SPLITTING_ROUNDS = 12
+LLOYD_ROUNDS = 2
+
+
+@dataclass(frozen=True)
+class Router:
+    """Ranks, for a row in some cell, the cells around that one."""
+
+    centres: Floats
+    reach: int
+
+    @cached_property
+    def around(self) -> Cells:
+        count = min(self.reach, len(self.centres))
+        nearest = exact_euclidean(self.centres, self.centres, count)
+        return code_cells(self.centres, nearest.ravel(), np.full(len(nearest), count), self.centres)
+
+    def route(self, rows: Floats, home: Groups, count: int) -> Ids:
+        return _nearest_centres(rows, home.members, home.labels, self.around, count)
+
+
+def _nearest_centres(rows: Floats, order: Ids, home: Ids, centres: Cells, count: int) -> Ids:
+    keys = empty_shortlists(len(rows), count)
+    scan(rows, order, home[:, None], centres, keys, nearest_only=count == 1)
+    return listed_ids(keys[:, :count])
+
+
+def cluster(rows: Floats, size: int, rng: np.random.Generator) -> Groups:
+    """Return cells of about `size` rows, and never more than three times that."""
+    cells = _split_large(rows, Groups.of(np.zeros(len(rows), np.int32)), size, 3 * size // 2, rng)
+    for _ in range(LLOYD_ROUNDS):
+        nearest = Router(cells.means(rows), BRANCHES).route(rows, cells, 1)[:, 0]
+        cells = Groups.of(nearest).without_empty()
+    return _split_large(rows, cells, size, 3 * size, rng)
+
+
+def _split_large(rows: Floats, cells: Groups, size: int, largest: int, rng: np.random.Generator) -> Groups:
+    for _ in range(SPLITTING_ROUNDS):
+        if cells.sizes.max() <= largest:
+            return cells
+        cells = _split_once(rows, cells, np.where(cells.sizes > largest, _parts(cells.sizes, size), 0), rng)
+    # Rows that no centre separates, such as the corners of a simplex, are cut as they come.
+    places = np.empty(len(rows), np.int64)
+    places[cells.members] = np.arange(len(rows)) - np.repeat(cells.starts[:-1], cells.sizes)
+    return Groups.of(cells.starts[cells.labels] + places // largest).without_empty()
+
+
+def _parts(sizes: Array, size: int) -> Array:
+    """Branch evenly over as few levels as reach the wanted size."""
+    wanted = np.maximum(sizes / size, 2)
+    return np.rint(wanted ** (1 / np.ceil(np.log(wanted) / np.log(BRANCHES)))).astype(np.int64)
+
+
+def _split_once(rows: Floats, cells: Groups, parts: Array, rng: np.random.Generator) -> Groups:
+    """Split each cell among `parts` random leaders, moved once to the mean of their followers."""
+    parent = np.repeat(np.arange(len(parts)), parts)
+    rank = np.arange(len(parent)) - (np.cumsum(parts) - parts)[parent]
+    places = (rank + rng.random(len(parent))) * cells.sizes[parent] / parts[parent]
+    centres = rows[cells.members[cells.starts[parent] + places.astype(np.int64)]]
+    # A member is a safer origin than the mean, which one far row drags away from all the others.
+    origins = rows[cells.members[cells.starts[:-1]]]
+    moving = cells.members[np.repeat(parts > 0, cells.sizes)]
+
+    def followers(order: Ids) -> Ids:
+        leaders = code_cells(centres, np.arange(len(centres), dtype=np.int32), parts, origins)
+        return _nearest_centres(rows, order, cells.labels, leaders, 1)[:, 0]
+
+    drawn = Groups.of(followers(moving), len(centres))
+    centres = np.where(drawn.sizes[:, None] > 0, drawn.means(rows), centres)
+    chosen = followers(moving)
+    # Numbering the parts in their parent's place keeps nearby cells together.
+    first = np.cumsum(np.maximum(parts, 1)) - np.maximum(parts, 1)
+    return Groups.of(first[cells.labels] + np.where(chosen >= 0, rank[chosen], 0)).without_empty()

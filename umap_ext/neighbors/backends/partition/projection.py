@@ -1,0 +1,80 @@
+"""Project wide rows onto the directions in which they vary most."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from umap_ext.neighbors.backends.partition.products import GROUP, PANEL, multiply_tile
+from umap_ext.neighbors.spaces.euclidean import pair_score, squared_norms
+from umap_ext.runtime.arrays import Floats, aligned_empty
+from umap_ext.runtime.jit import kernel
+from umap_ext.runtime.threads import for_blocks, run_kernel, serial_blas
+from umap_ext.runtime.vectors import LANES, lane_sum, load, scratch_floats, store
+
+
+@dataclass(frozen=True)
+class Projection:
+    basis: Floats
+    mean: Floats
+
+    @cached_property
+    def _panels(self) -> Floats:
+        panels = aligned_empty((self.basis.shape[1] // PANEL, len(self.basis), PANEL), np.float32)
+        panels[:] = self.basis.reshape(len(self.basis), -1, PANEL).transpose(1, 0, 2)
+        return panels
+
+    @cached_property
+    def _shift(self) -> Floats:
+        return -np.einsum("i,ij->j", self.mean, self.basis)
+
+    def apply(self, rows: Floats) -> tuple[Floats, Floats]:
+        """Return the projected rows, and the squared length of what each has lost."""
+        out, lost = aligned_empty((len(rows), self.basis.shape[1]), np.float32), np.empty(len(rows), np.float32)
+        run_kernel(_project, len(rows), self.basis.size / 100, rows, self._panels, self._shift, self.mean, out, lost)
+        return out, lost
+
+
+@serial_blas
+def fit_projection(rows: Floats, width: int, rng: np.random.Generator) -> tuple[Projection, float]:
+    """Return a projection to `width` columns, and the share of a sample's variance that it keeps.
+
+    The columns span the leading components without being them. That spreads the variance over
+    them, which suits one scale for a whole row.
+    """
+    size = min(len(rows), 16 * width, max(6 * width, len(rows) // 8))
+    sample = rows[np.sort(rng.choice(len(rows), size, replace=False))]
+    mean = sample.mean(axis=0)
+    sample -= mean
+    sample /= np.maximum(np.sqrt(squared_norms(sample)), 1e-18)[:, None]  # no far row dominates
+    basis = np.ascontiguousarray(sample[:: size // width][:width].T)
+    for _ in range(2):
+        basis = _orthonormal(sum(for_blocks(lambda a, b: sample[a:b].T @ (sample[a:b] @ basis), size, 256)))  # noqa: B023
+    basis = basis @ _orthonormal(rng.standard_normal((width, width), np.float32))
+    return Projection(basis, mean), float(np.square(sample[1::8] @ basis).sum() / len(sample[1::8]))
+
+
+def _orthonormal(columns: Floats) -> Floats:
+    wide = columns.astype(np.float64)
+    gram = wide.T @ wide
+    gram[np.diag_indices_from(gram)] += 1e-14 * gram.trace() + 1e-300  # the rank may be short
+    return (wide @ linalg.lapack.dtrtri(linalg.cholesky(gram))[0]).astype(np.float32)
+
+
+@kernel
+def _project(
+    start: int, stop: int, rows: Floats, panels: Floats, shift: Floats, mean: Floats, out: Floats, lost: Floats
+) -> None:
+    tile = scratch_floats(GROUP * PANEL)
+    for first in range(start, stop, GROUP):
+        last = min(first + GROUP, stop)
+        for row in range(first, last):
+            lost[row] = pair_score(rows[row], mean, False)
+        for panel in range(len(panels)):
+            multiply_tile(rows[first:last], panels[panel], shift[panel * PANEL :], tile)
+            for row in range(first, last):
+                low, high = load(tile, (row - first) * PANEL), load(tile, (row - first) * PANEL + LANES)
+                store(out[row], panel * PANEL, low)
+                store(out[row], panel * PANEL + LANES, high)
+                lost[row] -= lane_sum(low * low + high * high)

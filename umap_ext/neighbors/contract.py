@@ -1,0 +1,98 @@
+"""The one neighbour contract: whatever a backend proposes, this is what callers get.
+
+int32 indices and float32 true distances, in distance order, none missing or repeated. In a graph
+of the indexed rows, each row is its own first neighbour at exactly 0.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from umap_ext.neighbors.shortlists import EMPTY, empty_shortlists, insert, key_distance, make_key
+from umap_ext.neighbors.spaces.base import Space
+from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
+from umap_ext.runtime.jit import kernel
+from umap_ext.runtime.threads import run_kernel
+from umap_ext.runtime.vectors import lanes_at_most, load
+
+FAR = np.float32(3e38)  # stands for a score that is infinite or not a number
+
+
+class Neighbors(NamedTuple):
+    indices: Ids
+    distances: Floats
+
+
+def rank(
+    space: Space, queries: Rows, candidates: Array, k: int, own: Ids | None = None, order: Ids | None = None
+) -> Neighbors:
+    """Return the best `k` candidates with their scores, and -1 where too few were proposed.
+
+    `own` gives the stored row that each query is, which is then placed first.
+    """
+    candidates = _checked(candidates, queries.shape[0], space.rows.shape[0])
+    scores = space.scores(queries, candidates, order)
+    out = Neighbors(np.empty((len(scores), k), np.int32), np.empty((len(scores), k), np.float32))
+    own = np.full(len(scores), -1, np.int32) if own is None else own
+
+    def select(start: int, stop: int) -> None:
+        _select(start, stop, candidates, scores, own, empty_shortlists(1, k)[0], *out)
+
+    run_kernel(select, len(scores), candidates.shape[1] * (4 + k / 16))
+    return out
+
+
+def enforce(
+    space: Space, queries: Rows, candidates: Array, k: int, own: Ids | None = None, order: Ids | None = None
+) -> Neighbors:
+    """Rank candidates, search exactly for the queries that had too few, and give true distances."""
+    indices, scores = rank(space, queries, candidates, k, own, order)
+    if len(short := np.flatnonzero(indices[:, -1] < 0)):
+        again = queries[short]
+        indices[short], scores[short] = rank(
+            space, again, space.exact(again, k), k, None if own is None else own[short]
+        )
+    distances = space.finish(scores)
+    # A row that the metric cannot compare is stored far away, but its distance may not be the largest.
+    first = int(own is not None)
+    if k > first + 1 and len(mixed := np.flatnonzero(distances[:, -1] < distances[:, -2])):
+        places = first + np.argsort(distances[mixed, first:], axis=1, kind="stable")
+        for table in (indices, distances):
+            table[mixed, first:] = np.take_along_axis(table[mixed], places, axis=1)
+    return Neighbors(indices, distances)
+
+
+def _checked(candidates: Array, query_count: int, row_count: int) -> Ids:
+    candidates = np.asarray(candidates)
+    if candidates.ndim != 2 or len(candidates) != query_count or candidates.dtype.kind not in "iu":
+        raise ValueError(
+            f"A neighbour backend must return integer ids with one row for each of the {query_count} "
+            f"queries, not {candidates.dtype} of shape {candidates.shape}"
+        )
+    if candidates.size == 0:
+        return np.full((query_count, 1), -1, np.int32)
+    if candidates.min() < -1 or candidates.max() >= row_count:
+        raise ValueError(f"A neighbour backend returned an id outside -1 to {row_count - 1}")
+    return np.require(candidates, np.int32, ["C", "W"])
+
+
+@kernel
+def _select(
+    start: int, stop: int, candidates: Ids, scores: Floats, own: Ids, keys: Array, indices: Ids, out: Floats
+) -> None:
+    for query in range(start, stop):
+        for place in range(len(keys)):
+            keys[place] = EMPTY
+        for place in range(candidates.shape[1]):
+            row, score = candidates[query, place], scores[query, place]
+            if row >= 0 and row != own[query]:
+                key, listed = make_key(score if score < FAR else FAR, row), 0
+                for at in range(0, len(keys), 8):
+                    listed |= lanes_at_most(load(keys, at), key) & lanes_at_most(key, load(keys, at))
+                if not listed:
+                    insert(keys, key)
+        first = int(own[query] >= 0)
+        indices[query, 0], out[query, 0] = own[query], 0
+        for place in range(first, indices.shape[1]):
+            score = key_distance(keys[place - first])
+            indices[query, place], out[query, place] = keys[place - first], score if score < FAR else np.inf

@@ -1,0 +1,234 @@
+"""GeneralizedIndex: one interface to every neighbour backend."""
+
+import copy
+import dataclasses
+import warnings
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from umap_ext.inputs.rows import NonFiniteError, check_rows, reject_non_finite
+from umap_ext.neighbors.backends.base import Backend, Task
+from umap_ext.neighbors.backends.descent import GivenBackend
+from umap_ext.neighbors.backends.exact import ExactBackend
+from umap_ext.neighbors.choice import SearchOptions
+from umap_ext.neighbors.contract import Neighbors, enforce
+from umap_ext.neighbors.copies import with_copies
+from umap_ext.neighbors.spaces.base import Space
+from umap_ext.neighbors.spaces.choice import choose_space, resolve_metric
+from umap_ext.neighbors.tuning import reaches, tune
+from umap_ext.runtime.arrays import Ids, Rows
+from umap_ext.runtime.progress import Stopwatch
+from umap_ext.runtime.seeds import draw_seed
+from umap_ext.runtime.threads import use_threads
+
+MAX_NEIGHBORS = 10_000
+QUERY_VALUES = 2**25  # queries are prepared and searched in batches of about this many values
+RECALL_TOLERANCE = 0.01
+
+
+class GeneralizedIndex:
+    """A k-nearest-neighbour graph of `X`, and an index that answers queries, from any backend.
+
+    Results are int32 indices and float32 true distances, nearest first, with none missing. In
+    `neighbor_graph` each row is its own first neighbour, at exactly 0.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The index keeps its own copy.
+    n_neighbors : int, default=15
+        Counts the row itself. With fewer rows than this, every row is listed.
+    metric : str or callable, default="euclidean"
+        Any of umap-learn's metrics, "precomputed", or a function of two rows that numba can compile.
+    metric_kwds : dict, optional
+        The metric's further arguments, by name.
+    nearest_neighbor_backend : str or Backend, default="auto"
+        "auto", "exact", "partition", "pynndescent", "faiss", "rinnd", or your own `Backend`.
+    use_pynndescent : bool, optional
+        True means PyNNDescent, False means Faiss.
+    faiss_index_factory_str : str, optional
+        A Faiss index, such as "HNSW32" or "IVF512,PQ98x4fs".
+    faiss_kwds : dict, optional
+        Its settings, such as "efSearch" or "nprobe". Those left out are tuned to the recall.
+    pynndescent_kwds : dict, optional
+        Arguments for `pynndescent.NNDescent`, if that is the backend.
+    target_recall : float, optional
+        Work until this recall is measured, and warn if it cannot be. By default the aim is 0.95,
+        given up where more work gains little.
+    force_approximation_algorithm : bool, default=False
+        Never let "auto" choose exact search.
+    random_state : int, RandomState or Generator, optional
+    n_jobs : int, default=-1
+        Threads. They never change the result.
+
+    Attributes
+    ----------
+    neighbor_graph : (indices, distances), each of shape (n_samples, n_neighbors)
+    backend : Backend
+        Its `name` says what was chosen.
+    recall : float
+        Of `neighbor_graph`, estimated on a sample of the distinct rows that is searched exactly.
+    times : dict
+        Seconds for "index_creation", "knn_construction" and their "total".
+
+    Examples
+    --------
+    >>> from umap_ext import GeneralizedIndex
+    >>> index = GeneralizedIndex([[0.0], [1.0], [5.0]], n_neighbors=2)
+    >>> index.neighbor_graph.indices.tolist()
+    [[0, 1], [1, 0], [2, 1]]
+    >>> index.query([[4.0]], k=1).distances.tolist()
+    [[1.0]]
+    """
+
+    space: Space
+    backend: Backend
+    distinct_graph: Neighbors  # among the rows of `space`, which holds each repeated row once
+    recall: float
+    times: dict[str, float]
+
+    def __init__(
+        self,
+        X: Any,
+        n_neighbors: int = 15,
+        metric: Any = "euclidean",
+        metric_kwds: dict[str, Any] | None = None,
+        *,
+        nearest_neighbor_backend: str | Backend = "auto",
+        use_pynndescent: bool | None = None,
+        faiss_index_factory_str: str | None = None,
+        faiss_kwds: dict[str, Any] | None = None,
+        pynndescent_kwds: dict[str, Any] | None = None,
+        target_recall: float | None = None,
+        force_approximation_algorithm: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.n_neighbors, self.n_jobs = _checked_count("n_neighbors", n_neighbors), n_jobs
+        self.options = SearchOptions(
+            nearest_neighbor_backend,
+            use_pynndescent,
+            faiss_index_factory_str,
+            faiss_kwds,
+            pynndescent_kwds,
+            target_recall,
+            force_approximation_algorithm,
+        )
+        named, resolved = self.options.named_backend(), resolve_metric(metric, metric_kwds)
+        if resolved.name == "precomputed" and not isinstance(named, ExactBackend | GivenBackend | None):
+            raise ValueError(f"Precomputed distances need no index, so the {named.name} backend cannot serve them")
+        if resolved.name == "precomputed":
+            named = None
+        self.seed, watch = draw_seed(random_state), Stopwatch()
+        with use_threads(n_jobs):
+            with watch.stage("index_creation"):
+                X = check_rows(X)
+                self.n_features = X.shape[1]
+                space = choose_space(X, resolved, self.n_neighbors, bool(named and named.needs_dense_rows))
+            self._index(space, named, 0, watch)
+
+    def _index(self, space: Space, named: Backend | None, known: int, watch: Stopwatch) -> None:
+        """Build a backend, or extend one that holds `known` rows. Nothing changes if that fails."""
+        count = space.rows.shape[0]
+        task = Task(space, min(self.n_neighbors, count), self.seed, self.options.target_recall)
+        recall = None
+        for backend in [named] if named else self.options.automatic_backends(space, task.k):
+            with watch.stage("index_creation"):
+                backend.extend(task, known) if known else backend.build(task)
+            if isinstance(backend, ExactBackend):
+                recall = None
+                break
+            with watch.stage("knn_construction"):
+                recall = tune(backend, task)
+            if reaches(recall, task):
+                break
+        with watch.stage("knn_construction"):
+            candidates, own = backend.neighbors(task), np.arange(count, dtype=np.int32)
+            graph = enforce(space, space.rows, candidates, task.k, own, backend.visit_order)
+            self.recall = 1.0 if recall is None else task.sample.measure(graph.indices[task.sample.ids]).mean
+        self.space, self.backend, self.distinct_graph = space, backend, graph
+        self.times = {**watch.seconds, "total": sum(watch.seconds.values())}
+        vars(self).pop("neighbor_graph", None)
+        if task.target_recall is not None and self.recall < task.target_recall - RECALL_TOLERANCE:
+            warnings.warn(
+                f"The {backend.name} index reached a recall of {self.recall:.3f}, short of "
+                f"target_recall={task.target_recall}",
+                stacklevel=3,
+            )
+
+    def __len__(self) -> int:
+        return len(self.space.repeats.inverse)
+
+    def __repr__(self) -> str:
+        return f"<GeneralizedIndex: {self.backend.name}, {len(self):,} rows, recall {self.recall:.3f}>"
+
+    @cached_property
+    def neighbor_graph(self) -> Neighbors:
+        with use_threads(self.n_jobs):
+            graph = with_copies(self.distinct_graph, self.space.repeats, min(self.n_neighbors, len(self)), True)
+        return Neighbors(graph.indices.copy(), graph.distances.copy())
+
+    def query(self, X: Any, k: int | None = None) -> Neighbors:
+        """Return the `k` nearest indexed rows of each row of `X`; by default `n_neighbors` of them.
+
+        A row's answer does not depend on the rest of its batch.
+        """
+        k = min(self.n_neighbors, len(self)) if k is None else _checked_count("k", k)
+        if k > len(self):
+            raise ValueError(f"k={k} is more than the {len(self)} rows in the index")
+        with use_threads(self.n_jobs):
+            return with_copies(self.query_distinct(X, k)[0], self.space.repeats, k, False)
+
+    def query_distinct(self, X: Any, k: int, effort: float = 1.0) -> tuple[Neighbors, Ids]:
+        """Return neighbours among the distinct rows, and the distinct row that each query equals or -1."""
+        X, space = self._check_width(X), self.space
+        count = space.rows.shape[0]
+        k, asked = min(k, count), min(int(np.ceil(k * max(effort, 1.0))), count)
+
+        def search(batch: Rows) -> tuple[Any, ...]:
+            queries = space.prepare(batch)
+            equal = space.find(queries)
+            return *enforce(space, queries, self.backend.search(queries, asked), k, equal), equal
+
+        size = max(QUERY_VALUES // (min(X.shape[1], 4096) + 8 * asked), 256)
+        try:
+            parts = [search(X[start : start + size]) for start in range(0, X.shape[0], size)]
+        except NonFiniteError:
+            reject_non_finite(X)  # names the row by its number in the whole of X
+            raise
+        indices, distances, equal = map(np.concatenate, zip(*parts, strict=True))
+        return Neighbors(indices, distances), equal
+
+    def update(self, X: Any) -> Self:
+        """Add rows, numbered after the present ones, and bring `neighbor_graph` up to date."""
+        watch = Stopwatch()
+        if isinstance(self.backend, GivenBackend):
+            self.options = dataclasses.replace(self.options, nearest_neighbor_backend="auto")
+        with use_threads(self.n_jobs):
+            with watch.stage("index_creation"):
+                space = self.space.with_rows(self._check_width(X))
+            automatic = self.options.named_backend() is None
+            self._index(space, None if automatic else copy.copy(self.backend), 0 if automatic else self.space.rows.shape[0], watch)
+        return self
+
+    def prepare(self) -> Self:
+        """Do now whatever the first query would have to do."""
+        with use_threads(self.n_jobs):
+            self.backend.prepare()
+            enforce(self.space, self.space.rows[:1], self.backend.search(self.space.rows[:1], 1), 1)
+        return self
+
+    def _check_width(self, X: Any) -> Rows:
+        X = check_rows(X)
+        if X.shape[1] != self.n_features:
+            raise ValueError(f"X has {X.shape[1]} features, but the index holds rows of {self.n_features}")
+        return X
+
+
+def _checked_count(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= MAX_NEIGHBORS:
+        raise ValueError(f"{name} must be a whole number from 1 to {MAX_NEIGHBORS:,}, not {value!r}")
+    return int(value)

@@ -1,0 +1,1 @@
+"""Rows together with a metric: how they are stored, compared and searched exactly."""

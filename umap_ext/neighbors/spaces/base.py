@@ -1,0 +1,114 @@
+"""What every space offers."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from umap_ext.inputs.repeats import Repeats, find_repeats, keep_rows
+from umap_ext.inputs.rows import as_dense, stack_rows
+from umap_ext.neighbors.shortlists import empty_shortlists, listed_ids, offer_block
+from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
+from umap_ext.runtime.threads import for_blocks, thread_count
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A metric under its one canonical name, or a function of two rows."""
+
+    name: str | Callable[..., Any]
+    kwds: dict[str, Any]
+
+
+class Space(ABC):
+    """The distinct rows of an index, in the form in which its metric is cheapest.
+
+    A *score* orders rows as their distance does; `finish` turns it into that distance.
+    """
+
+    metric: Metric
+    rows: Rows
+    repeats: Repeats
+    residue: Any = None  # what `restore` needs that `rows` has lost
+    geometry: str | None = None  # "euclidean" or "manhattan" if that distance between `rows` orders them
+    query_block = 16
+
+    @abstractmethod
+    def prepare(self, X: Rows) -> Rows:
+        """Check the values of `X` and return a copy in the form of `rows`. No row affects another."""
+
+    @abstractmethod
+    def scores(self, queries: Rows, candidates: Ids, order: Ids | None = None) -> Floats:
+        """Score each query against its candidates, visiting queries in `order`. Id -1 scores anything."""
+
+    def with_rows(self, X: Rows) -> Self:
+        """Return this space with the rows of `X` added. Rows that it held keep their numbers."""
+        rows, residue, earlier = self.prepare(X), self.residue_of(X), getattr(self, "repeats", None)
+        if earlier is not None:
+            rows = stack_rows(self.rows, rows)
+            residue = None if residue is None else stack_rows(self.residue, residue)
+        space, repeats = copy.copy(self), find_repeats(rows)
+        space.rows = keep_rows(rows, repeats.first) if repeats.any else rows
+        space.residue = residue[repeats.first] if repeats.any and residue is not None else residue
+        space.repeats = repeats if earlier is None else repeats.after(earlier)
+        return space
+
+    def find(self, queries: Rows) -> Ids:
+        """Return the stored row that each query equals, or -1."""
+        return self.repeats.find(self.rows, queries)
+
+    def residue_of(self, X: Rows) -> Any:
+        return None
+
+    def restore(self, ids: Ids) -> Array:
+        """Return stored rows as the user gave them, but dense."""
+        return as_dense((self.rows if self.residue is None else self.residue)[ids])
+
+    def finish(self, scores: Floats) -> Floats:
+        return scores
+
+    def undefined(self, rows: Rows) -> Array:
+        """Mark the prepared rows that the metric cannot compare, such as a zero row under cosine."""
+        return np.zeros(rows.shape[0], bool)
+
+    def exact(self, queries: Rows, k: int) -> Ids:
+        """Return at least the `k` nearest rows of each query, by brute force."""
+        return search_in_tiles(self.offer_rows, queries, self.rows.shape[0], k, self.query_block)
+
+    def offer_rows(self, keys: Array, queries: Rows, start: int, stop: int) -> None:
+        """Offer a run of rows to the shortlists of some queries."""
+        candidates = np.tile(np.arange(start, stop, dtype=np.int32), (len(keys), 1))
+        offer_block(keys, self.scores(queries, candidates), start)
+
+
+def search_in_tiles(
+    offer_rows: Callable[[Array, Rows, int, int], None],
+    queries: Rows,
+    row_count: int,
+    k: int,
+    query_block: int,
+    row_block: int = 2048,
+) -> Ids:
+    """Meet every query with every row, a tile at a time. With few queries the rows are shared out too."""
+    query_count = queries.shape[0]
+    query_blocks = -(-query_count // query_block)
+    shares = max(1, min(thread_count() // query_blocks, row_count // row_block))
+    keys = [empty_shortlists(query_count, k) for _ in range(shares)]
+    blocks = [queries[at : at + query_block] for at in range(0, query_count, query_block)]
+
+    def meet(first: int, last: int) -> None:
+        def task(number: int, _: int) -> None:
+            block, share = divmod(number, shares)
+            lists = keys[share][block * query_block : (block + 1) * query_block]
+            stop = first + (last - first) * (share + 1) // shares
+            for start in range(first + (last - first) * share // shares, stop, row_block):
+                offer_rows(lists, blocks[block], start, min(start + row_block, stop))
+
+        for_blocks(task, query_blocks * shares, 1)
+
+    for first in range(0, row_count, 64 * row_block):  # short tasks, so that Ctrl-C is seen
+        meet(first, min(first + 64 * row_block, row_count))
+    return listed_ids((keys[0] if shares == 1 else np.sort(np.hstack(keys), axis=1))[:, :k])

@@ -1,0 +1,59 @@
+"""Choose the space that serves a metric on some rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from scipy import sparse
+
+from umap_ext.inputs.rows import MAX_DENSIFIED
+from umap_ext.neighbors.spaces.base import Metric, Space
+from umap_ext.neighbors.spaces.dense import DenseSpace
+from umap_ext.neighbors.spaces.function import FunctionSpace
+from umap_ext.neighbors.spaces.precomputed import PrecomputedSpace
+from umap_ext.neighbors.spaces.reductions import find_reduction
+from umap_ext.neighbors.spaces.sparse import SPARSE_METRICS, SparseSpace
+from umap_ext.runtime.arrays import Rows
+
+ALIASES = {
+    "l2": "euclidean",
+    "l1": "manhattan",
+    "taxicab": "manhattan",
+    "cityblock": "manhattan",
+    "linf": "chebyshev",
+    "linfty": "chebyshev",
+    "linfinity": "chebyshev",
+    "weighted_minkowski": "wminkowski",
+    "standardised_euclidean": "seuclidean",
+    "direct_cosine": "cosine",
+    "jensen-shannon": "jensen_shannon",
+    "symmetric-kl": "symmetric_kl",
+}
+SMALL_WHEN_DENSE = 2**24  # values
+DENSE_SHARE = 1 / 8  # from this share of stored values on, dense rows are faster and at most 4 times larger
+
+
+def resolve_metric(metric: Any, metric_kwds: Mapping[str, Any] | None) -> Metric:
+    if not (isinstance(metric, str) or callable(metric)):
+        raise ValueError(f"metric must be a name or a function of two rows, not {metric!r}")
+    name, kwds = ALIASES.get(metric, metric) if isinstance(metric, str) else metric, dict(metric_kwds or {})
+    if name == "minkowski" and set(kwds) <= {"p"}:
+        if simpler := {1: "manhattan", 2: "euclidean", float("inf"): "chebyshev"}.get(kwds.get("p", 2)):
+            return Metric(simpler, {})
+    return Metric(name, kwds)
+
+
+def choose_space(X: Rows, metric: Metric, k: int, dense: bool) -> Space:
+    """Return the space holding `X`. `dense` is for a backend that cannot take sparse rows."""
+    if metric.name == "precomputed":
+        return PrecomputedSpace(metric, max(4 * k, 128)).with_rows(X)
+    reduction = find_reduction(metric, X.shape[1])
+    if sparse.issparse(X) and not dense:
+        values = X.shape[0] * X.shape[1]
+        dense = values <= MAX_DENSIFIED and X.nnz >= DENSE_SHARE * values
+        if metric.name in SPARSE_METRICS and not dense:
+            return SparseSpace(metric).with_rows(X)
+        if metric.name in ("manhattan", "correlation") and not dense and values > SMALL_WHEN_DENSE:
+            reduction = None
+    if reduction is not None:
+        return DenseSpace.around(X, metric).with_rows(X)
+    return FunctionSpace.around(X, metric, dense).with_rows(X)

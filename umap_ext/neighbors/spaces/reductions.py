@@ -1,0 +1,105 @@
+"""Metrics that become Euclidean or Manhattan distance once each row has been transformed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from umap_ext.neighbors.spaces.base import Metric
+from umap_ext.runtime.arrays import Array
+
+# A row with no direction is stored as (VOID, 0, 0, ...), further from unit rows than they are from each other.
+VOID = 5.0
+VOID_SCORE = 8.0
+
+
+@dataclass(frozen=True)
+class Reduction:
+    finish: Callable[[Array], Array]  # from the squared Euclidean, or the Manhattan, distance
+    transform: Callable[[Array], Array] | None = None  # of float64 rows
+    subtract_mean: bool = False
+    unit_length: bool = False
+    manhattan: bool = False
+
+
+def _unchanged(scores: Array) -> Array:
+    return scores
+
+
+def _cosine(scores: Array) -> Array:
+    return np.where(scores > VOID_SCORE, 1, scores / 2)
+
+
+def _square_roots(rows: Array) -> Array:
+    if (rows < 0).any():
+        raise ValueError("The hellinger metric needs values that are not negative")
+    return np.sqrt(rows)
+
+
+def _ranks(rows: Array) -> Array:
+    from scipy.stats import rankdata
+
+    return np.where(np.isfinite(rows), rankdata(rows, axis=1), np.nan)
+
+
+def _on_sphere(rows: Array) -> Array:
+    if rows.shape[1] != 2:
+        raise ValueError(f"The haversine metric needs 2 columns, latitude and longitude, not {rows.shape[1]}")
+    latitude, longitude = rows.T
+    ring = np.cos(latitude)
+    return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
+
+
+FIXED = {
+    "euclidean": Reduction(np.sqrt),
+    "sqeuclidean": Reduction(_unchanged),
+    "manhattan": Reduction(_unchanged, manhattan=True),
+    "cosine": Reduction(_cosine, unit_length=True),
+    "correlation": Reduction(_cosine, subtract_mean=True, unit_length=True),
+    "spearmanr": Reduction(_cosine, _ranks, subtract_mean=True, unit_length=True),
+    "hellinger": Reduction(lambda scores: np.sqrt(_cosine(scores)), _square_roots, unit_length=True),
+    "haversine": Reduction(lambda scores: 2 * np.arcsin(np.minimum(np.sqrt(scores) / 2, 1)), _on_sphere),
+}
+ARGUMENTS = {"minkowski": {"p"}, "wminkowski": {"w", "p"}, "seuclidean": {"sigma"}, "mahalanobis": {"vinv"}}
+
+
+def find_reduction(metric: Metric, width: int) -> Reduction | None:
+    """Return the reduction of a metric, if it has one."""
+    name, kwds = metric.name, metric.kwds
+    if not isinstance(name, str) or (name not in FIXED and name not in ARGUMENTS):
+        return None
+    if unknown := set(kwds) - ARGUMENTS.get(name, set()):
+        raise ValueError(f"The {name} metric takes no {', '.join(sorted(unknown))} in metric_kwds")
+    if name in FIXED:
+        return FIXED[name]
+    if "vinv" in kwds:
+        root = _matrix_root(_argument(kwds, "vinv", (width, width)))
+        # Unlike BLAS, einsum gives a row the same digits in any batch.
+        return Reduction(np.sqrt, lambda rows: np.einsum("ij,kj->ik", rows, root))
+    power, weights = kwds.get("p", 2), None
+    if not power > 0:
+        raise ValueError(f"metric_kwds['p'] must be positive, not {power}")
+    if "w" in kwds or "sigma" in kwds:
+        given = _argument(kwds, "w" if "w" in kwds else "sigma", (width,))
+        if (given < 0).any() or ("sigma" in kwds and not given.all()):
+            raise ValueError(f"The {name} metric needs positive weights in metric_kwds")
+        weights = given ** (1 / power) if "w" in kwds else given**-0.5
+    if power not in (1, 2):
+        return None
+    transform = None if weights is None else lambda rows: rows * weights
+    return Reduction(np.sqrt if power == 2 else _unchanged, transform, manhattan=power == 1)
+
+
+def _argument(kwds: dict[str, Any], key: str, shape: tuple[int, ...]) -> Array:
+    value = np.asarray(kwds[key], np.float64)
+    if value.shape != shape or not np.isfinite(value).all():
+        raise ValueError(f"metric_kwds[{key!r}] must be finite and of shape {shape}; its shape is {value.shape}")
+    return value
+
+
+def _matrix_root(matrix: Array) -> Array:
+    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
+    if values[0] < -1e-6 * abs(values[-1]):
+        raise ValueError("metric_kwds['vinv'] must be positive semi-definite")
+    return np.ascontiguousarray((vectors * np.sqrt(np.maximum(values, 0))).T)

@@ -1,0 +1,1 @@
+"""What every stage runs on: compilation, vector instructions, threads, seeds and progress."""

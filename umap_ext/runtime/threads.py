@@ -1,0 +1,138 @@
+"""Run blocks of work on a shared pool of threads.
+
+Callers cut their work so that the result does not depend on which thread takes which block. The
+calling thread works too and blocks are short, so Ctrl-C is seen within one block.
+"""
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import ContextVar
+from typing import Any
+
+import joblib
+import numba
+from threadpoolctl import ThreadpoolController
+
+MAX_THREADS = 256
+_count: ContextVar[int | None] = ContextVar("thread_count", default=None)
+
+
+@functools.cache
+def _cores() -> int:
+    # joblib sees container quotas; numba's setting is how users, and joblib's workers, cap umap-learn.
+    return int(min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS, MAX_THREADS))
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="umap_ext")
+
+
+def thread_count() -> int:
+    return _count.get() or _cores()
+
+
+@contextlib.contextmanager
+def use_threads(n_jobs: int | None) -> Iterator[None]:
+    """Set the thread count of the work inside: -1 is every core, -2 all but one, None leaves it."""
+    if n_jobs == 0:
+        raise ValueError("n_jobs must not be 0: use a positive count, or -1 for every core")
+    count = thread_count() if n_jobs is None else n_jobs if n_jobs > 0 else _cores() + 1 + n_jobs
+    token = _count.set(min(max(count, 1), MAX_THREADS))
+    try:
+        yield
+    finally:
+        _count.reset(token)
+
+
+def run_together(work: Callable[[], None], threads: int) -> None:
+    """Call `work` on up to `threads` threads. It must finish the job even if only one call runs."""
+    if threads <= 1:
+        work()
+        return
+
+    def work_alone() -> None:
+        with use_threads(1):  # work inside a block stays on its thread
+            work()
+
+    helpers = [_pool().submit(work_alone) for _ in range(threads - 1)]
+    try:
+        work_alone()
+    finally:
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
+
+
+def for_blocks(work: Callable[[int, int], Any], total: int, block: int) -> list[Any]:
+    """Return `work(start, stop)` for consecutive blocks of `range(total)`, computed in parallel."""
+    block = max(int(block), 1)
+    results: list[Any] = [None] * -(-total // block)
+    pending = list(reversed(range(len(results))))
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    number = pending.pop()
+                except IndexError:
+                    return
+                results[number] = work(number * block, min((number + 1) * block, total))
+        finally:
+            pending.clear()  # an error or Ctrl-C in one thread stops them all
+
+    run_together(drain, min(thread_count(), len(results)))
+    return results
+
+
+def run_kernel(kernel: Callable[..., Any], total: int, cost: float, *args: Any) -> list[Any]:
+    """Call `kernel(start, stop, *args)` over `range(total)`, where an item takes about `cost` ns."""
+    shortest, longest = 1e5 / cost, 5e7 / cost
+    block = min(max(total / (8 * thread_count()), shortest), longest)
+    return for_blocks(lambda start, stop: kernel(start, stop, *args), total, int(block) + 1)
+
+
+class _SerialBlas(contextlib.ContextDecorator):
+    """Hold BLAS to one thread while anyone is inside.
+
+    Its own threads would change the last digits with their number, and spin beside ours.
+    """
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+
+    @functools.cached_property
+    def libraries(self) -> Any:
+        import scipy.linalg  # noqa: F401  (scipy's BLAS must be loaded to be found)
+
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if self.users == 0:
+                self.limit = self.libraries.limit(limits=1)
+            self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if self.users == 0:
+                self.limit.restore_original_limits()
+
+
+serial_blas = _SerialBlas()
+
+
+def _forget_parent_threads() -> None:
+    _pool.cache_clear()
+    serial_blas.lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parent_threads)
