@@ -1,3 +1,48 @@
 """A fast drop-in for umap-learn, on pluggable neighbour indexes."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from umap_ext import metrics, plot, study
+    from umap_ext.estimator import UMAP
+    from umap_ext.neighbors.backends.base import Backend
+    from umap_ext.neighbors.index import GeneralizedIndex
+    from umap_ext.neighbors.transformer import KNeighborsTransformer
+    from umap_ext.storage.models import load
+    from umap_ext.upstream.aligned import AlignedUMAP
+
 __version__ = "0.1.0"
+__all__ = [
+    "UMAP",
+    "AlignedUMAP",
+    "Backend",
+    "GeneralizedIndex",
+    "KNeighborsTransformer",
+    "load",
+    "metrics",
+    "plot",
+    "study",
+]
+
+# Nothing is imported until it is used: numba, Faiss and umap-learn each take seconds.
+_HOMES = {
+    "UMAP": "estimator",
+    "AlignedUMAP": "upstream.aligned",
+    "Backend": "neighbors.backends.base",
+    "GeneralizedIndex": "neighbors.index",
+    "KNeighborsTransformer": "neighbors.transformer",
+    "load": "storage.models",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"umap_ext.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"umap_ext.{name}")
+    raise AttributeError(f"module 'umap_ext' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -86,7 +86,9 @@ def hash_rows(rows: Rows) -> Array:
         return np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])[rows.indptr])
     words = rows.view(np.uint32) if rows.dtype == np.float32 else rows
     hashes = np.empty(len(rows), np.uint64)
-    run_kernel(_hash_dense, len(rows), rows.shape[1] / 4, words, _multipliers(np.arange(rows.shape[1])), hashes)
+    run_kernel(
+        _hash_dense, len(rows), rows.shape[1] / 4, words, _multipliers(np.arange(rows.shape[1])), hashes
+    )
     return hashes
 
 

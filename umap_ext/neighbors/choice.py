@@ -38,7 +38,9 @@ class SearchOptions:
 
     def named_backend(self) -> Backend | None:
         """Return a new backend of the kind that the options ask for, or None to choose from the data."""
-        if self.target_recall is not None and not (isinstance(self.target_recall, Real) and 0 < self.target_recall <= 1):
+        if self.target_recall is not None and not (
+            isinstance(self.target_recall, Real) and 0 < self.target_recall <= 1
+        ):
             raise ValueError(f"target_recall must be above 0 and at most 1, not {self.target_recall!r}")
         wanted = self._wanted()
         if isinstance(wanted, Backend):
@@ -46,10 +48,14 @@ class SearchOptions:
         if wanted == "faiss":
             from umap_ext.neighbors.backends.faiss.backend import FaissBackend
 
-            factory = DEFAULT_FAISS_INDEX if self.faiss_index_factory_str is None else self.faiss_index_factory_str
+            factory = (
+                DEFAULT_FAISS_INDEX if self.faiss_index_factory_str is None else self.faiss_index_factory_str
+            )
             return FaissBackend(factory, dict(self.faiss_kwds or {}))
         if wanted == "exact" and self.force_approximation_algorithm:
-            raise ValueError("force_approximation_algorithm=True contradicts nearest_neighbor_backend='exact'")
+            raise ValueError(
+                "force_approximation_algorithm=True contradicts nearest_neighbor_backend='exact'"
+            )
         makers: dict[str, Any] = {
             "auto": lambda: None,
             "exact": ExactBackend,
@@ -64,7 +70,9 @@ class SearchOptions:
 
     def _wanted(self) -> str | Backend:
         backend = self.nearest_neighbor_backend
-        if not isinstance(backend, Backend) and (not isinstance(backend, str) or backend not in BACKEND_NAMES):
+        if not isinstance(backend, Backend) and (
+            not isinstance(backend, str) or backend not in BACKEND_NAMES
+        ):
             raise ValueError(
                 f"nearest_neighbor_backend must be one of {BACKEND_NAMES} or a umap_ext.Backend, not {backend!r}"
             )
@@ -72,7 +80,9 @@ class SearchOptions:
         if backend != "auto":
             asked[f"nearest_neighbor_backend={backend!r}"] = backend
         if self.use_pynndescent or (self.use_pynndescent is not None and backend in ("auto", "pynndescent")):
-            asked[f"use_pynndescent={self.use_pynndescent}"] = "pynndescent" if self.use_pynndescent else "faiss"
+            asked[f"use_pynndescent={self.use_pynndescent}"] = (
+                "pynndescent" if self.use_pynndescent else "faiss"
+            )
         if self.faiss_index_factory_str is not None:
             asked["faiss_index_factory_str"] = "faiss"
         if self.faiss_kwds:
@@ -101,5 +111,9 @@ class SearchOptions:
                 yield self._pynndescent()
         else:
             yield self._pynndescent()
-        if self.target_recall is not None and work <= EXACT_LAST_RESORT and not self.force_approximation_algorithm:
+        if (
+            self.target_recall is not None
+            and work <= EXACT_LAST_RESORT
+            and not self.force_approximation_algorithm
+        ):
             yield ExactBackend()

@@ -1,11 +1,10 @@
 """GeneralizedIndex: one interface to every neighbour backend."""
 
 import copy
-import dataclasses
 import warnings
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from umap_ext.neighbors.copies import with_copies
 from umap_ext.neighbors.spaces.base import Space
 from umap_ext.neighbors.spaces.choice import choose_space, resolve_metric
 from umap_ext.neighbors.tuning import reaches, tune
-from umap_ext.runtime.arrays import Ids, Rows
+from umap_ext.runtime.arrays import Array, Ids, Rows
 from umap_ext.runtime.progress import Stopwatch
 from umap_ext.runtime.seeds import draw_seed
 from umap_ext.runtime.threads import use_threads
@@ -27,6 +26,12 @@ from umap_ext.runtime.threads import use_threads
 MAX_NEIGHBORS = 10_000
 QUERY_VALUES = 2**25  # queries are prepared and searched in batches of about this many values
 RECALL_TOLERANCE = 0.01
+
+
+class Matches(NamedTuple):
+    neighbors: Neighbors
+    equal: Ids  # the distinct row that each query equals, or -1
+    undefined: Array  # queries that the metric cannot compare
 
 
 class GeneralizedIndex:
@@ -60,6 +65,8 @@ class GeneralizedIndex:
         given up where more work gains little.
     force_approximation_algorithm : bool, default=False
         Never let "auto" choose exact search.
+    ensure_all_finite : bool or "allow-nan", default=True
+        Anything but True lets NaN through to a metric function of your own.
     random_state : int, RandomState or Generator, optional
     n_jobs : int, default=-1
         Threads. They never change the result.
@@ -104,6 +111,7 @@ class GeneralizedIndex:
         pynndescent_kwds: dict[str, Any] | None = None,
         target_recall: float | None = None,
         force_approximation_algorithm: bool = False,
+        ensure_all_finite: bool | str = True,
         random_state: Any = None,
         n_jobs: int | None = -1,
     ) -> None:
@@ -117,9 +125,16 @@ class GeneralizedIndex:
             target_recall,
             force_approximation_algorithm,
         )
-        named, resolved = self.options.named_backend(), resolve_metric(metric, metric_kwds)
+        named, resolved = (
+            self.options.named_backend(),
+            resolve_metric(metric, metric_kwds, ensure_all_finite is not True),
+        )
         if resolved.name == "precomputed" and not isinstance(named, ExactBackend | GivenBackend | None):
-            raise ValueError(f"Precomputed distances need no index, so the {named.name} backend cannot serve them")
+            raise ValueError(
+                f"Precomputed distances need no index, so the {named.name} backend cannot serve them"
+            )
+        # A given graph serves the first rows only, so an update chooses afresh.
+        self.automatic = named is None or isinstance(named, GivenBackend)
         if resolved.name == "precomputed":
             named = None
         self.seed, watch = draw_seed(random_state), Stopwatch()
@@ -168,7 +183,9 @@ class GeneralizedIndex:
     @cached_property
     def neighbor_graph(self) -> Neighbors:
         with use_threads(self.n_jobs):
-            graph = with_copies(self.distinct_graph, self.space.repeats, min(self.n_neighbors, len(self)), True)
+            graph = with_copies(
+                self.distinct_graph, self.space.repeats, min(self.n_neighbors, len(self)), True
+            )
         return Neighbors(graph.indices.copy(), graph.distances.copy())
 
     def query(self, X: Any, k: int | None = None) -> Neighbors:
@@ -180,10 +197,10 @@ class GeneralizedIndex:
         if k > len(self):
             raise ValueError(f"k={k} is more than the {len(self)} rows in the index")
         with use_threads(self.n_jobs):
-            return with_copies(self.query_distinct(X, k)[0], self.space.repeats, k, False)
+            return with_copies(self.query_distinct(X, k).neighbors, self.space.repeats, k, False)
 
-    def query_distinct(self, X: Any, k: int, effort: float = 1.0) -> tuple[Neighbors, Ids]:
-        """Return neighbours among the distinct rows, and the distinct row that each query equals or -1."""
+    def query_distinct(self, X: Any, k: int, effort: float = 1.0) -> Matches:
+        """Search among the distinct rows, with `effort` times the usual number of candidates."""
         X, space = self._check_width(X), self.space
         count = space.rows.shape[0]
         k, asked = min(k, count), min(int(np.ceil(k * max(effort, 1.0))), count)
@@ -191,7 +208,11 @@ class GeneralizedIndex:
         def search(batch: Rows) -> tuple[Any, ...]:
             queries = space.prepare(batch)
             equal = space.find(queries)
-            return *enforce(space, queries, self.backend.search(queries, asked), k, equal), equal
+            return (
+                *enforce(space, queries, self.backend.search(queries, asked), k, equal),
+                equal,
+                space.undefined(queries),
+            )
 
         size = max(QUERY_VALUES // (min(X.shape[1], 4096) + 8 * asked), 256)
         try:
@@ -199,19 +220,22 @@ class GeneralizedIndex:
         except NonFiniteError:
             reject_non_finite(X)  # names the row by its number in the whole of X
             raise
-        indices, distances, equal = map(np.concatenate, zip(*parts, strict=True))
-        return Neighbors(indices, distances), equal
+        indices, distances, equal, undefined = map(np.concatenate, zip(*parts, strict=True))
+        return Matches(Neighbors(indices, distances), equal, undefined)
 
     def update(self, X: Any) -> Self:
         """Add rows, numbered after the present ones, and bring `neighbor_graph` up to date."""
         watch = Stopwatch()
-        if isinstance(self.backend, GivenBackend):
-            self.options = dataclasses.replace(self.options, nearest_neighbor_backend="auto")
         with use_threads(self.n_jobs):
             with watch.stage("index_creation"):
                 space = self.space.with_rows(self._check_width(X))
-            automatic = self.options.named_backend() is None
-            self._index(space, None if automatic else copy.copy(self.backend), 0 if automatic else self.space.rows.shape[0], watch)
+            automatic = self.automatic
+            self._index(
+                space,
+                None if automatic else copy.copy(self.backend),
+                0 if automatic else self.space.rows.shape[0],
+                watch,
+            )
         return self
 
     def prepare(self) -> Self:

@@ -26,7 +26,9 @@ class RecallSample:
     @classmethod
     def draw(cls, space: Space, k: int, size: int, seed: int) -> "RecallSample":
         count = space.rows.shape[0]
-        ids = np.sort(np.random.default_rng(seed).choice(count, min(size, count), replace=False)).astype(np.int32)
+        ids = np.sort(np.random.default_rng(seed).choice(count, min(size, count), replace=False)).astype(
+            np.int32
+        )
         queries = space.rows[ids]
         truth, scores = rank(space, queries, space.exact(queries, k), k, ids)
         return cls(space, ids, queries, truth, scores[:, -1:])

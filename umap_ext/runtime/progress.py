@@ -14,6 +14,11 @@ class Stopwatch:
 
     verbose: bool = False
     seconds: dict[str, float] = field(default_factory=dict)
+    started: float = field(default_factory=time.perf_counter)
+
+    @property
+    def elapsed(self) -> float:
+        return time.perf_counter() - self.started
 
     @contextlib.contextmanager
     def stage(self, name: str) -> Iterator[None]:

@@ -94,4 +94,3 @@ class Backend(ABC):
 
     def prepare(self) -> None:  # noqa: B027
         """Do now whatever the first search would have to do."""
-

@@ -45,7 +45,9 @@ class GraphBackend(Backend):
         backward[targets[order][kept], slots[kept]] = sources[order][kept]
         edges = sparse.csr_matrix((np.ones(len(sources), bool), (sources, targets)), (count, count))
         in_each_part = np.unique(connected_components(edges, directed=False)[1], return_index=True)[1]
-        spread = np.random.default_rng(0).choice(count, min(count, max(256, 2 * int(count**0.5))), replace=False)
+        spread = np.random.default_rng(0).choice(
+            count, min(count, max(256, 2 * int(count**0.5))), replace=False
+        )
         return np.hstack([forward, backward]), np.union1d(in_each_part, spread).astype(np.int32)
 
     def prepare(self) -> None:
@@ -63,7 +65,9 @@ class GraphBackend(Backend):
         while len(active := active[open_[active].any(axis=1)]):
             places = np.argsort(~open_[active], axis=1, kind="stable")[:, :EXPANDED_AT_ONCE]
             lines = active[:, None]
-            found = np.where(open_[lines, places, None], links[best[lines, places]], -1).reshape(len(active), -1)
+            found = np.where(open_[lines, places, None], links[best[lines, places]], -1).reshape(
+                len(active), -1
+            )
             open_[lines, places] = False
             candidates = np.sort(np.hstack([best[active], found]), axis=1)
             candidates[:, 1:][candidates[:, 1:] == candidates[:, :-1]] = -1
@@ -85,9 +89,6 @@ class GivenBackend(GraphBackend):
         self.space, repeats = task.space, task.space.repeats
         listed = self.graph[repeats.first]
         self.graph = np.where(listed >= 0, repeats.inverse[listed], -1).astype(np.int32)
-
-    def extend(self, task: Task, known: int) -> None:
-        raise ValueError("A given graph cannot take new rows")
 
 
 class DescentBackend(GraphBackend):
@@ -160,4 +161,6 @@ class RinndBackend(DescentBackend):
         if space.geometry is None and (callable(space.metric.name) or space.metric.kwds):
             raise ValueError("rinnd takes only named metrics without metric_kwds")
         metric = space.geometry or space.metric.name
-        return require("rinnd", "rinnd").RINND(space.rows, metric, graph_only=True, **settings).neighbor_graph[0]
+        return (
+            require("rinnd", "rinnd").RINND(space.rows, metric, graph_only=True, **settings).neighbor_graph[0]
+        )

@@ -12,6 +12,7 @@ from umap_ext.inputs.repeats import Repeats, find_repeats, keep_rows
 from umap_ext.inputs.rows import as_dense, stack_rows
 from umap_ext.neighbors.shortlists import empty_shortlists, listed_ids, offer_block
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
+from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.threads import for_blocks, thread_count
 
 
@@ -21,6 +22,7 @@ class Metric:
 
     name: str | Callable[..., Any]
     kwds: dict[str, Any]
+    allow_nan: bool = False
 
 
 class Space(ABC):
@@ -32,6 +34,7 @@ class Space(ABC):
     metric: Metric
     rows: Rows
     repeats: Repeats
+    undefined_rows: Array
     residue: Any = None  # what `restore` needs that `rows` has lost
     geometry: str | None = None  # "euclidean" or "manhattan" if that distance between `rows` orders them
     query_block = 16
@@ -53,6 +56,7 @@ class Space(ABC):
         space, repeats = copy.copy(self), find_repeats(rows)
         space.rows = keep_rows(rows, repeats.first) if repeats.any else rows
         space.residue = residue[repeats.first] if repeats.any and residue is not None else residue
+        space.undefined_rows = space.undefined(space.rows)
         space.repeats = repeats if earlier is None else repeats.after(earlier)
         return space
 
@@ -66,6 +70,17 @@ class Space(ABC):
     def restore(self, ids: Ids) -> Array:
         """Return stored rows as the user gave them, but dense."""
         return as_dense((self.rows if self.residue is None else self.residue)[ids])
+
+    def locate(self, groups: Groups) -> Floats:
+        """Return coordinates for each group of stored rows: here, its mean distances to a few landmarks."""
+        count = len(groups.members)
+        numbered = Groups(groups.labels, np.arange(count, dtype=np.int32), groups.starts)
+        distances = self.to_landmarks(groups.members)
+        usable = distances < 1e30
+        return numbered.means(np.where(usable, distances, 2 * distances.max(where=usable, initial=0)))
+
+    def to_landmarks(self, ids: Ids) -> Floats:
+        return self.finish(self.scores(self.rows[ids], np.tile(landmarks(self.rows.shape[0]), (len(ids), 1))))
 
     def finish(self, scores: Floats) -> Floats:
         return scores
@@ -82,6 +97,10 @@ class Space(ABC):
         """Offer a run of rows to the shortlists of some queries."""
         candidates = np.tile(np.arange(start, stop, dtype=np.int32), (len(keys), 1))
         offer_block(keys, self.scores(queries, candidates), start)
+
+
+def landmarks(count: int) -> Ids:
+    return np.random.default_rng(0).choice(count, min(count, 48), replace=False).astype(np.int32)
 
 
 def search_in_tiles(

@@ -1,5 +1,6 @@
 """Choose the space that serves a metric on some rows."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -32,14 +33,14 @@ SMALL_WHEN_DENSE = 2**24  # values
 DENSE_SHARE = 1 / 8  # from this share of stored values on, dense rows are faster and at most 4 times larger
 
 
-def resolve_metric(metric: Any, metric_kwds: Mapping[str, Any] | None) -> Metric:
+def resolve_metric(metric: Any, metric_kwds: Mapping[str, Any] | None, allow_nan: bool = False) -> Metric:
     if not (isinstance(metric, str) or callable(metric)):
         raise ValueError(f"metric must be a name or a function of two rows, not {metric!r}")
     name, kwds = ALIASES.get(metric, metric) if isinstance(metric, str) else metric, dict(metric_kwds or {})
     if name == "minkowski" and set(kwds) <= {"p"}:
         if simpler := {1: "manhattan", 2: "euclidean", float("inf"): "chebyshev"}.get(kwds.get("p", 2)):
             return Metric(simpler, {})
-    return Metric(name, kwds)
+    return Metric(name, copy.deepcopy(kwds), name == "nan_euclidean" or (allow_nan and callable(name)))
 
 
 def choose_space(X: Rows, metric: Metric, k: int, dense: bool) -> Space:

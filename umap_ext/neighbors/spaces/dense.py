@@ -11,6 +11,7 @@ from umap_ext.neighbors.spaces.base import Metric, Space
 from umap_ext.neighbors.spaces.euclidean import exact_euclidean, score_candidates
 from umap_ext.neighbors.spaces.reductions import VOID, Reduction, find_reduction
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows, aligned_empty
+from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.jit import kernel, summing
 from umap_ext.runtime.threads import for_blocks
 
@@ -81,7 +82,9 @@ class DenseSpace(Space):
 
     def _placed(self, block: Array, out: Floats) -> tuple[Floats, bool]:
         how = self.reduction
-        return out, _place_rows(_read_only(block), how.subtract_mean, how.unit_length, self.centre, self.scale, out)
+        return out, _place_rows(
+            _read_only(block), how.subtract_mean, how.unit_length, self.centre, self.scale, out
+        )
 
     def residue_of(self, X: Rows) -> Any:
         how = self.reduction
@@ -107,6 +110,9 @@ class DenseSpace(Space):
     def scores(self, queries: Floats, candidates: Ids, order: Ids | None = None) -> Floats:
         return score_candidates(queries, self.rows, candidates, order, self.reduction.manhattan)
 
+    def locate(self, groups: Groups) -> Floats:
+        return groups.means(self.rows)
+
     def finish(self, scores: Floats) -> Floats:
         if self.scale == 1:
             return self.reduction.finish(scores)
@@ -119,7 +125,9 @@ class DenseSpace(Space):
         return distances.astype(np.float32, copy=False)
 
     def undefined(self, rows: Floats) -> Array:
-        return self.reduction.unit_length & (rows[:, 0] + self.centre[0] > VOID - 1)
+        if not self.reduction.unit_length:
+            return super().undefined(rows)
+        return rows[:, 0] + self.centre[0] > VOID - 1
 
     def exact(self, queries: Floats, k: int) -> Ids:
         if self.reduction.manhattan:

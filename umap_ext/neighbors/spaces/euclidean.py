@@ -30,7 +30,14 @@ def pair_score(a: Floats, b: Floats, manhattan: bool) -> np.float32:
 
 @kernel
 def _score_candidates(
-    start: int, stop: int, order: Ids, queries: Floats, rows: Floats, candidates: Ids, manhattan: bool, out: Floats
+    start: int,
+    stop: int,
+    order: Ids,
+    queries: Floats,
+    rows: Floats,
+    candidates: Ids,
+    manhattan: bool,
+    out: Floats,
 ) -> None:
     for query in order[start:stop]:
         for place in range(candidates.shape[1]):
@@ -38,7 +45,9 @@ def _score_candidates(
                 out[query, place] = pair_score(queries[query], rows[candidates[query, place]], manhattan)
 
 
-def score_candidates(queries: Floats, rows: Floats, candidates: Ids, order: Ids | None, manhattan: bool) -> Floats:
+def score_candidates(
+    queries: Floats, rows: Floats, candidates: Ids, order: Ids | None, manhattan: bool
+) -> Floats:
     out = np.empty(candidates.shape, np.float32)
     order = np.arange(len(queries), dtype=np.int32) if order is None else order
     cost = candidates.shape[1] * (3 + rows.shape[1] / 16)
@@ -101,7 +110,9 @@ def exact_euclidean(queries: Floats, rows: Floats, k: int) -> Ids:
     def offer_rows(keys: Array, block: Floats, start: int, stop: int) -> None:
         run = rows[start:stop]
         scratch = np.empty(len(run), np.float32), np.empty(keys.shape[1], np.int64)
-        _offer_products(keys, k, block @ run.T, block, run, squared_norms(run), squared_norms(block), start, *scratch)
+        _offer_products(
+            keys, k, block @ run.T, block, run, squared_norms(run), squared_norms(block), start, *scratch
+        )
 
     # Few queries share out the rows instead, which are then read once.
     few = len(queries) <= 256 and len(rows) >= 4096

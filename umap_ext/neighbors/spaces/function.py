@@ -37,7 +37,9 @@ class FunctionSpace(Space):
             is_sparse = sparse.issparse(X) and not dense and _has_sparse_form(name)
         space = cls(metric, X.shape[1], is_sparse)
         if name in SHIFT_INVARIANT and not sparse.issparse(X):
-            space.centre = np.sort(X[:: max(1, len(X) // 32)], axis=0)[min(len(X), 32) // 2].astype(np.float64)
+            space.centre = np.nan_to_num(
+                np.sort(X[:: max(1, len(X) // 32)], axis=0)[min(len(X), 32) // 2].astype(np.float64)
+            )
         space.function  # noqa: B018  (an unknown metric or argument fails before the long work)
         return space
 
@@ -51,7 +53,9 @@ class FunctionSpace(Space):
             return function, tuple(kwds.values())
         names = [parameter.name for parameter in parameters]
         if unknown := set(kwds) - set(names):
-            raise ValueError(f"The metric takes no {', '.join(sorted(unknown))} in metric_kwds; it takes {names}")
+            raise ValueError(
+                f"The metric takes no {', '.join(sorted(unknown))} in metric_kwds; it takes {names}"
+            )
         if "n_features" in names:
             kwds.setdefault("n_features", self.width)
         if name == "wminkowski":
@@ -68,7 +72,7 @@ class FunctionSpace(Space):
             else:
                 X = as_dense(X)
                 rows = np.array(X if self.centre is None else X - self.centre, np.float32, order="C")
-        reject_non_finite(X.tocsr() if sparse.issparse(X) else X, allow_nan=self.metric.name == "nan_euclidean")
+        reject_non_finite(X.tocsr() if sparse.issparse(X) else X, self.metric.allow_nan)
         if np.isinf(rows.data if self.is_sparse else rows).any():
             raise ValueError("Input X has values that are too large for float32")
         if self.metric.name not in BIT_METRICS:
@@ -163,11 +167,15 @@ def _scorer(function: Any, is_sparse: bool) -> Any:
 
     pair = numba.njit(sparse_pair if is_sparse else dense_pair)
 
-    def score(start: int, stop: int, queries: Any, rows: Any, candidates: Ids, arguments: Any, out: Floats) -> None:
+    def score(
+        start: int, stop: int, queries: Any, rows: Any, candidates: Ids, arguments: Any, out: Floats
+    ) -> None:
         for query in range(start, stop):
             for place in range(candidates.shape[1]):
                 if candidates[query, place] >= 0:
-                    distance = _distance_alone(pair(queries, query, rows, candidates[query, place], arguments))
+                    distance = _distance_alone(
+                        pair(queries, query, rows, candidates[query, place], arguments)
+                    )
                     out[query, place] = distance if distance < 3e38 else 3e38  # NaN counts as far
 
     return numba.njit(score, nogil=True)

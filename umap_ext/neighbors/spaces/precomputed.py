@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from umap_ext.inputs.repeats import Repeats
+from umap_ext.inputs.rows import as_dense
 from umap_ext.neighbors.contract import FAR
 from umap_ext.neighbors.shortlists import EMPTY, empty_shortlists, listed_ids, offer_block
-from umap_ext.neighbors.spaces.base import Metric, Space
+from umap_ext.neighbors.spaces.base import Metric, Space, landmarks
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.threads import for_blocks
 
@@ -32,9 +33,19 @@ class PrecomputedSpace(Space):
             raise ValueError(f"A precomputed distance matrix must be square, not {X.shape[0]} x {X.shape[1]}")
         space, original = copy.copy(self), _originals(X)
         is_first = original == np.arange(len(original))
-        space.repeats = Repeats((np.cumsum(is_first, dtype=np.int32) - 1)[original], np.zeros(is_first.sum(), np.uint64))
+        space.repeats = Repeats(
+            (np.cumsum(is_first, dtype=np.int32) - 1)[original], np.zeros(is_first.sum(), np.uint64)
+        )
         space.rows = space.prepare(X)[is_first]
+        space.undefined_rows = space.undefined(space.rows)
+        columns = X[:, space.repeats.first[landmarks(len(space.rows))]][is_first]
+        space.residue = np.minimum(as_dense(columns), FAR).astype(np.float32)
+        if sparse.issparse(X):
+            space.residue[space.residue == 0] = FAR
         return space
+
+    def to_landmarks(self, ids: Ids) -> Floats:
+        return self.residue[ids]
 
     def prepare(self, X: Rows) -> Array:
         keys = empty_shortlists(X.shape[0], self.kept)
@@ -68,13 +79,17 @@ class PrecomputedSpace(Space):
 
     def exact(self, queries: Array, k: int) -> Ids:
         if k > queries.shape[1]:
-            raise ValueError(f"A precomputed index answers for at most {queries.shape[1]} neighbours, not {k}")
+            raise ValueError(
+                f"A precomputed index answers for at most {queries.shape[1]} neighbours, not {k}"
+            )
         listed = listed_ids(queries[:, : k + 1])
         if (listed >= 0).all():
             return listed
         spare = np.arange(min(2 * k + 1, len(self.rows)), dtype=np.int32)  # at infinite distance
         unlisted = np.where((listed[:, :, None] == spare).any(axis=1), np.int32(-1), spare)
-        return np.hstack([listed, np.full((len(listed), queries.shape[1] - listed.shape[1]), -1, np.int32), unlisted])
+        return np.hstack(
+            [listed, np.full((len(listed), queries.shape[1] - listed.shape[1]), -1, np.int32), unlisted]
+        )
 
 
 def _list_stored(block: Rows, keys: Array) -> None:

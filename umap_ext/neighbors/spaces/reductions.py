@@ -94,7 +94,9 @@ def find_reduction(metric: Metric, width: int) -> Reduction | None:
 def _argument(kwds: dict[str, Any], key: str, shape: tuple[int, ...]) -> Array:
     value = np.asarray(kwds[key], np.float64)
     if value.shape != shape or not np.isfinite(value).all():
-        raise ValueError(f"metric_kwds[{key!r}] must be finite and of shape {shape}; its shape is {value.shape}")
+        raise ValueError(
+            f"metric_kwds[{key!r}] must be finite and of shape {shape}; its shape is {value.shape}"
+        )
     return value
 
 

@@ -73,7 +73,9 @@ class SparseSpace(Space):
         used = np.unique(queries.indices)
         line_of[used] = np.arange(1, len(used) + 1)
         table = aligned_full((len(used) + 1, BLOCK), 0, np.float32)
-        table[line_of[queries.indices], np.repeat(np.arange(len(keys)), np.diff(queries.indptr))] = queries.data
+        table[line_of[queries.indices], np.repeat(np.arange(len(keys)), np.diff(queries.indptr))] = (
+            queries.data
+        )
         scores = np.empty((stop - start, BLOCK), np.float32)
         _score_table(start, _parts(self.rows), line_of, table, scores)
         offer_block(keys, np.ascontiguousarray(scores.T), start)

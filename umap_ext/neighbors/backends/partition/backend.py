@@ -65,7 +65,9 @@ class PartitionBackend(Backend):
         size = int(max(np.clip(np.sqrt(len(rows)) / 2, 128, 256) if rows.shape[1] > 32 else 96, 2.5 * task.k))
         groups = cluster(rows, size, rng)
         centres = groups.means(rows)
-        self.cells = code_cells(rows, groups.members, groups.sizes, centres, None if lost is None else lost * LOST_WEIGHT)
+        self.cells = code_cells(
+            rows, groups.members, groups.sizes, centres, None if lost is None else lost * LOST_WEIGHT
+        )
         vars(self).pop("_router", None)
         if not self._calibrate(task, rows[task.sample.ids], groups) and self.projection:
             return False
@@ -108,11 +110,15 @@ class PartitionBackend(Backend):
         search.probed = np.hstack([search.probed, probes])
 
     def _elect(self, search: Search, count: int, quorum: int) -> Ids:
-        return elect(search.keys, search.order, self.votes, search.probed, len(self.cells.origins), count, quorum)
+        return elect(
+            search.keys, search.order, self.votes, search.probed, len(self.cells.origins), count, quorum
+        )
 
     def _sweep(self, search: Search) -> None:
         search.keys = empty_shortlists(*search.keys.shape)
-        for cells in np.array_split(np.arange(len(self.cells.origins), dtype=np.int32), len(self.cells.origins) // 16 + 1):
+        for cells in np.array_split(
+            np.arange(len(self.cells.origins), dtype=np.int32), len(self.cells.origins) // 16 + 1
+        ):
             scan(search.rows, search.order, np.tile(cells, (len(search.rows), 1)), self.cells, search.keys)
 
     def work_harder(self, task: Task) -> bool:

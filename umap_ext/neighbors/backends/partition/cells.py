@@ -48,7 +48,9 @@ class Cells(NamedTuple):
     biases: Floats  # squared lengths plus penalties; infinite in unused places
 
 
-def code_cells(rows: Floats, members: Ids, sizes: Array, origins: Floats, penalties: Floats | None = None) -> Cells:
+def code_cells(
+    rows: Floats, members: Ids, sizes: Array, origins: Floats, penalties: Floats | None = None
+) -> Cells:
     """Code cells whose members are listed one cell after another. A penalty adds to a row's distances."""
     first_panels = np.concatenate([[0], np.cumsum(-(-sizes // PANEL))])
     shape = int(first_panels[-1]), PANEL
@@ -75,13 +77,18 @@ def code_cells(rows: Floats, members: Ids, sizes: Array, origins: Floats, penalt
     return cells
 
 
-def scan(queries: Floats, order: Ids, probes: Ids, cells: Cells, keys: Array, nearest_only: bool = False) -> None:
+def scan(
+    queries: Floats, order: Ids, probes: Ids, cells: Cells, keys: Array, nearest_only: bool = False
+) -> None:
     """Offer each query in `order` the members of its `probes`, which are cells or -1."""
     words = cells.codes.shape[1]
 
     def scan_block(start: int, stop: int) -> None:
         block = order[start:stop]
-        ends, waiting = np.zeros(len(cells.origins) + 1, np.int64), np.empty(len(block) * probes.shape[1], np.int32)
+        ends, waiting = (
+            np.zeros(len(cells.origins) + 1, np.int64),
+            np.empty(len(block) * probes.shape[1], np.int32),
+        )
         _queue_by_cell(block, probes, ends, waiting)
         codes = aligned_empty((GROUP * words + LANES,), np.int32)
         group = codes[: GROUP * words].reshape(GROUP, words)
@@ -158,7 +165,9 @@ def _scan(
             group = waiting[first : min(first + GROUP, ends[cell])]
             for place in range(len(group)):
                 out = code_bytes[4 * place * codes.shape[1] :]
-                units[place], lengths[place], _ = _code(queries[group[place]], cells.origins[cell], UNSIGNED, out)
+                units[place], lengths[place], _ = _code(
+                    queries[group[place]], cells.origins[cell], UNSIGNED, out
+                )
             for query in waiting[first + len(group) : min(first + len(group) + GROUP, ends[-1])]:
                 for at in range(0, keys.shape[1], 8):
                     prefetch(keys[query], at)
@@ -186,6 +195,9 @@ def _scan(
                 while hit < found:
                     lanes, place = hits[hit, 0], hits[hit, 1]
                     lane = lowest_bit(lanes)
-                    insert(keys[group[place]], make_key(distances[place * PANEL + lane], cells.members[panel, lane]))
+                    insert(
+                        keys[group[place]],
+                        make_key(distances[place * PANEL + lane], cells.members[panel, lane]),
+                    )
                     hits[hit, 0] = lanes & (lanes - 1)
                     hit += hits[hit, 0] == 0

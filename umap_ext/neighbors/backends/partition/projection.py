@@ -31,8 +31,13 @@ class Projection:
 
     def apply(self, rows: Floats) -> tuple[Floats, Floats]:
         """Return the projected rows, and the squared length of what each has lost."""
-        out, lost = aligned_empty((len(rows), self.basis.shape[1]), np.float32), np.empty(len(rows), np.float32)
-        run_kernel(_project, len(rows), self.basis.size / 100, rows, self._panels, self._shift, self.mean, out, lost)
+        out, lost = (
+            aligned_empty((len(rows), self.basis.shape[1]), np.float32),
+            np.empty(len(rows), np.float32),
+        )
+        run_kernel(
+            _project, len(rows), self.basis.size / 100, rows, self._panels, self._shift, self.mean, out, lost
+        )
         return out, lost
 
 
@@ -64,7 +69,14 @@ def _orthonormal(columns: Floats) -> Floats:
 
 @kernel
 def _project(
-    start: int, stop: int, rows: Floats, panels: Floats, shift: Floats, mean: Floats, out: Floats, lost: Floats
+    start: int,
+    stop: int,
+    rows: Floats,
+    panels: Floats,
+    shift: Floats,
+    mean: Floats,
+    out: Floats,
+    lost: Floats,
 ) -> None:
     tile = scratch_floats(GROUP * PANEL)
     for first in range(start, stop, GROUP):

@@ -28,7 +28,9 @@ def elect(keys: Array, order: Ids, votes: Ids, probed: Ids, cell_count: int, cou
 
     def elect_block(start: int, stop: int) -> None:
         tally, named = np.zeros(cell_count + 1, np.int32), np.empty(keys.shape[1] * BALLOT + 1, np.int32)
-        _elect(order[start:stop], keys, votes, probed, quorum, tally, named, empty_shortlists(1, count)[0], out)
+        _elect(
+            order[start:stop], keys, votes, probed, quorum, tally, named, empty_shortlists(1, count)[0], out
+        )
 
     run_kernel(elect_block, len(order), keys.shape[1] * BALLOT)
     return out
@@ -44,7 +46,15 @@ def _fill_ballots(start: int, stop: int, keys: Array, cell_of: Ids, out: Ids) ->
 
 @kernel
 def _elect(
-    block: Ids, keys: Array, votes: Ids, probed: Ids, quorum: int, tally: Ids, named: Ids, best: Array, out: Ids
+    block: Ids,
+    keys: Array,
+    votes: Ids,
+    probed: Ids,
+    quorum: int,
+    tally: Ids,
+    named: Ids,
+    best: Array,
+    out: Ids,
 ) -> None:
     for number in range(len(block)):
         query, count = block[number], 0

@@ -1,0 +1,377 @@
+"""UMAP, which connects the stages."""
+
+import copy
+import dataclasses
+import os
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from umap_ext.graph.fuzzy import FuzzyGraph, as_matrix, disconnect
+from umap_ext.graph.memberships import memberships
+from umap_ext.graph.operations import RowGraph, combine, over_all_rows
+from umap_ext.graph.vertices import Vertices, warn_of_isolated
+from umap_ext.inputs.rows import check_rows
+from umap_ext.inputs.targets import Targets, check_targets
+from umap_ext.layout.curve import Curve
+from umap_ext.layout.embedding import lay_out, take_in
+from umap_ext.layout.inverse import invert
+from umap_ext.layout.placement import place
+from umap_ext.layout.settings import Layout, LayoutSettings
+from umap_ext.neighbors.backends.descent import GivenBackend
+from umap_ext.neighbors.given import check_given
+from umap_ext.neighbors.index import GeneralizedIndex, Matches
+from umap_ext.neighbors.novelty import novelty_scores
+from umap_ext.parameters import UMAPParameters
+from umap_ext.runtime.arrays import Floats, Ids, Rows
+from umap_ext.runtime.progress import Stopwatch
+from umap_ext.runtime.seeds import draw_seed
+from umap_ext.runtime.threads import use_threads
+
+USUAL_QUEUE_SIZE = 4.0
+STAGES = ("neighbors", "graph", "init", "layout")
+
+
+class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
+    """Uniform Manifold Approximation and Projection, with umap-learn's interface.
+
+    It takes every parameter of `umap.UMAP`. The common ones, and those that it adds, are below.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=15
+        The size of a neighbourhood, counting the row itself. Larger shows more of the whole.
+    n_components : int, default=2
+    metric : str or callable, default="euclidean"
+        Any of umap-learn's metrics, "precomputed", or a function of two rows that numba can compile.
+    n_epochs : int or list of int, optional
+        By default 200 for large data, and more for small. A list also fills `embedding_list_`.
+    init : {"auto", "spectral", "pca", "random"} or array, default="auto"
+    min_dist, spread : float, default=0.1 and 1.0
+        How tightly neighbours pack, and the scale of the map.
+    random_state : int, RandomState or Generator, optional
+        A seed gives the same map at any `n_jobs`.
+    target_weight : float, default=0.5
+        With `y`: 0 gives the unsupervised map, 1 a map led by the targets.
+    compatibility_layout : bool, optional
+        True lays our neighbours out with umap-learn 0.5's optimiser.
+    nearest_neighbor_backend : str or Backend, default="auto"
+        "auto", "exact", "partition", "pynndescent", "faiss", "rinnd", or your own `Backend`.
+    use_pynndescent : bool, optional
+        True means PyNNDescent, False means Faiss HNSW.
+    faiss_index_factory_str : str, optional
+        A Faiss index, such as "HNSW32" or "IVF512,PQ98x4fs".
+    faiss_kwds : dict, optional
+        Its settings, such as "efSearch" or "nprobe". Those left out are tuned to the recall.
+    target_recall : float, optional
+        Search until this recall is measured. By default the aim is 0.95.
+
+    Attributes
+    ----------
+    embedding_ : ndarray of shape (n_samples, n_components)
+    graph_ : CSR matrix of shape (n_samples, n_samples)
+        The fuzzy graph. A repeated row has one edge, to its first appearance.
+    index_ : GeneralizedIndex
+    recall_ : float
+        Of the neighbour search, estimated on a sample that is searched exactly.
+    times : dict
+        Seconds for "neighbors", "graph", "init", "layout" and "total".
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from umap_ext import UMAP
+    >>> X = load_digits().data
+    >>> model = UMAP(random_state=0).fit(X[:1500])
+    >>> model.embedding_.shape, model.transform(X[1500:]).shape
+    ((1500, 2), (297, 2))
+    """
+
+    embedding_: Floats
+    graph_: Rows
+    index_: GeneralizedIndex
+    recall_: float
+    times: dict[str, float]
+    _original: Ids  # for each row, the first one equal to it
+    _targets: Targets | None
+    _seed: int
+
+    def fit(self, X: Any, y: Any = None, ensure_all_finite: bool | str = True) -> Self:
+        """Map the rows of `X`, guided by `y` if given. In `y`, -1 and missing values mean unlabelled."""
+        self._fit(X, y, ensure_all_finite)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, ensure_all_finite: bool | str = True) -> Any:
+        """Fit, and return the positions. `output_dens` adds the radii; `transform_mode` may ask for the graph."""
+        dtype = self._fit(X, y, ensure_all_finite)
+        if self.transform_mode == "graph":
+            return self.graph_.copy()
+        positions = self.embedding_.astype(dtype)
+        return (positions, self.rad_orig_.copy(), self.rad_emb_.copy()) if self.output_dens else positions
+
+    def _fit(self, X: Any, y: Any, ensure_all_finite: bool | str) -> Any:
+        self._check_parameters()
+        watch = Stopwatch(bool(self.verbose))
+        with use_threads(self.n_jobs):
+            with watch.stage("neighbors"):
+                rows, seed = check_rows(X), draw_seed(self.random_state)
+                count, options = rows.shape[0], self._index_options()
+                settings = self._layout_settings(seed, count)
+                targets = None if y is None else check_targets(y, count, self.target_metric)
+                given = check_given(self.precomputed_knn, count, self.n_neighbors)
+                if given is not None and not self._names_a_backend():
+                    options["nearest_neighbor_backend"] = GivenBackend(given.indices)
+                if self.n_neighbors > count:
+                    warnings.warn(
+                        f"n_neighbors is {self.n_neighbors}, but X has only {count} rows", stacklevel=3
+                    )
+                index = GeneralizedIndex(
+                    rows, random_state=seed, ensure_all_finite=ensure_all_finite, **options
+                )
+            vertices = Vertices(index, given)
+            graph, layout = self._graph(vertices, targets, seed, watch), None
+            if self.transform_mode == "embedding":
+                if not isinstance(settings.init, str):
+                    settings = dataclasses.replace(settings, init=settings.init[vertices.first])
+                layout = self._lay_out(graph.edges, vertices, settings, watch)
+        validate_data(self, X if hasattr(X, "shape") else rows, skip_check_array=True)
+        self._keep(vertices, graph, targets, layout, settings, watch)
+        return _output_dtype(rows)
+
+    def _graph(self, vertices: Vertices, targets: Targets | None, seed: int, watch: Stopwatch) -> FuzzyGraph:
+        with watch.stage("graph"):
+            limit, how = self._disconnection_limit(), self._supervision(seed)
+            return vertices.graph(limit, self.local_connectivity, self.set_op_mix_ratio, targets, how)
+
+    def _lay_out(
+        self, edges: Rows, vertices: Vertices | None, settings: LayoutSettings, watch: Stopwatch
+    ) -> Layout:
+        if not self._uses_upstream_layout():
+            return lay_out(edges, vertices and vertices.locate, settings, watch)
+        from umap_ext.upstream.layout import lay_out_upstream
+
+        with watch.stage("layout"):
+            return lay_out_upstream(edges, vertices, settings, self.get_params(deep=False))
+
+    def _keep(
+        self,
+        vertices: Vertices,
+        graph: FuzzyGraph,
+        targets: Targets | None,
+        layout: Layout | None,
+        settings: LayoutSettings,
+        watch: Stopwatch,
+    ) -> None:
+        """Replace the fitted state. It comes last, so a fit that fails leaves the former one whole."""
+        for name in [name for name in vars(self) if name.endswith("_") and not name.endswith("_in_")]:
+            delattr(self, name)
+        self.index_, self.recall_, self._targets = vertices.index, vertices.index.recall, targets
+        self._original, shown = (
+            vertices.first[vertices.of_row],
+            vertices.first if self.unique else slice(None),
+        )
+        self.graph_ = (
+            graph.edges if self.unique else over_all_rows(graph.edges, vertices.first, self._original)
+        )
+        self._unique_index_, self._unique_inverse_ = vertices.first, vertices.of_row
+        self._sigmas, self._rhos = graph.sigmas[vertices.of_row][shown], graph.rhos[vertices.of_row][shown]
+        self._keep_layout(layout, vertices.shown_at, settings, watch)
+
+    def _keep_layout(
+        self, layout: Layout | None, shown_at: Ids, settings: LayoutSettings, watch: Stopwatch
+    ) -> None:
+        self._a, self._b, self._seed = settings.curve.a, settings.curve.b, settings.seed
+        self._n_features_out = self.graph_.shape[1] if layout is None else settings.n_components
+        if layout is not None:
+            self.embedding_ = layout.positions[shown_at]
+            vars(self).update(layout.extras)
+            if settings.snapshots is not None:
+                self.embedding_list_ = [positions[shown_at] for positions in layout.snapshots]
+            if layout.radii is not None:
+                self.rad_orig_, self.rad_emb_ = (radii[shown_at] for radii in layout.radii)
+        self.times = {**dict.fromkeys(STAGES, 0.0), **watch.seconds, "total": watch.elapsed}
+
+    def transform(self, X: Any, ensure_all_finite: bool | str = True) -> Any:
+        """Place rows on the fitted map. A row's position depends on that row alone.
+
+        A fitted row gets its fitted position. Whether NaN is allowed was settled by `fit`.
+        """
+        with use_threads(self.n_jobs):
+            rows = self._check_new_rows(X)
+            matches = self._match(rows)
+            if self.transform_mode == "graph":
+                return self._edges_to_fitted(matches)
+            return self._place(matches).astype(_output_dtype(rows), copy=False)
+
+    def _check_new_rows(self, X: Any) -> Rows:
+        self._require_index()
+        rows = check_rows(X)
+        validate_data(self, X if hasattr(X, "shape") else rows, skip_check_array=True, reset=False)
+        return rows
+
+    def _require_index(self) -> None:
+        check_is_fitted(self, "graph_")
+        if not hasattr(self, "index_"):
+            raise ValueError(
+                "A model combined by *, + or - has no rows of its own, so it cannot take new ones"
+            )
+
+    def _match(self, rows: Rows) -> Matches:
+        index = self.index_
+        return index.query_distinct(rows, index.n_neighbors, self.transform_queue_size / USUAL_QUEUE_SIZE)
+
+    def _weights(self, matches: Matches, local_connectivity: float) -> Floats:
+        limit, undefined = self._disconnection_limit(), self.index_.space.undefined_rows
+        distances = disconnect(matches.neighbors, limit, matches.undefined, undefined).distances
+        warn_of_isolated(np.isinf(distances).all(axis=1))
+        return memberships(distances, local_connectivity).weights
+
+    def _place(self, matches: Matches) -> Floats:
+        first, weights = self.index_.space.repeats.first, self._weights(matches, self.local_connectivity)
+        near, fitted = first[matches.neighbors.indices], np.ascontiguousarray(self.embedding_, np.float32)
+        if self._has_flat_output():
+            positions = place(near, weights, fitted, Curve(self._a, self._b))
+            if (isolated := ~weights.any(axis=1)).any():  # beside the map, where they claim no cluster
+                positions[isolated] = fitted.min(axis=0) - np.ptp(fitted, axis=0) / 20
+        else:
+            from umap_ext.upstream.layout import place_upstream
+
+            positions = place_upstream(
+                near, weights, fitted, Curve(self._a, self._b), self.get_params(deep=False)
+            )
+        known = matches.equal >= 0
+        positions[known] = fitted[first[matches.equal[known]]]
+        return positions
+
+    def _edges_to_fitted(self, matches: Matches) -> Rows:
+        first = self.index_.space.repeats.first
+        columns = self._unique_inverse_[first] if self.unique else first
+        weights = self._weights(matches, max(self.local_connectivity - 1, 0))
+        new, known = (
+            as_matrix(columns[matches.neighbors.indices], weights, self.graph_.shape[1]),
+            matches.equal >= 0,
+        )
+        lines = np.where(known, len(known) + np.cumsum(known) - 1, np.arange(len(known)))
+        edges = sparse.vstack([new, self.graph_[columns[matches.equal[known]]]], format="csr")[lines]
+        edges.eliminate_zeros()
+        return edges
+
+    def novelty(self, X: Any) -> Floats:
+        """Score how unlike the fitted rows each row of `X` is, which its position cannot show.
+
+        The score is a row's mean distance to its neighbours, over theirs to their own. It is near 1
+        for an ordinary row; 2 means twice as far from everything as is usual there.
+        """
+        with use_threads(self.n_jobs):
+            return novelty_scores(self._match(self._check_new_rows(X)), self.index_.distinct_graph)
+
+    def inverse_transform(self, X: Any) -> Floats:
+        """Predict the rows that points on the map stand for. The result is dense."""
+        self._require_index()
+        check_is_fitted(self, "embedding_")
+        points, space = (
+            check_array(X, dtype=np.float32, order="C", copy=True, input_name="X"),
+            self.index_.space,
+        )
+        if points.shape[1] != self.embedding_.shape[1]:
+            raise ValueError(f"X has {points.shape[1]} columns, but the map has {self.embedding_.shape[1]}")
+        positions = np.ascontiguousarray(self.embedding_[space.repeats.first], np.float32)
+        with use_threads(self.n_jobs):
+            return invert(points, positions, space.restore, self.n_features_in_)
+
+    def update(self, X: Any, y: Any = None, ensure_all_finite: bool | str = True) -> Self:
+        """Add rows, with their targets if any. Fitted rows move only as far as the share of new ones calls for."""
+        watch = Stopwatch(bool(self.verbose))
+        with use_threads(self.n_jobs):
+            with watch.stage("neighbors"):
+                rows, targets = self._check_new_rows(X), self._targets
+                if targets is None and y is not None:
+                    targets = check_targets(None, len(self.index_), self.target_metric)
+                if targets is not None:
+                    targets = check_targets(y, rows.shape[0], self.target_metric, targets)
+                vertices = Vertices(copy.copy(self.index_).update(rows))
+            settings = self._layout_settings(self._seed, None)
+            graph, layout = self._graph(vertices, targets, self._seed, watch), None
+            if self.transform_mode == "embedding":
+                with watch.stage("init"), warnings.catch_warnings(action="ignore"):  # the graph has warned
+                    start = np.vstack([self.embedding_, self._place(self._match(rows))])[vertices.first]
+                settings, known = dataclasses.replace(settings, init=start), self.index_.space.rows.shape[0]
+                if self._keeps_force_law():
+                    layout = take_in(graph.edges, known, settings, watch)
+                else:
+                    layout = self._lay_out(graph.edges, vertices, settings, watch)
+        self._keep(vertices, graph, targets, layout, settings, watch)
+        return self
+
+    def __mul__(self, other: "UMAP") -> "UMAP":
+        """Map the same rows by the edges that both models have."""
+        return self._combine(other, "*")
+
+    def __add__(self, other: "UMAP") -> "UMAP":
+        """Map the same rows by the edges that either model has."""
+        return self._combine(other, "+")
+
+    def __sub__(self, other: "UMAP") -> "UMAP":
+        """Map the same rows by the edges that this model has and the other lacks."""
+        return self._combine(other, "-")
+
+    def _combine(self, other: "UMAP", operator: str) -> Any:
+        if not isinstance(other, UMAP):
+            return NotImplemented
+        left, right = self._row_graph(), other._row_graph()
+        if len(left.original) != len(right.original):
+            raise ValueError(
+                f"Only models of the same rows combine; these have {len(left.original)} and {len(right.original)}"
+            )
+        dims = min(self.n_components, other.n_components)
+        plain = {
+            "densmap": False,
+            "output_dens": False,
+            "umato": False,
+            "unique": False,
+            "transform_mode": "embedding",
+        }
+        model, watch = clone(self).set_params(n_components=dims, **plain), Stopwatch(bool(self.verbose))
+        with use_threads(self.n_jobs):
+            with watch.stage("graph"):
+                combined = combine(left, right, operator)
+                first, shown_at = np.unique(combined.original, return_inverse=True)
+            settings = model._layout_settings(self._seed, None)
+            layout = model._lay_out(combined.edges[first][:, first], None, settings, watch)
+        model.graph_, model._original = combined.edges, combined.original
+        model._keep_layout(layout, shown_at, settings, watch)
+        return model
+
+    def _row_graph(self) -> RowGraph:
+        check_is_fitted(self, "graph_")
+        if self.graph_.shape[0] == len(self._original):
+            return RowGraph(self.graph_, self._original)
+        return RowGraph(over_all_rows(self.graph_, self._unique_index_, self._original), self._original)
+
+    def report(self, labels: Any = None) -> Any:
+        """Return the index chosen, its recall, the stage times and the map's scores, ready to print."""
+        from umap_ext.metrics.report import report_model
+
+        return report_model(self, labels)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file of plain arrays and JSON, which `umap_ext.load` opens."""
+        from umap_ext.storage.models import save
+
+        save(self, path)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _output_dtype(rows: Rows) -> Any:
+    return np.float64 if rows.dtype == np.float64 else np.float32

@@ -1,0 +1,1 @@
+"""From neighbours to a fuzzy graph: memberships, set operations and targets."""

@@ -1,0 +1,116 @@
+"""The symmetric fuzzy graph of a set of neighbour lists."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from umap_ext.graph.memberships import memberships
+from umap_ext.neighbors.contract import Neighbors
+from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
+from umap_ext.runtime.jit import kernel
+from umap_ext.runtime.threads import run_kernel
+
+
+@dataclass(frozen=True)
+class FuzzyGraph:
+    edges: Rows  # symmetric CSR, float32, with sorted columns
+    sigmas: Floats
+    rhos: Floats
+
+
+def disconnect(neighbors: Neighbors, limit: float, undefined: Array, undefined_neighbors: Array) -> Neighbors:
+    """Put at an infinite distance the neighbours from `limit` on, and pairs that the metric cannot compare."""
+    if neighbors.distances[:, -1].max() < limit and not undefined.any() and not undefined_neighbors.any():
+        return neighbors
+    cut = (neighbors.distances >= limit) | undefined[:, None] | undefined_neighbors[neighbors.indices]
+    return Neighbors(neighbors.indices, np.where(cut, np.float32(np.inf), neighbors.distances))
+
+
+def fuzzy_graph(
+    neighbors: Neighbors, local_connectivity: float = 1.0, union_share: float = 1.0
+) -> FuzzyGraph:
+    weights, sigmas, rhos = memberships(neighbors.distances, local_connectivity)
+    weights[neighbors.indices == np.arange(len(weights), dtype=np.int32)[:, None]] = 0
+    return FuzzyGraph(
+        symmetrise(as_matrix(neighbors.indices, weights, len(weights)), union_share), sigmas, rhos
+    )
+
+
+def as_matrix(indices: Ids, values: Floats, columns: int) -> Rows:
+    """Return lists as a CSR matrix with sorted columns. Zeros stay stored."""
+    count, k = indices.shape
+    out_indices, out_values = np.empty_like(indices), np.empty_like(values)
+
+    def sort(start: int, stop: int) -> None:
+        pairs = (indices[start:stop].astype(np.int64) << 32) | values[start:stop].view(np.uint32)
+        pairs.sort(axis=1)
+        out_indices[start:stop], out_values[start:stop].view(np.uint32)[:] = pairs >> 32, pairs
+
+    run_kernel(sort, count, 8 * k)
+    return sparse.csr_matrix(
+        (out_values.ravel(), out_indices.ravel(), np.arange(count + 1) * k), (count, columns)
+    )
+
+
+def symmetrise(directed: Rows, union_share: float = 1.0) -> Rows:
+    """Blend the fuzzy union of each edge and its reverse with their intersection. Columns must be sorted."""
+    reverse, count = directed.T.tocsr(), directed.shape[0]
+    parts = [
+        (m.indptr.astype(np.int64), m.indices.astype(np.int32, copy=False), m.data)
+        for m in (directed, reverse)
+    ]
+    sizes = np.zeros(count + 1, np.int64)
+
+    def merge(start: int, stop: int) -> tuple[Ids, Floats]:
+        most = sum(starts[stop] - starts[start] for starts, _, _ in parts) + 1
+        columns, weights = np.empty(most, np.int32), np.empty(most, np.float32)
+        used = _merge(start, stop, *parts[0], *parts[1], np.float32(union_share), sizes[1:], columns, weights)
+        return columns[:used], weights[:used]
+
+    columns, weights = map(
+        np.concatenate, zip(*run_kernel(merge, count, 1 + 8 * directed.nnz / count), strict=True)
+    )
+    return sparse.csr_matrix((weights, columns, np.cumsum(sizes)), directed.shape)
+
+
+@kernel
+def _merge(
+    start: int,
+    stop: int,
+    out_starts: Array,
+    out_columns: Ids,
+    out_weights: Floats,
+    in_starts: Array,
+    in_columns: Ids,
+    in_weights: Floats,
+    union_share: np.float32,
+    sizes: Array,
+    columns: Ids,
+    weights: Floats,
+) -> int:
+    used, one = np.uint64(0), np.uint64(1)
+    for row in range(start, stop):
+        before = used
+        left, left_end = np.uint64(out_starts[row]), np.uint64(out_starts[row + 1])
+        right, right_end = np.uint64(in_starts[row]), np.uint64(in_starts[row + 1])
+        while left < left_end and right < right_end:  # no branch inside: which side is next is a coin toss
+            from_left, from_right = (
+                out_columns[left] <= in_columns[right],
+                in_columns[right] <= out_columns[left],
+            )
+            a, b = out_weights[left] * np.float32(from_left), in_weights[right] * np.float32(from_right)
+            weight = union_share * (a + b - a * b) + (np.float32(1) - union_share) * (a * b)
+            columns[used], weights[used] = min(out_columns[left], in_columns[right]), weight
+            used += np.uint64(weight > 0)
+            left += np.uint64(from_left)
+            right += np.uint64(from_right)
+        if left == left_end:
+            rest_columns, rest_weights = in_columns[right:right_end], in_weights[right:right_end]
+        else:
+            rest_columns, rest_weights = out_columns[left:left_end], out_weights[left:left_end]
+        for place in range(len(rest_columns)):
+            columns[used], weights[used] = rest_columns[place], union_share * rest_weights[place]
+            used += one if weights[used] > 0 else np.uint64(0)
+        sizes[row] = used - before
+    return int(used)

@@ -1,0 +1,104 @@
+"""How strongly each neighbour belongs to a row's neighbourhood."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from umap_ext.runtime.arrays import Floats, aligned_empty, round_up
+from umap_ext.runtime.jit import inlined, kernel
+from umap_ext.runtime.threads import run_kernel
+from umap_ext.runtime.vector_math import decay
+from umap_ext.runtime.vectors import LANES, lane_sum, load, splat, store
+
+TOLERANCE = 1e-5
+NARROWEST = 1e-3  # sigma is at least this share of a row's mean distance
+NEVER = np.float32(1e30)  # the gap of a neighbour that does not count
+
+
+class Memberships(NamedTuple):
+    """A weight is exp(-(distance - rho) / sigma), at most 1, and 0 at an infinite distance."""
+
+    weights: Floats
+    sigmas: Floats
+    rhos: Floats
+
+
+def memberships(distances: Floats, local_connectivity: float) -> Memberships:
+    """Set rho so that `local_connectivity` neighbours weigh 1, and sigma so that all but the first sum to log2(k)."""
+    count, k = distances.shape
+    out = Memberships(
+        np.empty((count, k), np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
+    )
+
+    def solve(start: int, stop: int) -> None:
+        gaps, weights = aligned_empty((2, round_up(k, LANES)), np.float32)
+        _memberships(start, stop, distances, float(local_connectivity), gaps, weights, *out)
+
+    run_kernel(solve, count, 100 + 4 * k)
+    return out
+
+
+@inlined
+def _rho(distances: Floats, local_connectivity: float) -> np.float32:
+    """Interpolate among the positive, finite distances, with 0 before the first."""
+    rho, rank = np.float32(0), 0
+    for distance in distances:
+        if 0 < distance < np.inf:
+            if rank + 1 >= local_connectivity:
+                share = local_connectivity - rank
+                return distance if share == 1 else np.float32(rho + share * (distance - rho))
+            rho, rank = distance, rank + 1
+    return rho
+
+
+@inlined
+def _steepness(gaps: Floats, wanted: float) -> float:
+    """Solve sum(exp(-gaps * s)) = wanted. The sum's logarithm is convex, so Newton's steps never overshoot."""
+    steepness = 1e-20
+    for _ in range(64):
+        total = slope = splat(np.float32(0))
+        for at in range(0, len(gaps), LANES):
+            weights = decay(load(gaps, at) * steepness)
+            total += weights
+            slope += weights * load(gaps, at)
+        reached = lane_sum(total)
+        if reached < wanted + TOLERANCE:
+            break
+        steepness += np.log(np.float32(reached / wanted)) * reached / lane_sum(slope)
+    return steepness
+
+
+@kernel
+def _memberships(
+    start: int,
+    stop: int,
+    distances: Floats,
+    local_connectivity: float,
+    gaps: Floats,
+    padded: Floats,
+    weights: Floats,
+    sigmas: Floats,
+    rhos: Floats,
+) -> None:
+    k = distances.shape[1]
+    for row in range(start, stop):
+        own, rho = distances[row], _rho(distances[row], local_connectivity)
+        total, finite, wanted = 0.0, 0, np.log2(k)
+        for place in range(k):
+            total += abs(own[place]) if own[place] < np.inf else 0.0
+            finite += own[place] < np.inf
+            wanted -= place > 0 and own[place] <= rho
+        # Gaps are in units of the mean distance, so that no scale of the data can overflow.
+        mean = total / finite if total > 0 else 1.0
+        per_mean = np.float32(1 / mean)
+        for place in range(len(gaps)):
+            counts = 0 < place < k and rho < own[place] < np.inf
+            gaps[place] = (own[place] - rho) * per_mean if counts else NEVER
+        steepness = min(_steepness(gaps, wanted), 1 / NARROWEST) if wanted > 0 else 1 / NARROWEST
+        for place in range(k):
+            gaps[place] = max(own[place] - rho, np.float32(0)) * per_mean
+        for at in range(0, len(gaps), LANES):
+            store(padded, at, decay(load(gaps, at) * steepness))
+        for place in range(k):
+            weights[row, place] = padded[place]
+        sigmas[row], rhos[row] = min(mean / steepness, 3e38), rho

@@ -1,0 +1,104 @@
+"""Set operations on fuzzy graphs over the same vertices."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from umap_ext.graph.fuzzy import symmetrise
+from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
+
+# An edge that one graph lacks keeps a trace of weight, so an intersection does not fall apart.
+TRACE, LARGEST_TRACE = 1e-8, 1e-4
+REFERENCE_NEIGHBORS = 15
+
+
+@dataclass(frozen=True)
+class RowGraph:
+    """A graph over all rows, in which only the first of several equal rows has their edges."""
+
+    edges: Rows
+    original: Ids  # for each row, the first one equal to it
+
+    def weights(self, heads: Array, tails: Array) -> Array:
+        """Return the weight between pairs of rows, which is 1 between copies."""
+        heads, tails = self.original[heads], self.original[tails]
+        stored = np.asarray(self.edges[heads, tails], np.float64).ravel() if len(heads) else np.zeros(0)
+        return np.where(heads == tails, 1.0, stored)
+
+    @property
+    def trace(self) -> float:
+        return max(float(self.edges.data.min(initial=1)) / 2, TRACE)
+
+
+def edge_heads(edges: Rows) -> Ids:
+    return np.repeat(np.arange(edges.shape[0], dtype=np.int32), np.diff(edges.indptr))
+
+
+def with_weights(edges: Rows, weights: Array) -> Rows:
+    return sparse.csr_matrix((weights.astype(np.float32), edges.indices, edges.indptr), edges.shape)
+
+
+def over_all_rows(edges: Rows, first: Ids, original: Ids) -> Rows:
+    """Renumber a graph of distinct rows by their `first` appearances, and tie each copy to its original."""
+    count = len(original)
+    if count == len(first):
+        return edges
+    sizes = np.zeros(count + 1, np.int64)
+    sizes[first + 1] = np.diff(edges.indptr)
+    copies = np.flatnonzero(original != np.arange(count))
+    ends = np.concatenate([copies, original[copies]]), np.concatenate([original[copies], copies])
+    ties = sparse.csr_matrix((np.ones(2 * len(copies), np.float32), ends), (count, count))
+    return sparse.csr_matrix((edges.data, first[edges.indices], np.cumsum(sizes)), (count, count)) + ties
+
+
+def reconnect(edges: Rows, weights: Array, even_out: bool = False) -> Rows:
+    """Give edges new weights, scaled so that each vertex again has one of weight 1.
+
+    `even_out` also raises each vertex's weights to the power at which they have the usual sum.
+    """
+    heads, strongest = edge_heads(edges), np.zeros(edges.shape[0])
+    filled = np.diff(edges.indptr) > 0
+    if edges.nnz:
+        strongest[filled] = np.maximum.reduceat(weights, edges.indptr[:-1][filled])
+    weights = weights / np.maximum(strongest, 1e-300)[heads]
+    if even_out:
+        weights = _evened_out(np.maximum(weights, 1e-300), heads, edges.shape[0])
+    return symmetrise(with_weights(edges, weights))
+
+
+def _evened_out(weights: Array, heads: Ids, count: int) -> Floats:
+    gaps, wanted = -np.log(weights), np.log2(REFERENCE_NEIGHBORS)
+    powers = np.zeros(count)
+    for _ in range(16):  # Newton's steps on the logarithm of each sum, as for memberships
+        weights = np.exp(-gaps * powers[heads])
+        totals, slopes = np.bincount(heads, weights, count), np.bincount(heads, weights * gaps, count)
+        steps = np.log(np.maximum(totals / wanted, 1)) * totals / np.maximum(slopes, 1e-30)
+        powers = np.minimum(powers + steps, 1e3)
+    return weights
+
+
+def intersection_weights(left: Array, right: Array, traces: tuple[float, float], right_share: float) -> Array:
+    """Multiply weights, with the power of the side that matters less reduced by `right_share`."""
+    left, right = np.maximum(left, traces[0]), np.maximum(right, min(traces[1], LARGEST_TRACE))
+    if right_share < 0.5:
+        return left * right ** (right_share / (1 - right_share))
+    return left ** ((1 - right_share) / right_share) * right
+
+
+def combine(left: RowGraph, right: RowGraph, operator: str) -> RowGraph:
+    """Return the intersection ("*"), the union ("+") or the difference ("-") of two graphs."""
+    count = len(left.original)
+    pairs = left.original.astype(np.int64) * count + right.original
+    _, first, inverse = np.unique(pairs, return_index=True, return_inverse=True)
+    original, first = first[inverse].astype(np.int32), np.sort(first).astype(np.int32)
+    support = (left.edges if operator == "-" else left.edges + right.edges)[first][:, first].sorted_indices()
+    heads, tails = first[edge_heads(support)], first[support.indices]
+    a, b = left.weights(heads, tails), right.weights(heads, tails)
+    if operator == "+":
+        weights = a + b - a * b
+    elif operator == "*":
+        weights = intersection_weights(a, b, (left.trace, right.trace), 0.5)
+    else:
+        weights = a * np.maximum(1 - b, TRACE)
+    return RowGraph(over_all_rows(reconnect(support, weights, operator != "-"), first, original), original)

@@ -1,0 +1,104 @@
+"""Merge strongly linked vertices, level by level, down to a graph small enough to lay out freely."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from umap_ext.layout.pulls import PULLS, csr_parts, pull_table
+from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
+from umap_ext.runtime.groups import Groups
+from umap_ext.runtime.jit import kernel
+from umap_ext.runtime.threads import run_kernel
+from umap_ext.runtime.vectors import LANES
+
+SMALLEST = 200
+LARGEST_GROUP = 4
+SWEEPS = 4
+
+
+@dataclass(frozen=True)
+class Level:
+    """A graph whose vertices stand for groups of rows. Weight inside a group is its self-loop."""
+
+    edges: Rows
+    parents: Ids | None  # each vertex's place in the next, coarser level
+
+
+def coarsen(edges: Rows, rng: np.random.Generator) -> list[Level]:
+    """Return the levels from the finest to the coarsest."""
+    levels: list[Level] = []
+    while (count := edges.shape[0]) > SMALLEST:
+        labels = np.arange(count, dtype=np.int32)
+        links = pull_table(edges, labels, 1, rng).neighbors[0]
+        _gather(links, labels, np.ones(count, np.int32), np.zeros(count, np.int32))
+        groups = Groups.of(labels).without_empty()
+        if len(groups) > 0.8 * count:  # what is left is mostly separate parts
+            break
+        levels.append(Level(edges, groups.labels))
+        edges = _contract(edges, groups)
+    return [*levels, Level(edges, None)]
+
+
+@kernel
+def _gather(links: Array, labels: Ids, sizes: Ids, votes: Ids) -> None:
+    """Let each vertex in turn join the group that most of its links lead to, among those with room."""
+    for _ in range(SWEEPS):
+        for vertex in range(len(labels)):
+            own, best, most = links[vertex // LANES, :, vertex % LANES], labels[vertex], 0
+            sizes[best] -= 1
+            for pull in range(PULLS):
+                label = np.uint32(labels[own[pull]])
+                votes[label] += sizes[label] < LARGEST_GROUP
+                best, most = (np.int32(label), votes[label]) if votes[label] > most else (best, most)
+            for pull in range(PULLS):
+                votes[np.uint32(labels[own[pull]])] = 0
+            labels[vertex] = best
+            sizes[best] += 1
+
+
+def _contract(edges: Rows, groups: Groups) -> Rows:
+    parts, sizes = csr_parts(edges), np.zeros(len(groups) + 1, np.int64)
+    ends = np.concatenate([[0], np.cumsum(np.diff(edges.indptr)[groups.members])])[groups.starts]
+
+    def contract(start: int, stop: int) -> tuple[Ids, Floats]:
+        most = min(ends[stop] - ends[start], (stop - start) * len(groups)) + 1
+        out, sums = (np.empty(most, np.int32), np.empty(most, np.float32)), np.zeros(len(groups), np.float32)
+        used = _sum_edges(
+            start, stop, groups.members, groups.starts, groups.labels, *parts, sums, sizes[1:], *out
+        )
+        return out[0][:used], out[1][:used]
+
+    blocks = run_kernel(contract, len(groups), 10 + 4 * edges.nnz / len(groups))
+    columns, weights = map(np.concatenate, zip(*blocks, strict=True))
+    return sparse.csr_matrix((weights, columns, np.cumsum(sizes)), (len(groups), len(groups)))
+
+
+@kernel
+def _sum_edges(
+    start: int,
+    stop: int,
+    members: Ids,
+    member_starts: Array,
+    labels: Ids,
+    starts: Array,
+    columns: Array,
+    weights: Floats,
+    sums: Floats,
+    sizes: Array,
+    out_columns: Ids,
+    out_weights: Floats,
+) -> int:
+    used = 0
+    for group in range(start, stop):
+        before = used
+        for vertex in members[member_starts[group] : member_starts[group + 1]]:
+            for edge in range(starts[vertex], starts[vertex + 1]):
+                label = np.uint32(labels[columns[edge]])
+                out_columns[np.uint64(used)] = label
+                used += sums[label] == 0
+                sums[label] += max(weights[edge], np.float32(1e-30))
+        for place in range(before, used):
+            out_weights[place], sums[out_columns[place]] = sums[out_columns[place]], 0
+        sizes[group] = used - before
+    return used

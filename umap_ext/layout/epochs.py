@@ -1,0 +1,149 @@
+"""The compiled epochs of the layout.
+
+A vertex reads the positions of the last epoch and writes only its own, and its random numbers
+depend on its block and epoch alone. So any number of threads gives the same map.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from umap_ext.layout.forces import attraction, repulsion, tension
+from umap_ext.layout.pulls import PULLS, PullTable
+from umap_ext.runtime.arrays import Array, Floats
+from umap_ext.runtime.atomics import fetch_add, yield_core
+from umap_ext.runtime.jit import inlined, kernel
+from umap_ext.runtime.vectors import LANES, Lanes, load, scratch_floats, splat, square_root, store
+
+TILE = 16  # blocks of LANES vertices that a thread takes at once
+CLAIMED, FINISHED = 0, 16  # places of two counters, on separate cache lines
+TENSION = 0.04
+MOMENTUM, POWER_MEMORY = 0.5, 0.88  # Adam's two decay rates
+CALM = 0.06  # forces below this are not scaled up, so a separate cluster stops drifting
+TINY = 1e-15  # keeps decaying averages out of the slow subnormal range
+
+
+class State(NamedTuple):
+    positions: Floats  # 2 x vertices x dimensions; an epoch reads one half and writes the other
+    moments: Floats  # blocks x (dimensions + 1) x LANES: the mean force, then its mean square
+    mobility: Floats  # a factor on each vertex's steps
+
+
+class Sampling(NamedTuple):
+    pushers: Array  # a vertex appears once for each row that it stands for
+    pushes: int
+    pull_exponent: np.float32
+    push_exponent: np.float32
+    seed: np.uint64
+
+
+@inlined
+def _next_random(state: np.uint64) -> np.uint64:
+    return state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+
+
+@inlined
+def _squared_length(dims: int, offsets: Floats) -> Lanes:
+    squared = splat(np.float32(0))
+    for axis in range(dims):
+        squared += load(offsets, axis * LANES) * load(offsets, axis * LANES)
+    return squared
+
+
+@inlined
+def _add_scaled(dims: int, force: Floats, offsets: Floats, factor: Lanes) -> None:
+    for axis in range(dims):
+        store(force, axis * LANES, load(force, axis * LANES) + factor * load(offsets, axis * LANES))
+
+
+@kernel
+def run_epochs(
+    axes: tuple[int, ...],
+    first_epoch: int,
+    schedule: Floats,
+    state: State,
+    table: PullTable,
+    sampling: Sampling,
+    counters: Array,
+) -> None:
+    """Run an epoch for each (step, push) of `schedule`, on whichever threads call this together.
+
+    `axes` has an entry for each dimension, which makes their number a constant; or none, for any number.
+    """
+    dims = len(axes) if len(axes) else state.positions.shape[2]
+    own, force, offsets = (
+        scratch_floats(dims * LANES),
+        scratch_floats(dims * LANES),
+        scratch_floats(dims * LANES),
+    )
+    near = scratch_floats(PULLS * dims * LANES)
+    blocks, pushers = len(state.moments), sampling.pushers
+    tiles = (blocks + TILE - 1) // TILE
+    while True:
+        number, tile = divmod(fetch_add(counters, CLAIMED, 1), tiles)
+        if number >= len(schedule):
+            return
+        while fetch_add(counters, FINISHED, 0) < number * tiles:
+            yield_core()
+        epoch, step, push = first_epoch + number, schedule[number, 0], schedule[number, 1]
+        before, after = state.positions[epoch % 2], state.positions[1 - epoch % 2]
+        pulling = table.neighbors[epoch % len(table.neighbors)]
+        for block in range(tile * TILE, min((tile + 1) * TILE, blocks)):
+            first = np.uint64(block * LANES)
+            for lane in range(LANES):
+                for axis in range(dims):
+                    own[axis * LANES + lane] = before[first + np.uint64(lane), axis]
+            for pull in range(PULLS):  # gathered early, so that the pushes hide the wait for memory
+                for lane in range(LANES):
+                    for axis in range(dims):
+                        near[(pull * dims + axis) * LANES + lane] = before[pulling[block, pull, lane], axis]
+            for axis in range(dims):
+                store(force, axis * LANES, splat(np.float32(TINY)))
+
+            # One random vertex pushes the whole block, which needs no gather.
+            random = _next_random(
+                sampling.seed + np.uint64(epoch * blocks + block) * np.uint64(0x9E3779B97F4A7C15)
+            )
+            random ^= random >> np.uint64(29)
+            for _ in range(sampling.pushes):
+                random = _next_random(random)
+                other = pushers[((random >> np.uint64(32)) * np.uint64(len(pushers))) >> np.uint64(32)]
+                for axis in range(dims):
+                    store(offsets, axis * LANES, load(own, axis * LANES) - before[other, axis])
+                _add_scaled(
+                    dims,
+                    force,
+                    offsets,
+                    repulsion(_squared_length(dims, offsets), sampling.push_exponent) * push,
+                )
+
+            share = load(table.shares, block * LANES) * (1 / PULLS)
+            for pull in range(PULLS):
+                for axis in range(dims):
+                    store(
+                        offsets,
+                        axis * LANES,
+                        load(near, (pull * dims + axis) * LANES) - load(own, axis * LANES),
+                    )
+                squared = _squared_length(dims, offsets)
+                _add_scaled(
+                    dims,
+                    force,
+                    offsets,
+                    (attraction(squared, sampling.pull_exponent) + TENSION * tension(squared)) * share,
+                )
+
+            moments = state.moments[block]
+            power = load(moments, dims * LANES) * POWER_MEMORY + _squared_length(dims, force) * (
+                1 - POWER_MEMORY
+            )
+            store(moments, dims * LANES, power)
+            gain = load(state.mobility, block * LANES) * step / (square_root(power) + CALM)
+            for axis in range(dims):
+                mean = load(moments, axis * LANES) * MOMENTUM + load(force, axis * LANES) * (1 - MOMENTUM)
+                store(moments, axis * LANES, mean)
+                store(near, axis * LANES, load(own, axis * LANES) + mean * gain)
+            for lane in range(LANES):
+                for axis in range(dims):
+                    after[first + np.uint64(lane), axis] = near[axis * LANES + lane]
+        fetch_add(counters, FINISHED, 1)

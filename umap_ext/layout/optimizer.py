@@ -1,0 +1,103 @@
+"""Optimise the positions of one graph, a short run of epochs at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from umap_ext.layout.epochs import FINISHED, TILE, Sampling, State, run_epochs
+from umap_ext.layout.pulls import PULLS, pull_table
+from umap_ext.layout.settings import LayoutSettings
+from umap_ext.runtime.arrays import Floats, Ids, Rows, aligned_full
+from umap_ext.runtime.threads import run_together, thread_count
+from umap_ext.runtime.vectors import LANES
+
+MOST_UNROLLED = 8  # dimensions up to this get compiled code of their own
+WORK_BETWEEN_CHECKS = 4e8  # interactions times dimensions: about a tenth of a second
+STEP_DECAY = 1.7
+RAMP = 0.3  # the share of the epochs over which repulsion rises to its final strength
+
+
+@dataclass(frozen=True)
+class Phase:
+    """Repulsion is in multiples of UMAP's nominal balance, and the step in the curve's unit."""
+
+    epochs: int
+    step: float
+    first_repulsion: float
+    last_repulsion: float
+
+
+class Optimizer:
+    """Adam on sampled forces. Inside, vertices are numbered by their place in `order`."""
+
+    def __init__(
+        self,
+        edges: Rows,
+        start: Floats,
+        order: Ids,
+        stands_for: Ids,
+        settings: LayoutSettings,
+        rng: np.random.Generator,
+        mobility: Floats | float = 1.0,
+    ) -> None:
+        """`stands_for` gives, for each row of the whole map, the vertex that stands for it here."""
+        count, dims = start.shape
+        small = len(stands_for) < 10_000  # where twice the samples cost next to nothing
+        turns = 16 if small else 8 if len(stands_for) < 30_000 or edges.nnz > 48 * count else 4
+        self.settings, self.table = (
+            settings,
+            pull_table(edges, order, turns if count == len(stands_for) else 4, rng),
+        )
+        self.numbers = np.empty(count, np.uint32)
+        self.numbers[order] = np.arange(count)
+        padded = len(self.table.shares)
+        self.state = State(
+            aligned_full((2, padded, dims), 0, np.float32),
+            aligned_full((padded // LANES, dims + 1, LANES), 0, np.float32),
+            np.zeros(padded, np.float32),
+        )
+        self.state.positions[0, :count] = start.take(order, axis=0)
+        self.state.moments[:, dims] = 0.1  # so that the first steps are not blown up
+        self.state.mobility[self.numbers] = mobility
+        pushes = max(4, round((8 if small else 4) * settings.negative_sample_rate))
+        # With more dimensions far rows outnumber near ones, so repulsion must fade faster to leave the same balance.
+        fading = 1 + min(0.25 * np.log2(max(dims / 2, 1)), 0.5)
+        b, seed = settings.curve.b, np.uint64(rng.integers(2**63))
+        self.sampling = Sampling(
+            self.numbers[stands_for], pushes, np.float32(b), np.float32(b * fading), seed
+        )
+        self.epoch = 0
+
+    @property
+    def positions(self) -> Floats:
+        return self.state.positions[self.epoch % 2].take(self.numbers, axis=0)
+
+    def run(self, phase: Phase, until: int, advance: Callable[[int], Any] = lambda epochs: None) -> None:
+        """Go on to epoch `until`, returning to Python often enough for Ctrl-C and the progress bar."""
+        _, count, dims = self.state.positions.shape
+        at_once = int(
+            np.clip(WORK_BETWEEN_CHECKS / (count * dims * (self.sampling.pushes + 3 * PULLS)), 1, 10_000)
+        )
+        while self.epoch < until:
+            schedule = self._schedule(phase, np.arange(self.epoch, min(self.epoch + at_once, until)))
+            self._run_together(schedule)
+            self.epoch += len(schedule)
+            advance(len(schedule))
+
+    def _schedule(self, phase: Phase, epochs: Any) -> Floats:
+        settings, done = self.settings, epochs / phase.epochs
+        steps = settings.learning_rate * phase.step * (1 - done) ** STEP_DECAY
+        rising = phase.first_repulsion * (phase.last_repulsion / phase.first_repulsion) ** np.minimum(
+            done / RAMP, 1
+        )
+        # In UMAP an edge pulls both its ends, and pushes one of them `negative_sample_rate` times.
+        nominal = settings.repulsion_strength * settings.negative_sample_rate / 2
+        return np.column_stack([steps, rising * nominal / self.sampling.pushes]).astype(np.float32)
+
+    def _run_together(self, schedule: Floats) -> None:
+        blocks, dims = len(self.state.moments), self.state.positions.shape[2]
+        axes, counters = (0,) * dims if dims <= MOST_UNROLLED else (), np.zeros(2 * FINISHED, np.int64)
+        arguments = axes, self.epoch, schedule, self.state, self.table, self.sampling, counters
+        run_together(lambda: run_epochs(*arguments), min(thread_count(), blocks // (2 * TILE)))

@@ -1,0 +1,83 @@
+"""Place new rows among fixed ones. A row's position depends on its own neighbours alone."""
+
+import numpy as np
+
+from umap_ext.layout.curve import Curve
+from umap_ext.layout.forces import attraction
+from umap_ext.runtime.arrays import Floats, Ids, aligned_full, round_up
+from umap_ext.runtime.jit import inlined, kernel
+from umap_ext.runtime.threads import run_kernel
+from umap_ext.runtime.vectors import LANES, Lanes, lane_sum, load, splat, store
+
+STEPS = 8
+SEATS = 16  # nearest neighbours that are tried as the first position
+
+
+def place(neighbors: Ids, weights: Floats, positions: Floats, curve: Curve) -> Floats:
+    """Return the positions at which the neighbours' pulls balance.
+
+    A row starts on its best supported neighbour, so it settles in one cluster and never between two.
+    """
+    count, k = neighbors.shape
+    out = np.empty((count, positions.shape[1]), np.float32)
+
+    def settle(start: int, stop: int) -> None:
+        scratch = aligned_full((positions.shape[1] + 2, round_up(k, LANES)), 0, np.float32)
+        arguments = np.float32(curve.b), np.float32(curve.unit), scratch[0], scratch[1], scratch[2:]
+        _settle(start, stop, neighbors, weights, positions, *arguments, out)
+
+    run_kernel(settle, count, (4 + k) * 10 * positions.shape[1])
+    return out
+
+
+@inlined
+def _squared_distances(around: Floats, at: int, point: Floats) -> Lanes:
+    squared = splat(np.float32(0))
+    for axis in range(len(around)):
+        offset = load(around[axis], at) - point[axis]
+        squared += offset * offset
+    return squared
+
+
+@kernel
+def _settle(
+    start: int,
+    stop: int,
+    neighbors: Ids,
+    weights: Floats,
+    positions: Floats,
+    b: np.float32,
+    unit: np.float32,
+    own_weights: Floats,
+    pulls: Floats,
+    around: Floats,
+    out: Floats,
+) -> None:
+    dims, zero = len(around), splat(np.float32(0))
+    for row in range(start, stop):
+        point, nearest = out[row], positions[neighbors[row, 0]]
+        for place in range(neighbors.shape[1]):
+            own_weights[place] = weights[row, place] + np.float32(1e-12)
+            for axis in range(dims):
+                around[axis, place] = (positions[neighbors[row, place], axis] - nearest[axis]) / unit
+        best, most = 0, np.float32(0)
+        for seat in range(min(SEATS, neighbors.shape[1])):
+            support = zero
+            for at in range(0, len(pulls), LANES):
+                support += load(own_weights, at) / (1 + _squared_distances(around, at, around[:, seat]))
+            if lane_sum(support) > most:
+                best, most = seat, lane_sum(support)
+        for axis in range(dims):
+            point[axis] = around[axis, best]
+        for _ in range(STEPS):
+            total = zero
+            for at in range(0, len(pulls), LANES):
+                store(pulls, at, load(own_weights, at) * attraction(_squared_distances(around, at, point), b))
+                total += load(pulls, at)
+            for axis in range(dims):
+                moment = zero
+                for at in range(0, len(pulls), LANES):
+                    moment += load(pulls, at) * load(around[axis], at)
+                point[axis] = lane_sum(moment) / lane_sum(total)
+        for axis in range(dims):
+            point[axis] = nearest[axis] + point[axis] * unit

@@ -1,0 +1,30 @@
+"""What a layout is asked for, and what it returns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from umap_ext.layout.curve import Curve
+from umap_ext.runtime.arrays import Array, Floats
+
+
+@dataclass(frozen=True)
+class LayoutSettings:
+    n_components: int
+    curve: Curve
+    seed: int
+    init: str | Array = "auto"
+    epochs: int | None = None
+    snapshots: tuple[int, ...] | None = None  # epochs after which to keep a copy, in rising order
+    learning_rate: float = 1.0
+    repulsion_strength: float = 1.0
+    negative_sample_rate: float = 5.0
+    verbose: bool = False
+    tqdm_kwds: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Layout:
+    positions: Floats
+    snapshots: list[Floats] = field(default_factory=list)
+    radii: tuple[Array, Array] | None = None  # densMAP's log radii of each vertex, in the data and on the map
+    extras: dict[str, Array] = field(default_factory=dict)  # further fitted attributes, by name
