@@ -1,0 +1,173 @@
+"""Lay our graph out with umap-learn's code."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from scipy.linalg import orthogonal_procrustes
+
+from umap_ext.graph.operations import edge_heads
+from umap_ext.graph.vertices import Vertices
+from umap_ext.layout.embedding import UPDATE_EPOCHS, lay_out, take_in
+from umap_ext.layout.settings import Layout, LayoutSettings
+from umap_ext.runtime.arrays import Array, Floats, Rows
+from umap_ext.runtime.progress import Stopwatch
+from umap_ext.upstream.curved import beside, invert_upstream, place_upstream
+from umap_ext.upstream.densities import edge_lengths, log_radii, log_radii_on_map
+from umap_ext.upstream.hubs import lay_out_hubs
+from umap_ext.upstream.options import (
+    RECURSION,
+    RESCALING,
+    SAMPLING,
+    Params,
+    Pipeline,
+    check_upstream_parameters,
+    is_flat,
+    tuning,
+    wants_only_radii,
+)
+from umap_ext.upstream.output_metric import output_metric
+from umap_ext.upstream.running import may_race, negative_rate, upstream_threads
+from umap_ext.upstream.start import choose_start
+
+__all__ = ["check_upstream_parameters", "invert_upstream", "lay_out_upstream", "place_upstream", "superposed"]
+
+
+def lay_out_upstream(
+    edges: Rows, vertices: Vertices | None, settings: LayoutSettings, params: Params, known: int = 0
+) -> Layout:
+    """Lay out `edges` as `params` ask. In an update, the first `known` of `settings.init` are fitted."""
+    check_upstream_parameters(params)
+    if wants_only_radii(params) and known:
+        layout = take_in(edges, known, settings, Stopwatch())
+    elif wants_only_radii(params) or not (edges.nnz or params["umato"]):
+        layout = lay_out(edges, vertices.locate if vertices else None, settings, Stopwatch())
+    else:
+        with upstream_threads():
+            if params["umato"]:
+                assert vertices is not None
+                layout = lay_out_hubs(edges, vertices, settings, params)
+            elif known and not is_flat(params):
+                layout = _carry_on_curved(edges, known, settings, params)
+            else:
+                layout = _optimise(edges, vertices, settings, params)
+            layout = _tidied(layout, edges, settings, params, known)
+    if not params["output_dens"]:
+        return layout
+    assert vertices is not None
+    # umap-learn 0.5 averages plain distances on the map, and squared ones in the data.
+    power = 1 if Pipeline.of(params).compatible else 2
+    on_map = log_radii_on_map(layout.positions, params["n_neighbors"], power, settings.seed)
+    return dataclasses.replace(layout, radii=(log_radii(vertices.neighbors, edges, 2), on_map))
+
+
+def _optimise(edges: Rows, vertices: Vertices | None, settings: LayoutSettings, params: Params) -> Layout:
+    from umap.umap_ import simplicial_set_embedding
+
+    pipeline, (init, guide) = Pipeline.of(params), choose_start(edges, vertices, settings, params)
+    density: dict[str, Any] = {}
+    if params["densmap"]:
+        assert vertices is not None
+        density = {name: params[f"dens_{name}"] for name in ("lambda", "frac", "var_shift")}
+        density["graph_dists"] = edge_lengths(vertices.neighbors, edges)
+    measure, arguments = (None, ()) if is_flat(params) else output_metric(params)
+    positions, more = simplicial_set_embedding(
+        data=guide,
+        graph=edges.copy(),  # weak edges are pruned in place
+        n_components=settings.n_components,
+        n_epochs=_epochs(settings, settings.epochs),
+        init=init,
+        random_state=np.random.RandomState(settings.seed),
+        metric="euclidean",
+        metric_kwds={},
+        densmap=bool(params["densmap"]),
+        densmap_kwds=density,
+        output_dens=False,  # it would search the map with PyNNDescent
+        output_metric=measure,
+        output_metric_kwds=dict(enumerate(arguments)),
+        euclidean_output=is_flat(params),
+        parallel=may_race(params["random_state"]),
+        compatibility_layout=pipeline.compatible,
+        optimizer=pipeline.optimizer,
+        **_forces(settings, 1.0),
+        **tuning(params, SAMPLING + RESCALING + RECURSION),
+    )
+    return _with_snapshots(more.get("embedding_list", positions), settings)
+
+
+def _carry_on_curved(edges: Rows, known: int, settings: LayoutSettings, params: Params) -> Layout:
+    """Go on from the fitted map. A whole layout would rescale it first, which tears a sphere apart."""
+    from umap.layouts import optimize_layout_generic
+    from umap.utils import make_epochs_per_sample
+
+    positions, count = np.array(settings.init, np.float32, order="C"), edges.shape[0]
+    epochs = UPDATE_EPOCHS if settings.epochs is None else settings.epochs
+    measure, arguments = output_metric(params)
+    result = optimize_layout_generic(
+        positions,
+        positions,
+        edge_heads(edges),
+        edges.indices,
+        _epochs(settings, epochs),
+        count,
+        make_epochs_per_sample(edges.data, max(epochs, 1)),
+        rng_state=np.random.default_rng(settings.seed).integers(2**31, size=3),
+        output_metric=measure,
+        output_metric_kwds=arguments,
+        move_other=True,
+        optimizer="compatibility",
+        **_forces(settings, (1 - known / count) ** 2),
+    )
+    return _with_snapshots(result, settings)
+
+
+def _forces(settings: LayoutSettings, mobility: float) -> dict[str, Any]:
+    return {
+        "a": settings.curve.a,
+        "b": settings.curve.b,
+        "gamma": float(settings.repulsion_strength),
+        "initial_alpha": settings.learning_rate * mobility,
+        "negative_sample_rate": negative_rate(settings),
+        "verbose": settings.verbose,
+        "tqdm_kwds": {"desc": "Epochs", **settings.tqdm_kwds},
+    }
+
+
+def _epochs(settings: LayoutSettings, total: int | None) -> Any:
+    return total if settings.snapshots is None else sorted(set(settings.snapshots))
+
+
+def _with_snapshots(result: Any, settings: LayoutSettings) -> Layout:
+    """umap-learn keeps one copy for each distinct epoch; an epoch that was listed twice gets two here."""
+    if settings.snapshots is None:
+        return Layout(result)
+    after = dict(zip(_epochs(settings, None), result, strict=True))
+    return Layout(result[-1], [after[epoch] for epoch in settings.snapshots])
+
+
+def _tidied(layout: Layout, edges: Rows, settings: LayoutSettings, params: Params, known: int) -> Layout:
+    isolated = np.diff(edges.indptr) == 0
+
+    def tidy(positions: Floats) -> Floats:
+        positions = np.array(positions, np.float32, order="C")
+        if isolated.any() and not isolated.all():
+            positions[isolated] = beside(positions[~isolated])
+        if not np.isfinite(positions).all():
+            raise ValueError(
+                "umap-learn's layout gave positions that are not finite: check learning_rate, "
+                "repulsion_strength, a and b, and that output_metric is defined for all coordinates"
+            )
+        if known and is_flat(params):
+            return superposed(positions, positions[:known], np.asarray(settings.init)[:known])
+        return positions
+
+    return dataclasses.replace(
+        layout, positions=tidy(layout.positions), snapshots=[tidy(kept) for kept in layout.snapshots]
+    )
+
+
+def superposed(positions: Floats, anchors: Array, targets: Array) -> Floats:
+    """Turn and shift `positions` so that `anchors`, some of them, come nearest to `targets`."""
+    source, target = anchors.mean(axis=0), targets.mean(axis=0)
+    rotation = orthogonal_procrustes(anchors - source, targets - target)[0]
+    return np.ascontiguousarray((positions - source) @ rotation + target, np.float32)
