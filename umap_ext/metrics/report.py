@@ -1,0 +1,137 @@
+"""What a fitted model chose, what it took, and how good its map is."""
+
+import html
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.utils.validation import check_is_fitted
+
+from umap_ext.metrics.checks import check_labels, check_map, labelled_rows
+from umap_ext.metrics.projection import Scores, applicable_scores, score_map
+from umap_ext.metrics.rulers import Ruler, ruler_of_space
+from umap_ext.runtime.threads import use_threads
+
+NEIGHBORS = 7
+# Rows are sampled to keep within this many multiplications: about a second on two cores.
+AFFORDABLE = 1.5e11
+PAIR_OVERHEAD = 300  # ranking a pair takes as long as this many multiplications
+SMALLEST_SAMPLE = 200
+LOWER_IS_BETTER = ("scale_normalized_stress", "local_procrustes")
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """The result of `UMAP.report`. It prints as text, and shows as a table in a notebook.
+
+    Attributes
+    ----------
+    n_rows : int
+    index, metric : str or None
+        The backend that found the neighbours, and the metric. None for a combined model.
+    recall : float or None
+    times : dict
+        Seconds for each stage of the fit.
+    scores : Scores or None
+        Those of `projection_scores` that the model allows; on large data, from a sample.
+    notes : list of str
+        How the scores were measured, and why any are missing.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from umap_ext import UMAP
+    >>> X, y = load_iris(return_X_y=True)
+    >>> report = UMAP(random_state=0).fit(X).report(y)
+    >>> report.index, report.recall, report.scores["trustworthiness"] > 0.95
+    ('exact', 1.0, True)
+    """
+
+    n_rows: int
+    index: str | None
+    metric: str | None
+    recall: float | None
+    times: dict[str, float]
+    scores: Scores | None
+    notes: list[str]
+
+    def _sections(self) -> dict[str, dict[str, str]]:
+        search = {"rows": f"{self.n_rows:,}"}
+        if self.index is not None:
+            search |= {"metric": str(self.metric), "index": self.index, "recall": f"{self.recall:.3f}"}
+        sections = {"Model": search, "Seconds": {stage: f"{time:.3f}" for stage, time in self.times.items()}}
+        if self.scores:
+            sections["Map"] = {name: _score_text(name, self.scores) for name in self.scores}
+        return sections
+
+    def __repr__(self) -> str:
+        lines = []
+        for title, entries in self._sections().items():
+            lines += [title, *(f"  {name:<25}{value}" for name, value in entries.items())]
+        return "\n".join(lines + self.notes)
+
+    def _repr_html_(self) -> str:
+        def line(tag: str, *cells: str) -> str:
+            return "".join(f'<{tag} style="text-align: left">{html.escape(cell)}</{tag}>' for cell in cells)
+
+        lines = []
+        for title, entries in self._sections().items():
+            lines += [line("th", title, ""), *(line("td", *entry) for entry in entries.items())]
+        table = "".join(f"<tr>{cells}</tr>" for cells in lines)
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+        # The classes keep Jupyter from typesetting a name that has dollar signs.
+        return f'<div class="tex2jax_ignore mathjax_ignore"><table>{table}</table>{notes}</div>'
+
+
+def _score_text(name: str, scores: Scores) -> str:
+    error = f" +/- {scores.errors[name]:.4f}" if scores.errors[name] else ""
+    return f"{scores[name]:.4f}{error}{' (lower is better)' if name in LOWER_IS_BETTER else ''}"
+
+
+def report_model(model: Any, labels: Any = None) -> Report:
+    """Score a fitted model on the rows that its index holds."""
+    check_is_fitted(model, "graph_")
+    index, notes = getattr(model, "index_", None), list[str]()
+    with use_threads(model.n_jobs):
+        scores = _score(model, labels, notes)
+    if index is None:
+        return Report(len(model.embedding_), None, None, None, dict(model.times), scores, notes)
+    metric = getattr(index.space.metric.name, "__name__", str(index.space.metric.name))
+    return Report(len(index), index.backend.name, metric, index.recall, dict(model.times), scores, notes)
+
+
+def _score(model: Any, labels: Any, notes: list[str]) -> Scores | None:
+    """Return the scores that the model allows, and add to `notes` what a reader must know of them."""
+    if not hasattr(model, "embedding_"):
+        notes.append('There is no map to score, as transform_mode is "graph".')
+        return None
+    Y = check_map(model.embedding_, "embedding_")
+    count = len(Y)
+    labelled = count if labels is None else len(labelled_rows(check_labels(labels, count)))
+    if (k := min(NEIGHBORS, (count - 1) // 2, labelled - 1)) < 1:
+        notes.append(
+            "There are too few rows to score." if count < 3 else "There are too few labels to score."
+        )
+        return None
+    data, size = _ruler(model, notes), None
+    if data is not None:
+        size = max(int(AFFORDABLE / (count * (data.cost + PAIR_OVERHEAD))), SMALLEST_SAMPLE)
+    scores = score_map(data, Y, labels, k, applicable_scores(data is not None, labels is not None), size, 0)
+    if scores:
+        sample = f"a sample of {len(scores.rows):,} rows, with standard errors"
+        notes.append(f"Scores use {k} neighbours and {sample if len(scores.rows) < count else 'every row'}.")
+    if scores and getattr(model, "output_metric", "euclidean") not in ("euclidean", "l2"):
+        notes.append("Distance on the map is taken as Euclidean, which output_metric is not.")
+    if labels is None:
+        notes.append("Pass labels for neighborhood_hit and distance_consistency.")
+    return scores
+
+
+def _ruler(model: Any, notes: list[str]) -> Ruler | None:
+    if not hasattr(model, "index_"):
+        kind = "A combined model has no rows of its own"
+    elif model.index_.space.metric.name == "precomputed":
+        kind = "The model does not keep all precomputed distances"
+    else:
+        return ruler_of_space(model.index_.space)
+    notes.append(f"{kind}: use metrics.projection_scores to compare its map with the data.")
+    return None

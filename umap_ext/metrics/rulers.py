@@ -1,0 +1,135 @@
+"""Measure from a few rows to all rows, as fast as the metric allows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from umap_ext.inputs.rows import check_rows, reject_non_finite
+from umap_ext.metrics.ranks import Source, products_to_scores
+from umap_ext.neighbors.spaces.base import Space
+from umap_ext.neighbors.spaces.choice import choose_space, resolve_metric
+from umap_ext.neighbors.spaces.euclidean import squared_norms
+from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
+
+NARROW = 16  # columns up to which a product is bound by its writes, and is best made within the cache
+
+
+class Ruler(ABC):
+    """As in a `Space`, a score orders rows as their distance does. Repeated rows count each time."""
+
+    count: int
+    cost: float  # of one pair, in multiplications of a matrix product
+    is_euclidean = False
+    source = Source(np.empty((0, 0), np.float32), np.empty(0, np.float32), np.empty(0, np.int32), 0.0)
+
+    @abstractmethod
+    def lines(self, ids: Ids) -> Floats:
+        """Return the scores of rows `ids` against all rows, within the error of `source`."""
+
+    @abstractmethod
+    def between(self, ids: Ids, others: Ids) -> Floats:
+        """Return the distance from each of `ids` to its own `others`."""
+
+    def distances(self, scores: Floats) -> Floats:
+        return scores
+
+    def in_parts(self, ids: Ids, size: int) -> Iterator[Floats]:
+        """Yield the lines of `ids`, `size` at a time."""
+        return (self.lines(ids[at : at + size]) for at in range(0, len(ids), size))
+
+
+class MatrixRuler(Ruler):
+    """Distances that the user computed."""
+
+    cost = 0.0
+
+    def __init__(self, matrix: Rows) -> None:
+        if sparse.issparse(matrix) or matrix.shape[0] != matrix.shape[1]:
+            raise ValueError("Scores need every distance: a precomputed X must be a dense, square matrix")
+        if not 0 <= matrix.min() <= matrix.max() < 1e38:
+            reject_non_finite(matrix)
+            raise ValueError("Precomputed distances must lie between 0 and 1e38")
+        self.matrix, self.count = matrix, len(matrix)
+
+    def lines(self, ids: Ids) -> Floats:
+        return np.ascontiguousarray(self.matrix[ids], np.float32)
+
+    def between(self, ids: Ids, others: Ids) -> Floats:
+        return self.matrix[ids[:, None], others]
+
+
+class SpaceRuler(Ruler):
+    """Any metric, a pair at a time."""
+
+    def __init__(self, space: Space) -> None:
+        self.space, self.inverse = space, space.repeats.inverse
+        self.count, self.is_euclidean = len(self.inverse), space.metric.name == "euclidean"
+        self.cost = 40 * space.rows.size / space.rows.shape[0]
+
+    def lines(self, ids: Ids) -> Floats:
+        return self._with_copies(self._distinct_lines(self.inverse[ids]))
+
+    def _distinct_lines(self, own: Ids) -> Floats:
+        everyone = np.arange(self.space.rows.shape[0], dtype=np.int32)
+        return self.space.scores(self.space.rows[own], np.tile(everyone, (len(own), 1)))
+
+    def _with_copies(self, lines: Floats) -> Floats:
+        return lines.take(self.inverse, axis=1, mode="clip") if self.space.repeats.any else lines
+
+    def between(self, ids: Ids, others: Ids) -> Floats:
+        queries = self.space.rows[self.inverse[ids]]
+        return self.distances(self.space.scores(queries, np.ascontiguousarray(self.inverse[others])))
+
+    def distances(self, scores: Floats) -> Floats:
+        return self.space.finish(scores)
+
+
+class ProductRuler(SpaceRuler):
+    """Dense rows in Euclidean geometry, by float32 matrix products."""
+
+    def __init__(self, space: Space) -> None:
+        super().__init__(space)
+        self.cost = width = space.rows.shape[1]
+        self.source = Source(space.rows, squared_norms(space.rows), self.inverse, 6e-8 * (8 + 4 * width**0.5))
+        self.columns = space.rows.T if width > NARROW else np.ascontiguousarray(space.rows.T)
+
+    def _distinct_lines(self, own: Ids) -> Floats:
+        lines = self.space.rows[own] @ self.columns
+        products_to_scores(lines, self.source.norms, own)
+        return lines
+
+    def in_parts(self, ids: Ids, size: int) -> Iterator[Floats]:
+        if len(self.columns) <= NARROW:
+            return super().in_parts(ids, size)
+        lines = self._distinct_lines(self.inverse[ids])
+        return (self._with_copies(lines[at : at + size]) for at in range(0, len(ids), size))
+
+
+class SparseProductRuler(SpaceRuler):
+    """Sparse rows in Euclidean geometry, by float64 products, whose error float32 cannot see."""
+
+    def __init__(self, space: Space) -> None:
+        super().__init__(space)
+        self.columns = space.rows.T.tocsr().astype(np.float64)
+        self.norms: Array = np.asarray(self.columns.power(2).sum(axis=0)).ravel()
+
+    def _distinct_lines(self, own: Ids) -> Floats:
+        scores = self.norms[own, None] + self.norms - 2 * (self.space.rows[own] @ self.columns).toarray()
+        scores[np.arange(len(own)), own] = 0
+        return np.maximum(scores, 0).astype(np.float32)
+
+
+def ruler_of_space(space: Space) -> Ruler:
+    if space.geometry != "euclidean":
+        return SpaceRuler(space)
+    return SparseProductRuler(space) if sparse.issparse(space.rows) else ProductRuler(space)
+
+
+def ruler_of_rows(X: Any, metric: Any = "euclidean", metric_kwds: dict[str, Any] | None = None) -> Ruler:
+    X, resolved = check_rows(X), resolve_metric(metric, metric_kwds)
+    if resolved.name == "precomputed":
+        return MatrixRuler(X)
+    return ruler_of_space(choose_space(X, resolved, 1, False))
