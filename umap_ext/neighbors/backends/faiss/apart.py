@@ -1,0 +1,89 @@
+"""Build an unfamiliar index in a child process, where a crash, a hang or a huge allocation does no harm.
+
+The child also searches its index in every way that the parent may, before it hands it over.
+"""
+
+import contextlib
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from umap_ext.neighbors.backends.faiss.building import Plan, build
+from umap_ext.neighbors.backends.faiss.effort import Effort
+from umap_ext.neighbors.backends.faiss.library import explained, faiss_threads, from_bytes, to_bytes
+from umap_ext.runtime.arrays import Floats
+
+SPARE_SECONDS, SECONDS_PER_VALUE = 60.0, 5e-5
+SPARE_BYTES, BYTES_PER_VALUE, BYTES_PER_ROW = 2**31, 32, 4096
+REFUSED = 3  # the child's exit status when it has written a reason
+
+
+def build_apart(plan: Plan, rows: Floats, threads: int) -> Any:
+    seconds = SPARE_SECONDS + SECONDS_PER_VALUE * len(rows) * (rows.shape[1] + 64)
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    with tempfile.TemporaryDirectory(prefix="umap_ext-") as name:
+        folder = Path(name)
+        np.save(folder / "rows.npy", rows)
+        (folder / "plan.json").write_text(json.dumps(dataclasses.asdict(plan)))
+        command = [sys.executable, "-P", "-m", __name__, name, str(threads)]
+        try:
+            child = subprocess.run(
+                command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds
+            )
+        except subprocess.TimeoutExpired:
+            raise ValueError(f"{plan.failure}: it was stopped after {seconds:.0f} seconds") from None
+        if child.returncode == REFUSED:
+            raise ValueError((folder / "reason.txt").read_text())
+        if child.returncode:
+            last_words = " ".join(child.stderr.decode(errors="replace").split())[-300:]
+            raise ValueError(
+                f"{plan.failure}: it crashed in a child process, with status {child.returncode}. {last_words}"
+            )
+        return from_bytes(np.load(folder / "index.npy"))
+
+
+def _limit_memory(allowance: int) -> None:
+    """Allow this process so many more bytes, and no core file, where the system can."""
+    with contextlib.suppress(ImportError, OSError, ValueError):
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        limit = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + allowance
+        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+
+
+def _rehearse(index: Any, plan: Plan, rows: Floats) -> None:
+    effort = Effort.first(index, plan.given, 1, lossy=False)
+    queries = np.vstack([rows[:32], np.full_like(rows[:1], 1e15), np.zeros_like(rows[:1])])
+    for k, widening, batch in ((1, 1, queries), (16, 1, queries), (1024, len(rows), queries[-3:])):
+        fetch = effort.apply(index, k, widening)
+        index.search(batch, fetch)
+        index.search(batch[:1], fetch)
+
+
+def _serve(folder: Path, threads: int) -> int:
+    import faiss  # noqa: F401  (its libraries must not count against the allowance)
+
+    plan, rows = Plan(**json.loads((folder / "plan.json").read_text())), np.load(folder / "rows.npy")
+    stacks = threads * 2**27  # each thread reserves a stack and a heap
+    _limit_memory(SPARE_BYTES + stacks + BYTES_PER_VALUE * rows.size + BYTES_PER_ROW * len(rows))
+    try:
+        with faiss_threads(1), explained(plan.failure):
+            data = to_bytes(build(plan, rows, threads, at_once=True))
+            _rehearse(from_bytes(data), plan, rows)
+    except ValueError as error:
+        (folder / "reason.txt").write_text(str(error))
+        return REFUSED
+    np.save(folder / "index.npy", data)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(_serve(Path(sys.argv[1]), int(sys.argv[2])))

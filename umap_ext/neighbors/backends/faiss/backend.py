@@ -1,0 +1,175 @@
+"""The Faiss backend."""
+
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+import numpy as np
+
+from umap_ext.neighbors.backends.base import Backend, Task
+from umap_ext.neighbors.backends.faiss import building, strings
+from umap_ext.neighbors.backends.faiss.apart import build_apart
+from umap_ext.neighbors.backends.faiss.effort import Effort
+from umap_ext.neighbors.backends.faiss.library import explained, from_bytes, to_bytes
+from umap_ext.neighbors.backends.faiss.metrics import FaissMetric
+from umap_ext.neighbors.backends.faiss.searching import search
+from umap_ext.neighbors.backends.faiss.settings import checked_values
+from umap_ext.neighbors.backends.partition.clustering import cluster
+from umap_ext.neighbors.contract import rank
+from umap_ext.neighbors.spaces.dense import DenseSpace
+from umap_ext.neighbors.spaces.euclidean import exact_euclidean
+from umap_ext.runtime.arrays import Array, Ids, Rows
+from umap_ext.runtime.threads import thread_count
+
+FEWEST_UNFAMILIAR_ROWS = 256  # NSG, for one, cannot link fewer
+GRAPH_CHUNK = 8192  # rows whose spare candidates are held at once
+RETRAINING_GROWTH = 2
+SMALL_STEP, LARGE_STEP = 1.3, 2.0
+
+
+class FaissBackend(Backend):
+    """Any Faiss index, with the settings that were left out tuned to the recall.
+
+    Parameters
+    ----------
+    factory : str
+        An index-factory string, such as "HNSW32" or "IVF512,PQ98x4fs".
+    kwds : dict
+        Settings to keep as given, such as "efSearch" or "nprobe".
+
+    Examples
+    --------
+    >>> from umap_ext import GeneralizedIndex
+    >>> index = GeneralizedIndex([[0.0], [1.0], [5.0]], 2, faiss_index_factory_str="HNSW32")
+    >>> index.backend.name
+    'faiss HNSW32'
+    >>> index.neighbor_graph.indices.tolist()
+    [[0, 1], [1, 0], [2, 1]]
+    """
+
+    index: Any = None
+    string: str  # the factory string as fitted to the rows
+    metric: FaissMetric
+    effort: Effort
+    count: int  # of rows; ids from here on are padding
+    trained_count: int
+
+    def __init__(self, factory: str, kwds: dict[str, Any]) -> None:
+        strings.check_factory(factory)
+        self.factory, self.kwds = str(factory), checked_values(kwds)
+
+    @property
+    def name(self) -> str:
+        return f"faiss {self.factory}"
+
+    def build(self, task: Task) -> None:
+        space, count = task.space, len(task.space.rows)
+        unit_length = isinstance(space, DenseSpace) and space.reduction.unit_length
+        string = strings.fitted(self.factory, count, unit_length)
+        metric = FaissMetric.serving(space, self.factory, string)
+        # Searching harder cannot find links that were never made.
+        ef_construction = max(24 if task.goal < 0.97 else 64, min(task.k, 64))
+        plan = building.Plan(
+            self.factory, string, metric.name, metric.power, self.kwds, ef_construction, task.seed
+        )
+        rows = metric.prepare(space.rows)
+        if strings.is_familiar(string, rows.shape[1]):
+            self.index = building.build(plan, rows, thread_count())
+        else:
+            rows = building.padded(rows, FEWEST_UNFAMILIAR_ROWS, task.seed)
+            self.index = build_apart(plan, rows, thread_count())
+        self.string, self.metric, self.count, self.trained_count = string, metric, count, count
+        self.effort = Effort.first(self.index, self.kwds, task.k, not strings.is_uncompressed(string))
+
+    def extend(self, task: Task, known: int) -> None:
+        rows = task.space.rows
+        outgrown = len(rows) > RETRAINING_GROWTH * self.trained_count
+        if outgrown or not strings.is_familiar(self.string, rows.shape[1]):
+            self.build(task)
+            return
+        index = from_bytes(to_bytes(self.index))
+        with explained(f"Faiss cannot add to the index {self.factory!r}"):
+            building.add(index, self.string, self.metric.prepare(rows[known:]), task.seed, thread_count())
+        self.index, self.count, self.effort = index, len(rows), replace(self.effort, k=task.k)
+
+    def search(self, queries: Rows, k: int) -> Ids:
+        if self.string == "Flat" and self.metric.name == "L2":
+            # Faiss would read every row again for each query; this answers a batch in one pass.
+            return exact_euclidean(queries, self._flat_rows(), k)
+        return self._search(queries, k, self.effort, not strings.is_plain_graph(self.string))
+
+    def neighbors(self, task: Task, ids: Ids | None = None) -> Array:
+        rows = task.space.rows
+        if ids is not None:
+            return self._search(rows[ids], task.k, self.effort)
+        # Nearby queries visit the same rows and lists, which then stay in cache.
+        order = np.arange(len(rows), dtype=np.int32)
+        if task.space.geometry and len(rows) > GRAPH_CHUNK:
+            order = cluster(rows, 128, np.random.default_rng(task.seed)).members
+        graph = np.empty((len(rows), task.k), np.int32)
+        for start in range(0, len(rows), GRAPH_CHUNK):
+            own = order[start : start + GRAPH_CHUNK]
+            found = self._search(queries := rows[own], task.k, self.effort)
+            graph[own] = (
+                rank(task.space, queries, found, task.k, own).indices if found.shape[1] > task.k else found
+            )
+        self.visit_order = order
+        return graph
+
+    def work_harder(self, task: Task) -> bool:
+        """Raise the levels that gain most on the recall sample; all of them if none gains alone."""
+
+        def recall(effort: Effort) -> float:
+            return task.sample.measure(self._search(task.sample.queries, task.k, effort)).mean
+
+        if not (names := self.effort.raisable(self.index)):
+            return False
+        before = recall(self.effort)
+        if len(names) > 1:
+            gains = {name: recall(self.effort.raised([name], LARGE_STEP)) - before for name in names}
+            names = [name for name in names if gains[name] >= max(gains.values()) / 2] or names
+        near = 1 - before < 1.5 * (1 - task.goal)
+        self.effort = self.effort.raised(names, SMALL_STEP if near else LARGE_STEP)
+        return True
+
+    def _search(self, queries: Rows, k: int, effort: Effort, one_by_one: bool = False) -> Ids:
+        copies = -(-self.index.ntotal // self.count)  # of a padded row, which crowd out the others
+        with explained(f"Faiss cannot search the index {self.factory!r}"):
+            found = search(self.index, effort, self.metric.prepare(queries), k * copies, one_by_one)
+        return found if copies == 1 else np.where(found < 0, found, found % self.count)
+
+    def _flat_rows(self) -> Array:
+        import faiss
+
+        return faiss.rev_swig_ptr(self.index.get_xb(), self.count * self.index.d).reshape(self.count, -1)
+
+    def __copy__(self) -> Self:
+        """Share the index, which no method alters, instead of writing it out and reading it back."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Return plain values and arrays only, which is what a model file can hold."""
+        state: dict[str, Any] = {"factory": self.factory, "kwds": dict(self.kwds)}
+        if self.index is None:
+            return state
+        return state | {
+            "index": to_bytes(self.index),
+            "string": self.string,
+            "metric": asdict(self.metric),
+            "levels": dict(self.effort.levels),
+            "k": self.effort.k,
+            "count": self.count,
+            "trained_count": self.trained_count,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        FaissBackend.__init__(self, state["factory"], state["kwds"])
+        if "index" not in state:
+            return
+        self.index, self.string = from_bytes(state["index"]), state["string"]
+        self.metric = FaissMetric(**state["metric"])
+        self.effort = Effort(self.kwds, dict(state["levels"]), state["k"])
+        self.count, self.trained_count = state["count"], state["trained_count"]
+        if not 0 < self.count <= self.index.ntotal:
+            raise ValueError(f"The stored Faiss index is damaged: it does not hold {self.count} rows")

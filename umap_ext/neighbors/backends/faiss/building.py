@@ -1,0 +1,150 @@
+"""Make, train and fill an index.
+
+The last digits of Faiss's BLAS vary with its thread count, so whatever calls it runs on one thread.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from umap_ext.neighbors.backends.faiss.library import explained, faiss_threads, parts, transforms
+from umap_ext.neighbors.backends.faiss.settings import check_names, settings_of
+from umap_ext.neighbors.backends.faiss.strings import fewest_training_rows, is_plain_graph, list_count
+from umap_ext.runtime.arrays import Floats
+
+ROWS_PER_CENTRE = 32
+USUAL_TRAINING_ROWS = 8192
+KMEANS_ROUNDS, CODEBOOK_ROUNDS, OPQ_ROUNDS = 6, 8, 6
+MAX_KMEANS_ROUNDS = 1000
+CHUNK_VALUES, CHUNK_ROWS = 2**22, 8192  # rows are added in chunks, between which Ctrl-C is seen
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that decides an index, besides its rows."""
+
+    factory: str  # as the user wrote it
+    string: str  # as fitted to the rows
+    metric: str
+    power: float
+    given: dict[str, float]
+    ef_construction: int  # unless given
+    seed: int
+
+    @property
+    def failure(self) -> str:
+        return f"Faiss cannot build the index {self.factory!r}"
+
+
+def build(plan: Plan, rows: Floats, threads: int, at_once: bool = False) -> Any:
+    """Return a full index. `at_once` is for kinds that may refuse a second `add`."""
+    with faiss_threads(1), explained(f"{plan.failure} for rows of width {rows.shape[1]}"):
+        index = _empty(plan, *rows.shape)
+        if not index.is_trained:
+            _train(index, plan, rows)
+        if at_once and not is_plain_graph(_last_stage(plan.string)):
+            index.add(rows)
+        else:
+            add(index, plan.string, rows, plan.seed, threads)
+    return index
+
+
+def add(index: Any, string: str, rows: Floats, seed: int, threads: int) -> None:
+    """Add rows in chunks whose bounds depend on nothing but the rows."""
+    import faiss
+
+    steps, target = [], index
+    if is_plain_graph(_last_stage(string)):
+        steps = transforms(index)
+        target = faiss.downcast_index(index.index) if steps else index
+        target.hnsw.rng = faiss.RandomGenerator(seed + index.ntotal)  # a stored index has lost its own
+    else:
+        threads = 1
+    size = min(max(CHUNK_VALUES // rows.shape[1], 1), CHUNK_ROWS)
+    for start in range(0, len(rows), size):
+        chunk = rows[start : start + size]
+        with faiss_threads(1):
+            for step in steps:
+                chunk = step.apply(chunk)
+        with faiss_threads(threads):
+            target.add(chunk)
+    index.ntotal = target.ntotal
+
+
+def padded(rows: Floats, count: int, seed: int) -> Floats:
+    """Repeat rows up to `count`, so that row `i` stands for row `i % len(rows)`. No two are equal."""
+    if len(rows) >= count:
+        return rows
+    copies = rows[np.arange(len(rows), count) % len(rows)]
+    noise = np.random.default_rng(seed).random(copies.shape, np.float32)
+    return np.vstack([rows, copies + (np.abs(copies) + 1) * noise / 256])
+
+
+def _last_stage(string: str) -> str:
+    return re.sub(r"^((Pad|PCA|OPQ)\w+,)+", "", string)
+
+
+def _empty(plan: Plan, count: int, width: int) -> Any:
+    import faiss
+
+    metric = getattr(faiss, f"METRIC_{plan.metric}")
+    try:
+        index = faiss.index_factory(width, plan.string, metric)
+    except RuntimeError as error:
+        if re.search(r"multiple of|% ?M", str(error)):
+            raise RuntimeError(
+                "the number of sub-quantisers must divide the width, which a prefix such as Pad or OPQ can change"
+            ) from error
+        raise
+    if index.metric_type != metric:
+        raise RuntimeError(f"it has no {plan.metric} metric")
+    check_names(index, plan.factory, plan.given)
+    for _, part in parts(index):
+        part.metric_arg = plan.power
+    for setting in settings_of(index):
+        if setting.kind == "efConstruction":
+            usual = max(plan.ef_construction, 40) if setting.prefix else plan.ef_construction
+            setting.set(min(plan.given.get(setting.name, usual), max(count, 2**16)))
+        elif setting.kind == "niter":
+            setting.set(min(plan.given.get(setting.name, KMEANS_ROUNDS), MAX_KMEANS_ROUNDS))
+    return index
+
+
+def _train(index: Any, plan: Plan, rows: Floats) -> None:
+    import faiss
+
+    def quieten(clustering: Any) -> None:
+        clustering.min_points_per_centroid, clustering.seed = 1, plan.seed % 2**31
+
+    def hasten(quantizer: Any) -> None:
+        quieten(quantizer.cp)
+        quantizer.cp.niter, quantizer.cp.max_points_per_centroid = CODEBOOK_ROUNDS, 4 * ROWS_PER_CENTRE
+
+    borrowed = []  # OPQ does not own the quantiser that it is lent
+    for _, part in parts(index):
+        if hasattr(part, "cp"):
+            quieten(part.cp)
+        for name in ("pq", "refine_pq"):
+            if hasattr(part, name):
+                hasten(getattr(part, name))
+        if hasattr(part, "do_polysemous_training") and not plan.given.get("ht"):
+            part.do_polysemous_training = False  # slow, and only `ht` uses it
+        for step in transforms(part):
+            if isinstance(step, faiss.OPQMatrix):
+                step.pq = quantizer = faiss.ProductQuantizer(step.d_out, step.M, 8)
+                hasten(quantizer)
+                step.niter, step.niter_pq_0, step.niter_pq = OPQ_ROUNDS, CODEBOOK_ROUNDS, 2
+                borrowed.append((step, quantizer))
+            elif isinstance(step, faiss.PCAMatrix):
+                step.epsilon = 1e-6  # whitening divides by each variance, and some are 0
+    fewest = fewest_training_rows(plan.string)
+    wanted = max(fewest, USUAL_TRAINING_ROWS, ROWS_PER_CENTRE * list_count(plan.string))
+    if len(rows) > wanted:
+        rows = rows[np.sort(np.random.default_rng(plan.seed).choice(len(rows), wanted, replace=False))]
+    if plan.metric == "NaNEuclidean":  # k-means refuses NaN
+        rows = np.where(np.isnan(rows), np.nansum(rows, 0) / np.maximum((rows == rows).sum(0), 1), rows)
+    index.train(padded(rows, fewest, plan.seed))
+    for step, _ in borrowed:
+        step.pq = None

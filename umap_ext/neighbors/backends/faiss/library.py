@@ -1,0 +1,93 @@
+"""Call Faiss safely: its threads, its errors, and its indexes as bytes."""
+
+import contextlib
+import io
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from umap_ext.runtime.arrays import Array
+from umap_ext.runtime.forks import forked_with_faiss
+
+ON_DISK_TAG = b"ilod"  # opens inverted lists that are kept in another file
+
+
+@contextlib.contextmanager
+def faiss_threads(count: int) -> Iterator[None]:
+    """Set Faiss's thread count for the calling thread. OpenMP hangs in a forked child with more than one."""
+    import faiss
+
+    before = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1 if forked_with_faiss() else count)
+    try:
+        yield
+    finally:
+        faiss.omp_set_num_threads(before)
+
+
+@contextlib.contextmanager
+def explained(failure: str) -> Iterator[None]:
+    """Turn an error of Faiss into a ValueError that keeps its reason and drops its C++ location."""
+    try:
+        yield
+    except (RuntimeError, MemoryError, IndexError) as error:
+        reason = re.sub(r"(?s)^.*\.(cpp|h):\d+: (Error: )?", "", str(error)).strip()
+        if isinstance(error, MemoryError):
+            reason = "it needs too much memory"
+        elif reason == "stoi":
+            reason = "a number in it is too large"
+        raise ValueError(f"{failure}: {reason}") from error
+
+
+def to_bytes(index: Any) -> Array:
+    import faiss
+
+    return faiss.serialize_index(index)
+
+
+def from_bytes(data: Array) -> Any:
+    """Read an index, refusing one that would open a file or claims far more memory than its bytes."""
+    import faiss
+
+    stream, refused = io.BytesIO(np.ascontiguousarray(data, np.uint8).data), []
+
+    def read(size: int) -> bytes:
+        # Faiss asks for each tag on its own, so the same bytes inside a vector do not match.
+        if (piece := stream.read(size)) != ON_DISK_TAG:
+            return piece
+        refused.append(piece)
+        return b""
+
+    limit = faiss.get_deserialization_vector_byte_limit()
+    faiss.set_deserialization_vector_byte_limit(min(limit, 2**31 + 4 * data.size))
+    try:
+        with faiss_threads(1), explained("The stored Faiss index is damaged"):
+            return faiss.read_index(faiss.PyCallbackIOReader(read))
+    except ValueError:
+        if refused:
+            raise ValueError("The stored Faiss index keeps its lists in another file: not loaded") from None
+        raise
+    finally:
+        faiss.set_deserialization_vector_byte_limit(limit)
+
+
+def parts(index: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield an index and those inside it, with the prefix of their settings. They die with `index`."""
+    import faiss
+
+    part = faiss.downcast_index(index)
+    yield prefix, part
+    for name in ("index", "base_index", "storage", "quantizer"):
+        if isinstance(inner := getattr(part, name, None), faiss.Index):
+            yield from parts(inner, prefix + "quantizer_" * (name == "quantizer"))
+
+
+def transforms(part: Any) -> list[Any]:
+    """Return the transforms that one part applies to its rows."""
+    import faiss
+
+    if not isinstance(part, faiss.IndexPreTransform):
+        return []
+    return [faiss.downcast_VectorTransform(part.chain.at(step)) for step in range(part.chain.size())]

@@ -1,0 +1,65 @@
+"""Search an index on our own threads, so that no answer depends on their number."""
+
+import os
+import threading
+from typing import Any
+
+import numpy as np
+
+from umap_ext.neighbors.backends.faiss.effort import Effort
+from umap_ext.neighbors.backends.faiss.library import faiss_threads
+from umap_ext.runtime.arrays import Floats, Ids
+from umap_ext.runtime.threads import for_blocks
+
+BLOCK = 256  # queries
+BLOCK_CANDIDATES = 2**18
+WIDENINGS = (4, 16, 64)
+
+# Settings live in the index, so one search at a time may set and use them.
+_turn = threading.Lock()
+
+
+def search(index: Any, effort: Effort, queries: Floats, k: int, one_by_one: bool) -> Ids:
+    """Return candidates, widening the search for each query that finds fewer than `k`.
+
+    Faiss picks its arithmetic by the size of a batch. Asked `one_by_one`, it cannot.
+    """
+    found = _search(index, effort, queries, k, 1, one_by_one)
+    for widening in WIDENINGS:
+        if not len(short := np.flatnonzero((found >= 0).sum(axis=1) < min(k, index.ntotal))):
+            break
+        found[short] = _search(index, effort, queries[short], k, widening, one_by_one)
+    return found
+
+
+def _search(index: Any, effort: Effort, queries: Floats, k: int, widening: int, one_by_one: bool) -> Ids:
+    import faiss
+
+    def search_block(start: int, stop: int) -> None:
+        step = 1 if one_by_one else stop - start
+        distances, labels = np.empty((step, fetch), np.float32), np.full((stop - start, fetch), -1, np.int64)
+        into, pointer = faiss.swig_ptr(distances), faiss.swig_ptr
+        with faiss_threads(1):
+            for at in range(start, stop, step):
+                index.search_c(step, pointer(queries[at]), fetch, into, pointer(labels[at - start]))
+        found[start:stop] = np.where((labels >= 0) & (labels < index.ntotal), labels, -1)
+
+    if queries.shape[1] != index.d:
+        raise ValueError(f"The Faiss index holds rows of width {index.d}, not {queries.shape[1]}")
+    queries = np.ascontiguousarray(queries, np.float32)
+    with _turn:
+        fetch = effort.apply(index, k, widening)
+        found = np.empty((len(queries), fetch), np.int32)
+        # The recall sample is small, and should still be shared among threads.
+        block = min(BLOCK if len(queries) > 4 * BLOCK else BLOCK // 8, BLOCK_CANDIDATES // fetch)
+        for_blocks(search_block, len(queries), block)
+    return found
+
+
+def _forget_parent_search() -> None:
+    global _turn
+    _turn = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parent_search)
