@@ -107,7 +107,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         return self
 
     def fit_transform(self, X: Any, y: Any = None, ensure_all_finite: bool | str = True) -> Any:
-        """Fit, and return the positions. `output_dens` adds the radii; `transform_mode` may ask for the graph."""
+        """Fit, and return the positions: with their radii if `output_dens`, or else the graph if asked."""
         dtype = self._fit(X, y, ensure_all_finite)
         if self.transform_mode == "graph":
             return self.graph_.copy()
@@ -152,7 +152,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         self, edges: Rows, vertices: Vertices | None, settings: LayoutSettings, watch: Stopwatch
     ) -> Layout:
         if not self._uses_upstream_layout():
-            return lay_out(edges, vertices and vertices.locate, settings, watch)
+            return lay_out(edges, None if vertices is None else vertices.locate, settings, watch)
         from umap_ext.upstream.layout import lay_out_upstream
 
         with watch.stage("layout"):
@@ -189,7 +189,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         self._n_features_out = self.graph_.shape[1] if layout is None else settings.n_components
         if layout is not None:
             self.embedding_ = layout.positions[shown_at]
-            vars(self).update(layout.extras)
+            for name, value in layout.extras.items():
+                setattr(self, name, value)
             if settings.snapshots is not None:
                 self.embedding_list_ = [positions[shown_at] for positions in layout.snapshots]
             if layout.radii is not None:
@@ -228,7 +229,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
     def _weights(self, matches: Matches, local_connectivity: float) -> Floats:
         limit, undefined = self._disconnection_limit(), self.index_.space.undefined_rows
         distances = disconnect(matches.neighbors, limit, matches.undefined, undefined).distances
-        warn_of_isolated(np.isinf(distances).all(axis=1))
+        warn_of_isolated(np.isinf(distances.min(axis=1)))
         return memberships(distances, local_connectivity).weights
 
     def _place(self, matches: Matches) -> Floats:
@@ -285,7 +286,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
             return invert(points, positions, space.restore, self.n_features_in_)
 
     def update(self, X: Any, y: Any = None, ensure_all_finite: bool | str = True) -> Self:
-        """Add rows, with their targets if any. Fitted rows move only as far as the share of new ones calls for."""
+        """Add rows, with their targets if any. The fewer they are, the less the fitted rows move."""
         watch = Stopwatch(bool(self.verbose))
         with use_threads(self.n_jobs):
             with watch.stage("neighbors"):
@@ -326,7 +327,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         left, right = self._row_graph(), other._row_graph()
         if len(left.original) != len(right.original):
             raise ValueError(
-                f"Only models of the same rows combine; these have {len(left.original)} and {len(right.original)}"
+                f"Only models of the same rows combine, not of {len(left.original)} and {len(right.original)}"
             )
         dims = min(self.n_components, other.n_components)
         plain = {

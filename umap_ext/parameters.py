@@ -292,7 +292,7 @@ class UMAPParameters(BaseEstimator):
         )
 
     def _layout_settings(self, seed: int, row_count: int | None) -> LayoutSettings:
-        """Collect the layout's options. An `init` array is checked against `row_count`, or dropped without one."""
+        """Collect the layout's options. An `init` array must have `row_count` rows; None drops it."""
         dims, init, epochs, snapshots = int(self.n_components), self.init, self.n_epochs, None
         if not isinstance(init, str):
             init = "auto" if row_count is None else check_array(init, dtype=np.float64, input_name="init")

@@ -20,7 +20,7 @@ class FuzzyGraph:
 
 
 def disconnect(neighbors: Neighbors, limit: float, undefined: Array, undefined_neighbors: Array) -> Neighbors:
-    """Put at an infinite distance the neighbours from `limit` on, and pairs that the metric cannot compare."""
+    """Put at an infinite distance the pairs from `limit` on, and those that the metric cannot compare."""
     if neighbors.distances[:, -1].max() < limit and not undefined.any() and not undefined_neighbors.any():
         return neighbors
     cut = (neighbors.distances >= limit) | undefined[:, None] | undefined_neighbors[neighbors.indices]

@@ -24,7 +24,7 @@ class Memberships(NamedTuple):
 
 
 def memberships(distances: Floats, local_connectivity: float) -> Memberships:
-    """Set rho so that `local_connectivity` neighbours weigh 1, and sigma so that all but the first sum to log2(k)."""
+    """Let `local_connectivity` neighbours weigh 1, and all but the first sum to log2(k)."""
     count, k = distances.shape
     out = Memberships(
         np.empty((count, k), np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
@@ -53,7 +53,7 @@ def _rho(distances: Floats, local_connectivity: float) -> np.float32:
 
 @inlined
 def _steepness(gaps: Floats, wanted: float) -> float:
-    """Solve sum(exp(-gaps * s)) = wanted. The sum's logarithm is convex, so Newton's steps never overshoot."""
+    """Solve sum(exp(-gaps * s)) = wanted. Its logarithm is convex, so Newton's steps never overshoot."""
     steepness = 1e-20
     for _ in range(64):
         total = slope = splat(np.float32(0))

@@ -90,8 +90,8 @@ def combine(left: RowGraph, right: RowGraph, operator: str) -> RowGraph:
     """Return the intersection ("*"), the union ("+") or the difference ("-") of two graphs."""
     count = len(left.original)
     pairs = left.original.astype(np.int64) * count + right.original
-    _, first, inverse = np.unique(pairs, return_index=True, return_inverse=True)
-    original, first = first[inverse].astype(np.int32), np.sort(first).astype(np.int32)
+    _, earliest, inverse = np.unique(pairs, return_index=True, return_inverse=True)
+    original, first = earliest[inverse].astype(np.int32), np.sort(earliest).astype(np.int32)
     support = (left.edges if operator == "-" else left.edges + right.edges)[first][:, first].sorted_indices()
     heads, tails = first[edge_heads(support)], first[support.indices]
     a, b = left.weights(heads, tails), right.weights(heads, tails)

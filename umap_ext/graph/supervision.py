@@ -27,7 +27,7 @@ class Supervision:
 
 
 def supervise(edges: Rows, targets: Targets, how: Supervision) -> Rows:
-    known = targets.codes != UNLABELLED if isinstance(targets, Labels) else ~np.isnan(targets).any(axis=1)
+    known = targets.codes != UNLABELLED if isinstance(targets, Labels) else np.isfinite(targets.sum(axis=1))
     if how.weight == 0 or not known.any():
         return edges
     if not isinstance(targets, Labels) and how.metric not in DISCRETE_VALUES:

@@ -41,7 +41,7 @@ class Vertices:
 
     @cached_property
     def shown_at(self) -> Ids:
-        """The vertex whose position each row takes. Equal rows share one unless given neighbours part them."""
+        """The vertex that places each row. Equal rows share one, unless given neighbours part them."""
         if self.given is None:
             return self.of_row
         repeats = self.index.space.repeats
@@ -79,8 +79,8 @@ class Vertices:
 def warn_of_isolated(isolated: Array) -> None:
     if count := int(np.count_nonzero(isolated)):
         warnings.warn(
-            f"{count} of {len(isolated)} rows have no neighbour: the metric cannot compare them (such as a zero "
-            "row under cosine), or all others are at disconnection_distance or beyond. Their positions say "
-            f"nothing about them. The first is row {int(isolated.argmax())}.",
+            f"{count} of {len(isolated)} rows have no neighbour: the metric cannot compare them (as with "
+            "a zero row under cosine), or all others are at disconnection_distance or beyond. Their "
+            f"positions say nothing about them. The first is row {int(isolated.argmax())}.",
             stacklevel=2,
         )

@@ -54,7 +54,7 @@ def as_dense(X: Rows) -> Array:
     if X.shape[0] * X.shape[1] > MAX_DENSIFIED:
         raise ValueError(
             f"This metric or index needs dense rows, and {X.shape[0]:,} x {X.shape[1]:,} sparse values are "
-            f"past the limit of {MAX_DENSIFIED:,}. Use the default index, or reduce the rows with TruncatedSVD."
+            f"past the limit of {MAX_DENSIFIED:,}. Use the default index, or reduce them with TruncatedSVD."
         )
     return X.toarray()
 

@@ -56,9 +56,15 @@ def _check_length(targets: Targets, count: int) -> None:
 
 def _is_missing(label: Any) -> bool:
     try:
-        return label is None or bool(label != label or label == UNLABELLED)
+        return label is None or bool(label != label or label in (UNLABELLED, str(UNLABELLED)))
     except TypeError:  # pandas.NA has no truth value
         return True
+
+
+def _plain(label: Any) -> str | float:
+    """Keep a number or a string. Dates, intervals and the like go by their text, which can be saved."""
+    label = label.item() if isinstance(label, np.generic) else label
+    return label if isinstance(label, str | int | float) else str(label)
 
 
 def _read_labels(y: Any, known: list[Any]) -> Labels:
@@ -77,10 +83,8 @@ def _read_labels(y: Any, known: list[Any]) -> Labels:
         labels, places = np.unique(labels, return_inverse=True)  # type: ignore[assignment]
     numbers = {label: number for number, label in enumerate(known)}
     codes = [
-        UNLABELLED
-        if _is_missing(label) or label == str(UNLABELLED)
-        else numbers.setdefault(label, len(numbers))
-        for label in (item.item() if isinstance(item, np.generic) else item for item in labels.tolist())
+        UNLABELLED if _is_missing(label) else numbers.setdefault(_plain(label), len(numbers))
+        for label in labels.tolist()
     ]
     return Labels(np.array(codes, np.int32)[places], list(numbers))
 

@@ -22,7 +22,11 @@ class Level:
     """A graph whose vertices stand for groups of rows. Weight inside a group is its self-loop."""
 
     edges: Rows
-    parents: Ids | None  # each vertex's place in the next, coarser level
+    parents: Ids  # each vertex's place in the next, coarser level; 0 at the top
+
+    @classmethod
+    def top(cls, edges: Rows) -> "Level":
+        return cls(edges, np.zeros(edges.shape[0], np.int32))
 
 
 def coarsen(edges: Rows, rng: np.random.Generator) -> list[Level]:
@@ -37,7 +41,7 @@ def coarsen(edges: Rows, rng: np.random.Generator) -> list[Level]:
             break
         levels.append(Level(edges, groups.labels))
         edges = _contract(edges, groups)
-    return [*levels, Level(edges, None)]
+    return [*levels, Level.top(edges)]
 
 
 @kernel

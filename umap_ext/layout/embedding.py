@@ -97,21 +97,17 @@ def _multilevel_start(
         )
         phase = TOP if number == depth and len(positions) < 2_000 else COARSE
         optimizer.run(phase, phase.epochs)
-        positions = optimizer.positions.take(levels[number - 1].parents, axis=0)  # type: ignore[arg-type]
+        positions = optimizer.positions.take(levels[number - 1].parents, axis=0)
         positions += np.float32(JITTER * (2 / dims) ** 0.5) * rng.standard_normal(positions.shape, np.float32)
     return positions, orders[0]
 
 
 def _orders(levels: list[Level], rng: np.random.Generator) -> list[Ids]:
     """Order each level by the places of its parents."""
-    orders, places = [], np.zeros(0, np.int32)
+    orders, places = [], np.zeros(1, np.int32)
     for level in reversed(levels):
         count = level.edges.shape[0]
-        order = (
-            np.arange(count, dtype=np.int32)
-            if level.parents is None
-            else Groups.of(places[level.parents]).members
-        )
+        order = Groups.of(places[level.parents]).members
         places = np.empty(count, np.int32)
         places[order] = np.arange(count)
         for run in np.array_split(order, max(1, count // SHUFFLED_RUN)):
@@ -122,7 +118,7 @@ def _orders(levels: list[Level], rng: np.random.Generator) -> list[Ids]:
 
 def _nearby_together(edges: Rows, rng: np.random.Generator) -> Ids:
     fits_in_cache = edges.shape[0] < 4 * SHUFFLED_RUN
-    return _orders([Level(edges, None)] if fits_in_cache else coarsen(edges, rng), rng)[0]
+    return _orders([Level.top(edges)] if fits_in_cache else coarsen(edges, rng), rng)[0]
 
 
 def _given_start(start: Array, rng: np.random.Generator) -> Floats:

@@ -6,7 +6,7 @@ from umap_ext.runtime.jit import inlined
 from umap_ext.runtime.vector_math import rough_power
 from umap_ext.runtime.vectors import Lanes
 
-# Added to squared distances. They bound the forces, as clipping does in umap-learn, but in every direction alike.
+# Added to squared distances. They bound the forces as clipping would, but alike in every direction.
 SOFT_PULL, SOFT_PUSH = 0.012, 0.02
 
 

@@ -62,7 +62,7 @@ class Optimizer:
         self.state.moments[:, dims] = 0.1  # so that the first steps are not blown up
         self.state.mobility[self.numbers] = mobility
         pushes = max(4, round((8 if small else 4) * settings.negative_sample_rate))
-        # With more dimensions far rows outnumber near ones, so repulsion must fade faster to leave the same balance.
+        # In more dimensions far rows outnumber near ones, so repulsion must fade faster.
         fading = 1 + min(0.25 * np.log2(max(dims / 2, 1)), 0.5)
         b, seed = settings.curve.b, np.uint64(rng.integers(2**63))
         self.sampling = Sampling(

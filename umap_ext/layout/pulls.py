@@ -67,7 +67,7 @@ def _draw(
         vertex, total, leaving = order[number], 0.0, 0.0
         for edge in range(starts[vertex], starts[vertex + 1]):
             total += weights[edge]
-            leaving += weights[edge] if columns[edge] != vertex else np.float32(0)
+            leaving += weights[edge] * (columns[edge] != vertex)
         for slot in range(len(drawn)):
             drawn[slot] = 0
         # Each edge writes itself at its first mark; the marks between take the last edge written.

@@ -62,7 +62,7 @@ def _smooth(edges: Rows, values: Array, steps: int) -> Array:
 
 
 def fitted_to_map(start: Array) -> Floats:
-    """Centre and scale a start, and draw far outliers in, so that they set neither the scale nor the reach."""
+    """Centre and scale a start, and draw in far outliers, which must not set the scale or the reach."""
     start = start - np.median(start, axis=0)
     radii = np.linalg.norm(start, axis=1, keepdims=True)
     usual = max(np.median(radii), 1e-3 * radii.mean(), 1e-300)

@@ -1,1 +1,1 @@
-"""Neighbour search: metrics (`spaces`), the indexes that propose candidates (`backends`), and their contract."""
+"""Neighbour search: metrics (`spaces`), indexes (`backends`), and the contract that their results meet."""

@@ -74,7 +74,7 @@ class SearchOptions:
             not isinstance(backend, str) or backend not in BACKEND_NAMES
         ):
             raise ValueError(
-                f"nearest_neighbor_backend must be one of {BACKEND_NAMES} or a umap_ext.Backend, not {backend!r}"
+                f"nearest_neighbor_backend must be one of {BACKEND_NAMES} or a Backend, not {backend!r}"
             )
         asked: dict[str, str | Backend] = {}
         if backend != "auto":

@@ -174,6 +174,22 @@ class GeneralizedIndex:
                 stacklevel=3,
             )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle as the plain values of the model file, which outlive changes to these classes."""
+        from umap_ext.storage.indexes import index_state
+
+        return index_state(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from umap_ext.storage.indexes import restore_index
+
+        restore_index(self, state)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
     def __len__(self) -> int:
         return len(self.space.repeats.inverse)
 

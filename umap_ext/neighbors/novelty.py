@@ -8,7 +8,7 @@ from umap_ext.runtime.arrays import Array, Floats
 
 
 def novelty_scores(matches: Matches, graph: Neighbors) -> Floats:
-    """Divide each query's mean distance to its neighbours by the median of theirs. It is left out of its own."""
+    """Divide each query's mean distance to its neighbours by the median of theirs. No row counts itself."""
     (indices, distances), known = matches.neighbors, matches.equal >= 0
     if indices.shape[1] == 1:
         return np.where(known, np.float32(1), np.float32(np.inf))

@@ -26,5 +26,5 @@ def require_numba_threads(user: str) -> None:
     if "numba" in _inherited:
         raise RuntimeError(
             f"{user} cannot run here: this process was forked from one that had started numba's OpenMP "
-            "threads. Start workers with the 'spawn' or 'forkserver' method, or use the default index and layout."
+            "threads. Start workers with the 'spawn' or 'forkserver' method instead."
         )

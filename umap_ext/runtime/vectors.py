@@ -153,7 +153,7 @@ def load(_: Any, array: Any, at: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
-        return builder.load(address(context, builder, array, *args, vector), align=1, typ=vector)
+        return builder.load(address(context, builder, array, args[0], args[1], vector), align=1, typ=vector)
 
     return Vector(array.dtype)(array, types.intp), emit
 
@@ -168,7 +168,10 @@ def load_rest(_: Any, array: Any, at: Any) -> Any:
         left = builder.sub(context.make_array(array)(context, builder, args[0]).nitems, args[1])
         numbers = ir.Constant(ir.VectorType(INT32, kind.lanes), list(range(kind.lanes)))
         mask = builder.icmp_signed("<", numbers, broadcast(builder, builder.trunc(left, INT32), kind.lanes))
-        source, name = address(context, builder, array, *args, vector), f"llvm.masked.load.{_suffix(kind)}.p0"
+        source, name = (
+            address(context, builder, array, args[0], args[1], vector),
+            f"llvm.masked.load.{_suffix(kind)}.p0",
+        )
         return call(builder, name, vector, source, INT32(1), mask, ir.Constant(vector, None))
 
     return kind(array, types.intp), emit
@@ -235,7 +238,7 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 @intrinsic
 def prefetch(_: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        line = address(context, builder, array, *args, ir.IntType(8))
+        line = address(context, builder, array, args[0], args[1], ir.IntType(8))
         call(builder, "llvm.prefetch.p0", ir.VoidType(), line, INT32(0), INT32(2), INT32(1))
 
     return types.none(array, types.intp), emit

@@ -81,7 +81,7 @@ class Backend(ABC):
         """Propose at least `k` candidates for each query, whatever else is in its batch."""
 
     def neighbors(self, task: Task, ids: Ids | None = None) -> Array:
-        """Propose candidates for the indexed rows `ids`. The call for all of them comes once, after tuning."""
+        """Propose candidates for the indexed rows `ids`. One call, after tuning, asks for all rows."""
         return self.search(task.space.rows if ids is None else task.space.rows[ids], task.k)
 
     def work_harder(self, task: Task) -> bool:
@@ -89,7 +89,7 @@ class Backend(ABC):
         return False
 
     def extend(self, task: Task, known: int) -> None:
-        """Take in the rows after the first `known`. This is a shallow copy: replace what it holds, never alter it."""
+        """Take in the rows after the first `known`. `self` is a shallow copy: replace, never alter."""
         self.build(task)
 
     def prepare(self) -> None:  # noqa: B027

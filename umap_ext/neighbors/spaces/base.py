@@ -60,6 +60,9 @@ class Space(ABC):
         space.repeats = repeats if earlier is None else repeats.after(earlier)
         return space
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "reduction"}  # it holds lambdas
+
     def find(self, queries: Rows) -> Ids:
         """Return the stored row that each query equals, or -1."""
         return self.repeats.find(self.rows, queries)

@@ -29,6 +29,7 @@ ALIASES = {
     "jensen-shannon": "jensen_shannon",
     "symmetric-kl": "symmetric_kl",
 }
+NAMED_POWERS = {1: "manhattan", 2: "euclidean", float("inf"): "chebyshev"}
 SMALL_WHEN_DENSE = 2**24  # values
 DENSE_SHARE = 1 / 8  # from this share of stored values on, dense rows are faster and at most 4 times larger
 
@@ -37,9 +38,8 @@ def resolve_metric(metric: Any, metric_kwds: Mapping[str, Any] | None, allow_nan
     if not (isinstance(metric, str) or callable(metric)):
         raise ValueError(f"metric must be a name or a function of two rows, not {metric!r}")
     name, kwds = ALIASES.get(metric, metric) if isinstance(metric, str) else metric, dict(metric_kwds or {})
-    if name == "minkowski" and set(kwds) <= {"p"}:
-        if simpler := {1: "manhattan", 2: "euclidean", float("inf"): "chebyshev"}.get(kwds.get("p", 2)):
-            return Metric(simpler, {})
+    if name == "minkowski" and set(kwds) <= {"p"} and kwds.get("p", 2) in NAMED_POWERS:
+        return Metric(NAMED_POWERS[kwds.get("p", 2)], {})
     return Metric(name, copy.deepcopy(kwds), name == "nan_euclidean" or (allow_nan and callable(name)))
 
 

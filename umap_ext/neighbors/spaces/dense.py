@@ -68,7 +68,7 @@ class DenseSpace(Space):
         if not all(for_blocks(fill, len(out), 2**20 // self.width)):
             reject_non_finite(X)
             raise ValueError(
-                f"Input X has values more than {LARGEST:g} times its usual spread, which float32 cannot compare"
+                f"Input X has values over {LARGEST:g} times its usual spread, too large for float32"
             )
         return out
 

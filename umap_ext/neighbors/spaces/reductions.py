@@ -9,7 +9,7 @@ import numpy as np
 from umap_ext.neighbors.spaces.base import Metric
 from umap_ext.runtime.arrays import Array
 
-# A row with no direction is stored as (VOID, 0, 0, ...), further from unit rows than they are from each other.
+# A row with no direction is stored as (VOID, 0, 0, ...), further from unit rows than any unit row.
 VOID = 5.0
 VOID_SCORE = 8.0
 

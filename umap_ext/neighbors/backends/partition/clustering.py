@@ -1,7 +1,6 @@
 """Cut rows into cells of bounded size, by k-means that only ever compares a row with nearby centres."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -20,14 +19,13 @@ LLOYD_ROUNDS = 2
 class Router:
     """Ranks, for a row in some cell, the cells around that one."""
 
-    centres: Floats
-    reach: int
+    around: Cells  # for each cell, the centres nearest to its own
 
-    @cached_property
-    def around(self) -> Cells:
-        count = min(self.reach, len(self.centres))
-        nearest = exact_euclidean(self.centres, self.centres, count)
-        return code_cells(self.centres, nearest.ravel(), np.full(len(nearest), count), self.centres)
+    @classmethod
+    def among(cls, centres: Floats, reach: int) -> "Router":
+        count = min(reach, len(centres))
+        nearest = exact_euclidean(centres, centres, count)
+        return cls(code_cells(centres, nearest.ravel(), np.full(len(nearest), count), centres))
 
     def route(self, rows: Floats, home: Groups, count: int) -> Ids:
         return _nearest_centres(rows, home.members, home.labels, self.around, count)
@@ -43,7 +41,7 @@ def cluster(rows: Floats, size: int, rng: np.random.Generator) -> Groups:
     """Return cells of about `size` rows, and never more than three times that."""
     cells = _split_large(rows, Groups.of(np.zeros(len(rows), np.int32)), size, 3 * size // 2, rng)
     for _ in range(LLOYD_ROUNDS):
-        nearest = Router(cells.means(rows), BRANCHES).route(rows, cells, 1)[:, 0]
+        nearest = Router.among(cells.means(rows), BRANCHES).route(rows, cells, 1)[:, 0]
         cells = Groups.of(nearest).without_empty()
     return _split_large(rows, cells, size, 3 * size, rng)
 

@@ -43,7 +43,7 @@ def _add_bytes(builder: Any, features: set[str], total: Any, left: Any, right: A
 
 @intrinsic
 def multiply_tile(_: Any, left: Any, right: Any, initial: Any, out: Any) -> Any:
-    """Set `out` (GROUP x PANEL) to `initial` (PANEL) plus `left` (up to GROUP x n) times `right` (n x PANEL)."""
+    """Set `out` (GROUP x PANEL) to `initial` plus `left` (up to GROUP x n) times `right` (n x PANEL)."""
     add = _add_floats if out.dtype == types.float32 else _add_bytes
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:

@@ -1,7 +1,7 @@
 """Project wide rows onto the directions in which they vary most."""
 
+import functools
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -19,13 +19,13 @@ class Projection:
     basis: Floats
     mean: Floats
 
-    @cached_property
+    @functools.cached_property
     def _panels(self) -> Floats:
         panels = aligned_empty((self.basis.shape[1] // PANEL, len(self.basis), PANEL), np.float32)
         panels[:] = self.basis.reshape(len(self.basis), -1, PANEL).transpose(1, 0, 2)
         return panels
 
-    @cached_property
+    @functools.cached_property
     def _shift(self) -> Floats:
         return -np.einsum("i,ij->j", self.mean, self.basis)
 
@@ -54,8 +54,12 @@ def fit_projection(rows: Floats, width: int, rng: np.random.Generator) -> tuple[
     sample -= mean
     sample /= np.maximum(np.sqrt(squared_norms(sample)), 1e-18)[:, None]  # no far row dominates
     basis = np.ascontiguousarray(sample[:: size // width][:width].T)
+
+    def stretched(start: int, stop: int) -> Floats:
+        return sample[start:stop].T @ (sample[start:stop] @ basis)
+
     for _ in range(2):
-        basis = _orthonormal(sum(for_blocks(lambda a, b: sample[a:b].T @ (sample[a:b] @ basis), size, 256)))  # noqa: B023
+        basis = _orthonormal(functools.reduce(np.add, for_blocks(stretched, size, 256)))
     basis = basis @ _orthonormal(rng.standard_normal((width, width), np.float32))
     return Projection(basis, mean), float(np.square(sample[1::8] @ basis).sum() / len(sample[1::8]))
 

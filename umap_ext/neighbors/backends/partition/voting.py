@@ -59,7 +59,7 @@ def _elect(
     for number in range(len(block)):
         query, count = block[number], 0
         for key in keys[block[min(number + 1, len(block) - 1)]]:
-            prefetch(votes, max(np.int32(key), 0) * BALLOT)
+            prefetch(votes, (key & 0x7FFFFFFF) * BALLOT)
         for at in range(0, keys.shape[1], 8):
             prefetch(keys[block[min(number + 3, len(block) - 1)]], at)
         prefetch(probed[block[min(number + 1, len(block) - 1)]], 0)

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from scipy.spatial import KDTree
+
+from tests.samples import blobs, label_agreement
+from umap_ext import UMAP
+
+RNG = np.random.default_rng(0)
+NOISE = RNG.normal(size=(900, 6))
+
+
+def fitted(X, y=None, **options):
+    return UMAP(random_state=0, **options).fit_transform(X, y)
+
+
+def test_target_weight_runs_from_no_effect_to_a_map_led_by_labels(backend):
+    y = np.array(["ant", "bee", "cat"])[np.arange(900) % 3]
+    unsupervised = fitted(NOISE, **backend)
+    np.testing.assert_array_equal(fitted(NOISE, y, target_weight=0, **backend), unsupervised)
+    np.testing.assert_array_equal(fitted(NOISE, np.full(900, -1), **backend), unsupervised)
+    scores = [
+        label_agreement(fitted(NOISE, y, target_weight=weight, **backend), y) for weight in (0.05, 0.5, 1)
+    ]
+    assert scores[0] < 0.6
+    assert min(scores[1:]) > 0.9
+
+
+@pytest.mark.parametrize("metric", ["l2", "l1"])
+@pytest.mark.parametrize("rounding", [0, 6])
+def test_regression_targets_order_the_map(metric, rounding):
+    y = np.round(NOISE[:, 0] + np.random.default_rng(1).normal(size=900), rounding)
+
+    def error(positions):
+        return np.abs(y[KDTree(positions).query(positions, 6)[1][:, 1:]] - y[:, None]).mean()
+
+    unsupervised = error(fitted(NOISE))
+    assert error(fitted(NOISE, y, target_metric=metric)) < 0.6 * unsupervised
+    assert (
+        error(fitted(NOISE, np.where(np.arange(900) % 9, y, np.nan), target_metric=metric))
+        < 0.8 * unsupervised
+    )
+
+
+def test_labels_may_first_arrive_in_an_update():
+    y = np.arange(900) % 2
+    model = UMAP(random_state=0).fit(NOISE[:100]).update(NOISE[100:], y[100:])
+    assert label_agreement(model.embedding_[100:], y[100:]) > 0.85
+
+
+def test_operators_combine_two_views():
+    (left, by_left), (right, by_right) = blobs(900, centres=3, seed=1), blobs(900, centres=3, seed=2)
+    a, b = UMAP(40, random_state=0).fit(left), UMAP(40, random_state=0).fit(right)
+    both = 3 * by_left + by_right
+    assert label_agreement((a * b).embedding_, both) > 0.8 > label_agreement(a.embedding_, both)
+    assert label_agreement((a + b).embedding_, both) > label_agreement(a.embedding_, both)
+    assert (a - b).graph_.multiply(b.graph_).sum() < 0.7 * a.graph_.multiply(b.graph_).sum()
+    assert ((a * b) + a).embedding_.shape == (900, 2)
+    with pytest.raises(ValueError, match="combined"):
+        (a * b).transform(left)
+    with pytest.raises(ValueError, match="same rows"):
+        a * UMAP().fit(left[:100])
+
+
+@pytest.mark.filterwarnings("ignore:n_neighbors")
+@pytest.mark.parametrize("unique", [False, True])
+def test_a_view_made_of_repeated_rows_still_counts(unique):
+    kinds = np.arange(900) % 30
+    categories = UMAP(3, unique=unique).fit(RNG.normal(size=(30, 8))[kinds] + 50 * (kinds % 2)[:, None])
+    assert label_agreement((UMAP(60).fit(NOISE) * categories).embedding_, kinds % 2) > 0.9

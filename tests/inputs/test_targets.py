@@ -1,0 +1,55 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from umap_ext.inputs.targets import check_targets, merge_copies
+
+SPELLINGS = [
+    [3, 5, -1, 3],
+    [3.0, 5.0, np.nan, 3.0],
+    ["a", "b", None, "a"],
+    ["a", "b", np.nan, "a"],
+    ["a", "b", -1, "a"],
+    np.array(["a", "b", -1, "a"]),
+    np.array([[3], [5], [-1], [3]]),
+    np.ma.masked_equal([3, 5, 9, 3], 9),
+    pd.Series(["a", "b", pd.NA, "a"], dtype="string"),
+    pd.Series([3, 5, pd.NA, 3], dtype="Int64"),
+    pd.Categorical(["a", "b", None, "a"]),
+    pd.cut([1, 9, np.nan, 2], [0, 5, 10]),
+    pd.to_datetime(["2020-01-01", "2021-01-01", None, "2020-01-01"]),
+    pl.Series(["a", "b", None, "a"]),
+]
+
+
+@pytest.mark.parametrize("y", SPELLINGS)
+def test_labels_however_they_are_spelled(y):
+    assert check_targets(y, 4, "categorical").codes.tolist() == [0, 1, -1, 0]
+
+
+def test_later_labels_keep_the_earlier_codes():
+    earlier = check_targets(["b", "a"], 2, "categorical")
+    assert check_targets(["a", "c"], 2, "categorical", earlier).codes.tolist() == [0, 1, 1, 2]
+    assert check_targets(None, 1, "categorical", earlier).codes.tolist() == [0, 1, -1]
+
+
+def test_copies_take_their_commonest_label_or_mean_value():
+    vertex_of = np.array([0, 0, 0, 1, 1, 2, 2, 3])
+    labels = check_targets([0, 1, 1, 0, 1, -1, 0, -1], 8, "categorical")
+    assert merge_copies(labels, vertex_of, 4).codes.tolist() == [1, -1, 0, -1]
+    values = check_targets([0, 1, 2, 4, 6, np.nan, 7, np.nan], 8, "l2")
+    np.testing.assert_array_equal(merge_copies(values, vertex_of, 4)[:, 0], [1, 5, 7, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("y", "metric", "cause"),
+    [
+        ([1, 2], "categorical", "3 rows but y has 2"),
+        (np.eye(3), "categorical", "one label"),
+        ([1, 2, np.inf], "l2", "inf"),
+    ],
+)
+def test_bad_targets_name_the_cause(y, metric, cause):
+    with pytest.raises(ValueError, match=cause):
+        check_targets(y, 3, metric)

@@ -1,0 +1,71 @@
+import os
+import platform
+import subprocess
+import sys
+
+import numba
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from umap_ext.neighbors.shortlists import empty_shortlists, listed_ids, offer_block
+from umap_ext.runtime.vector_math import decay, rough_power
+from umap_ext.runtime.vectors import lane_max, lane_sum, load, load_rest, store
+
+
+@numba.njit
+def apply_maths(values, exponent, decayed, powered):
+    for at in range(0, len(values), 16):
+        store(decayed, at, decay(load(values, at)))
+        store(powered, at, rough_power(load(values, at), exponent))
+
+
+@numba.njit
+def reduce_rest(row):
+    return lane_sum(load_rest(row, 0)), lane_max(load_rest(row, 0))
+
+
+@pytest.mark.parametrize("exponent", [-0.5, 0.79, 0.895, 1.9])
+def test_exponential_and_power_match_numpy(exponent):
+    values = np.geomspace(1e-6, 80, 1600, dtype=np.float32)
+    decayed, powered = np.empty_like(values), np.empty_like(values)
+    apply_maths(values, np.float32(exponent), decayed, powered)
+    np.testing.assert_allclose(decayed, np.exp(-values.astype(float)), rtol=1e-5)
+    np.testing.assert_allclose(powered, values.astype(float) ** exponent, rtol=0.13)
+    assert (np.diff(powered) * exponent > 0).all()
+
+
+@pytest.mark.parametrize("length", [1, 7, 15, 16])
+def test_a_partial_load_stops_at_the_end_of_the_row(length):
+    assert reduce_rest(np.arange(1, 33, dtype=np.float32)[:length]) == (length * (length + 1) / 2, length)
+
+
+@given(st.lists(st.floats(-1e6, 1e6, width=32), min_size=1, max_size=100), st.integers(1, 40))
+def test_a_shortlist_is_the_start_of_a_stable_sort(values, length):
+    distances, keys = np.array([values], np.float32) + 0, empty_shortlists(1, length)
+    offer_block(keys, distances, 0)
+    expected = np.argsort(distances[0], kind="stable")[: keys.shape[1]].tolist()
+    assert listed_ids(keys)[0].tolist() == expected + [-1] * (keys.shape[1] - len(expected))
+
+
+PRODUCTS = """
+import numba, numpy as np
+from umap_ext.neighbors.backends.partition.products import multiply_tile
+tile = numba.njit(lambda left, right, initial, out: multiply_tile(left, right, initial, out))
+rng = np.random.default_rng(0)
+left, right = rng.integers(0, 256, (5, 40), np.uint8), rng.integers(-127, 128, (10, 32, 4), np.int8)
+initial, out = np.arange(32, dtype=np.int32), np.zeros((6, 32), np.int32)
+tile(left.view(np.int32), right.view(np.int32)[:, :, 0].copy(), initial, out)
+assert (out[:5] == initial + left.astype(int) @ right.transpose(0, 2, 1).reshape(40, 32)).all()
+left, right, out = rng.random((6, 9), np.float32), rng.random((9, 32), np.float32), np.zeros((6, 32), "f")
+tile(left, right, np.ones(32, "f"), out)
+assert np.allclose(out, 1 + left @ right)
+"""
+
+
+@pytest.mark.parametrize("processor", ["host", "generic", *["haswell"] * (platform.machine() == "x86_64")])
+def test_tile_products_are_right_with_any_instruction_set(processor):
+    target = {} if processor == "host" else {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": ""}
+    run = subprocess.run([sys.executable, "-c", PRODUCTS], env=os.environ | target, capture_output=True)
+    assert run.returncode == 0, run.stderr.decode()

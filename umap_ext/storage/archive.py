@@ -1,0 +1,118 @@
+"""Write a tree of plain values to one file, and read it back without running anything in it.
+
+The file is an uncompressed zip of `tree.json` and numbered `.npy` arrays. Its last 64 bytes, the
+zip comment, are the SHA-256 of all the bytes before them.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from scipy import sparse
+
+from umap_ext.runtime.arrays import Array
+
+DIGEST_LENGTH = 64
+TREE = "tree.json"
+
+
+class NotPlainError(TypeError):
+    """A value is neither JSON nor an array."""
+
+
+def write_tree(tree: Any, path: str | os.PathLike[str]) -> None:
+    """Replace the file only once the new one is whole and on disk."""
+    arrays: list[Array] = []
+    text = json.dumps(encode(tree, arrays))
+    target = Path(path).resolve()
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with open(partial, "x+b") as file:
+            if target.exists():
+                shutil.copymode(target, partial)
+            with zipfile.ZipFile(file, "w") as archive:
+                archive.comment = bytes(DIGEST_LENGTH)
+                archive.writestr(zipfile.ZipInfo(TREE), text)
+                for number, array in enumerate(arrays):
+                    with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                        np.lib.format.write_array(member, array, allow_pickle=False)
+            file.write(_digest(file))
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, f"Could not save the model: {error.strerror}", str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read_tree(path: str | os.PathLike[str]) -> Any:
+    with open(path, "rb") as file:
+        if file.read(30 + len(TREE))[30:] != TREE.encode():  # the first name in a zip
+            raise ValueError(f"{path} is not a umap_ext model file, or its start is damaged")
+        if _digest(file) != file.read():
+            raise ValueError(f"{path} is truncated or has been altered: its checksum does not match")
+        with zipfile.ZipFile(file) as archive:
+            if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+                raise ValueError(f"{path} is not a umap_ext model file: it is compressed")
+            return _decode(json.loads(archive.read(TREE)), archive)
+
+
+def _digest(file: IO[bytes]) -> bytes:
+    """Hash all but the comment, and stop in front of it."""
+    left, digest = file.seek(0, os.SEEK_END) - DIGEST_LENGTH, hashlib.sha256()
+    file.seek(0)
+    while left > 0 and (block := file.read(min(left, 2**22))):
+        digest.update(block)
+        left -= len(block)
+    return digest.hexdigest().encode()
+
+
+def encode(value: Any, arrays: list[Array]) -> Any:
+    """Return JSON in which every object has one key, naming its kind. Arrays are set aside."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list):
+        return [encode(item, arrays) for item in value]
+    if isinstance(value, tuple | range):
+        return {"tuple": encode(list(value), arrays)}
+    if isinstance(value, Mapping):
+        return {"dict": [encode(list(pair), arrays) for pair in value.items()]}
+    if sparse.issparse(value):
+        value = value.tocsr()
+        return {"csr": encode([value.data, value.indices, value.indptr, list(value.shape)], arrays)}
+    if not hasattr(value, "__array__"):
+        raise NotPlainError(f"A {type(value).__name__} cannot be stored as plain data")
+    value = np.asarray(value)
+    if value.dtype.hasobject:
+        return {"objects": encode(value.tolist(), arrays)}
+    arrays.append(value)
+    return {"array": len(arrays) - 1}
+
+
+def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
+    if isinstance(value, list):
+        return [_decode(item, archive) for item in value]
+    if not isinstance(value, dict):
+        return value
+    ((kind, content),) = value.items()
+    if kind == "array":
+        with archive.open(f"{content}.npy") as member:
+            return np.lib.format.read_array(member, allow_pickle=False)
+    makers = {"tuple": tuple, "dict": dict, "csr": _csr, "objects": lambda items: np.array(items, object)}
+    return makers[kind](_decode(content, archive))  # type: ignore[operator]
+
+
+def _csr(parts: list[Any]) -> Any:
+    matrix = sparse.csr_matrix(tuple(parts[:3]), tuple(parts[3]))
+    matrix.check_format(full_check=True)
+    return matrix
