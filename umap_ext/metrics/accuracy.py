@@ -9,14 +9,16 @@ from scipy.spatial import KDTree
 from sklearn.model_selection import StratifiedKFold
 
 from umap_ext.inputs.targets import UNLABELLED
-from umap_ext.metrics.checks import check_count, check_labels, check_map, labelled_rows
+from umap_ext.metrics.checks import check_count, check_counts, check_labels, check_map, labelled_rows
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.seeds import draw_seed
 from umap_ext.runtime.threads import for_blocks, use_threads
 
+FOLDS = 10
+
 
 def knn_accuracy(
-    Y: Any, labels: Any, k: Any = 100, *, folds: int = 10, random_state: Any = 0, n_jobs: int | None = -1
+    Y: Any, labels: Any, k: Any = 100, *, folds: int = FOLDS, random_state: Any = 0, n_jobs: int | None = -1
 ) -> Any:
     """Return the cross-validated accuracy of a k-nearest-neighbour classifier on the map.
 
@@ -46,7 +48,7 @@ def knn_accuracy(
     read = check_labels(labels, len(Y))
     known = labelled_rows(read)
     Y, codes = Y[known], read.codes[known]
-    sizes = [check_count("k", size) for size in (k if np.ndim(k) and len(k) else [k])]
+    sizes = check_counts("k", k)
     if check_count("folds", folds, 2) > np.bincount(codes).max():
         raise ValueError(f"folds={folds} is more than the number of rows in any class")
     with warnings.catch_warnings(action="ignore"):  # a rare class need not be in every fold

@@ -36,3 +36,9 @@ def check_count(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
     return int(value)
+
+
+def check_counts(name: str, values: Any, least: int = 1) -> list[int]:
+    """Read one count or several, and keep each once."""
+    listed = values if np.ndim(values) and len(values) else [values]
+    return list(dict.fromkeys(check_count(name, value, least) for value in listed))
