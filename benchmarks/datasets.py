@@ -97,3 +97,13 @@ def _download(source: Source, path: Path) -> None:
         draft = Path(scratch, path.name)
         np.savez_compressed(draft, X=X.astype(np.float32), y=y)
         draft.replace(path)
+
+
+def split(data: Dataset, fitted: int = 20_000, unseen: int = 10_000) -> tuple[Dataset, Dataset]:
+    """Draw rows to fit and other rows to place. A set too small for both is divided in proportion."""
+    drawn = np.random.default_rng(0).permutation(data.X.shape[0])[: fitted + unseen]
+    first, second = (
+        Dataset(data.X[ids], None if data.y is None else data.y[ids], data.metric)
+        for ids in np.split(drawn, [len(drawn) * fitted // (fitted + unseen)])
+    )
+    return first, second
