@@ -63,7 +63,7 @@ def _rehearse(index: Any, plan: Plan, rows: Floats) -> None:
     effort = Effort.first(index, plan.given, 1, lossy=False)
     queries = np.vstack([rows[:32], np.full_like(rows[:1], 1e15), np.zeros_like(rows[:1])])
     for k, widening, batch in ((1, 1, queries), (16, 1, queries), (1024, len(rows), queries[-3:])):
-        fetch = effort.apply(index, k, widening)
+        fetch, _ = effort.apply(index, k, widening)
         index.search(batch, fetch)
         index.search(batch[:1], fetch)
 
@@ -77,7 +77,7 @@ def _serve(folder: Path, threads: int) -> int:
     try:
         with faiss_threads(1), explained(plan.failure):
             data = to_bytes(build(plan, rows, threads, at_once=True))
-            _rehearse(from_bytes(data), plan, rows)
+            _rehearse(from_bytes(data, f"{plan.failure} so that it can be stored"), plan, rows)
     except ValueError as error:
         (folder / "reason.txt").write_text(str(error))
         return REFUSED

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from umap_ext.neighbors.backends.base import Backend, Task
-from umap_ext.neighbors.backends.faiss import building, strings
+from umap_ext.neighbors.backends.faiss import building, lists, strings
 from umap_ext.neighbors.backends.faiss.apart import build_apart
 from umap_ext.neighbors.backends.faiss.effort import Effort
 from umap_ext.neighbors.backends.faiss.library import explained, from_bytes, to_bytes
@@ -20,7 +20,6 @@ from umap_ext.neighbors.spaces.euclidean import exact_euclidean
 from umap_ext.runtime.arrays import Array, Ids, Rows
 from umap_ext.runtime.threads import thread_count
 
-FEWEST_UNFAMILIAR_ROWS = 256  # NSG, for one, cannot link fewer
 GRAPH_CHUNK = 8192  # rows whose spare candidates are held at once
 RETRAINING_GROWTH = 2
 SMALL_STEP, LARGE_STEP = 1.3, 2.0
@@ -67,16 +66,19 @@ class FaissBackend(Backend):
         string = strings.fitted(self.factory, count, unit_length)
         metric = FaissMetric.serving(space, self.factory, string)
         # Searching harder cannot find links that were never made.
-        ef_construction = max(24 if task.goal < 0.97 else 64, min(task.k, 64))
+        ef_construction = max(20 if task.goal < 0.97 else 64, min(task.k, 64))
         plan = building.Plan(
             self.factory, string, metric.name, metric.power, self.kwds, ef_construction, task.seed
         )
         rows = metric.prepare(space.rows)
-        if strings.is_familiar(string, rows.shape[1]):
-            self.index = building.build(plan, rows, thread_count())
-        else:
-            rows = building.padded(rows, FEWEST_UNFAMILIAR_ROWS, task.seed)
+        if not strings.is_familiar(string, rows.shape[1]):
+            # NSG, for one, cannot link a handful of rows.
+            rows = building.padded(rows, strings.FEWEST_TRAINING_ROWS, task.seed)
             self.index = build_apart(plan, rows, thread_count())
+        elif lists.suits(plan, rows):
+            self.index = lists.build(plan, rows)
+        else:
+            self.index = building.build(plan, rows, thread_count())
         self.string, self.metric, self.count, self.trained_count = string, metric, count, count
         self.effort = Effort.first(self.index, self.kwds, task.k, not strings.is_uncompressed(string))
 

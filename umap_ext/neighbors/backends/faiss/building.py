@@ -16,8 +16,9 @@ from umap_ext.runtime.arrays import Floats
 
 ROWS_PER_CENTRE = 32
 USUAL_TRAINING_ROWS = 8192
-KMEANS_ROUNDS, CODEBOOK_ROUNDS, OPQ_ROUNDS = 6, 8, 6
+KMEANS_ROUNDS, CODEBOOK_ROUNDS, OPQ_ROUNDS = 4, 6, 6
 MAX_KMEANS_ROUNDS = 1000
+EXACT_NSG_ROWS = 30_000  # NSG starts from an exact graph up to here, and from NN-descent above
 CHUNK_VALUES, CHUNK_ROWS = 2**22, 8192  # rows are added in chunks, between which Ctrl-C is seen
 
 
@@ -37,13 +38,16 @@ class Plan:
     def failure(self) -> str:
         return f"Faiss cannot build the index {self.factory!r}"
 
+    def failure_on(self, rows: Floats) -> str:
+        return f"{self.failure} for rows of width {rows.shape[1]}"
+
 
 def build(plan: Plan, rows: Floats, threads: int, at_once: bool = False) -> Any:
     """Return a full index. `at_once` is for kinds that may refuse a second `add`."""
-    with faiss_threads(1), explained(f"{plan.failure} for rows of width {rows.shape[1]}"):
-        index = _empty(plan, *rows.shape)
+    with faiss_threads(1), explained(plan.failure_on(rows)):
+        index = empty(plan, *rows.shape)
         if not index.is_trained:
-            _train(index, plan, rows)
+            train(index, plan, training_rows(plan, rows))
         if at_once and not is_plain_graph(_last_stage(plan.string)):
             index.add(rows)
         else:
@@ -62,7 +66,7 @@ def add(index: Any, string: str, rows: Floats, seed: int, threads: int) -> None:
         target.hnsw.rng = faiss.RandomGenerator(seed + index.ntotal)  # a stored index has lost its own
     else:
         threads = 1
-    size = min(max(CHUNK_VALUES // rows.shape[1], 1), CHUNK_ROWS)
+    size = chunk_size(rows)
     for start in range(0, len(rows), size):
         chunk = rows[start : start + size]
         with faiss_threads(1):
@@ -71,6 +75,10 @@ def add(index: Any, string: str, rows: Floats, seed: int, threads: int) -> None:
         with faiss_threads(threads):
             target.add(chunk)
     index.ntotal = target.ntotal
+
+
+def chunk_size(rows: Floats) -> int:
+    return min(max(CHUNK_VALUES // rows.shape[1], 1), CHUNK_ROWS)
 
 
 def padded(rows: Floats, count: int, seed: int) -> Floats:
@@ -86,23 +94,20 @@ def _last_stage(string: str) -> str:
     return re.sub(r"^((Pad|PCA|OPQ)\w+,)+", "", string)
 
 
-def _empty(plan: Plan, count: int, width: int) -> Any:
+def empty(plan: Plan, count: int, width: int) -> Any:
+    """Return an untrained index that is set up for `count` rows."""
     import faiss
 
     metric = getattr(faiss, f"METRIC_{plan.metric}")
-    try:
-        index = faiss.index_factory(width, plan.string, metric)
-    except RuntimeError as error:
-        if re.search(r"multiple of|% ?M", str(error)):
-            raise RuntimeError(
-                "the number of sub-quantisers must divide the width, which a prefix such as Pad or OPQ can change"
-            ) from error
-        raise
+    index = faiss.index_factory(width, plan.string, metric)
     if index.metric_type != metric:
         raise RuntimeError(f"it has no {plan.metric} metric")
     check_names(index, plan.factory, plan.given)
-    for _, part in parts(index):
+    for prefix, part in parts(index):
         part.metric_arg = plan.power
+        if isinstance(part, faiss.IndexNSG):
+            size = list_count(plan.string) if prefix else count
+            part.build_type, part.GK = chr(size > EXACT_NSG_ROWS), min(part.GK, size - 1)
     for setting in settings_of(index):
         if setting.kind == "efConstruction":
             usual = max(plan.ef_construction, 40) if setting.prefix else plan.ef_construction
@@ -112,7 +117,8 @@ def _empty(plan: Plan, count: int, width: int) -> Any:
     return index
 
 
-def _train(index: Any, plan: Plan, rows: Floats) -> None:
+def train(index: Any, plan: Plan, rows: Floats) -> None:
+    """Train in few rounds, since candidates are ranked again, and without warnings about small samples."""
     import faiss
 
     def quieten(clustering: Any) -> None:
@@ -120,7 +126,8 @@ def _train(index: Any, plan: Plan, rows: Floats) -> None:
 
     def hasten(quantizer: Any) -> None:
         quieten(quantizer.cp)
-        quantizer.cp.niter, quantizer.cp.max_points_per_centroid = CODEBOOK_ROUNDS, 4 * ROWS_PER_CENTRE
+        quantizer.cp.niter = CODEBOOK_ROUNDS
+        quantizer.cp.max_points_per_centroid = int(np.clip(4096 // quantizer.ksub, 8, 128))
 
     borrowed = []  # OPQ does not own the quantiser that it is lent
     for _, part in parts(index):
@@ -139,12 +146,17 @@ def _train(index: Any, plan: Plan, rows: Floats) -> None:
                 borrowed.append((step, quantizer))
             elif isinstance(step, faiss.PCAMatrix):
                 step.epsilon = 1e-6  # whitening divides by each variance, and some are 0
-    fewest = fewest_training_rows(plan.string)
+    index.train(rows)
+    for step, _ in borrowed:
+        step.pq = None
+
+
+def training_rows(plan: Plan, rows: Floats) -> Floats:
+    """Return a sample of many rows, or few rows padded to as many as training needs."""
+    fewest = fewest_training_rows(plan.string, rows.shape[1])
     wanted = max(fewest, USUAL_TRAINING_ROWS, ROWS_PER_CENTRE * list_count(plan.string))
     if len(rows) > wanted:
         rows = rows[np.sort(np.random.default_rng(plan.seed).choice(len(rows), wanted, replace=False))]
     if plan.metric == "NaNEuclidean":  # k-means refuses NaN
         rows = np.where(np.isnan(rows), np.nansum(rows, 0) / np.maximum((rows == rows).sum(0), 1), rows)
-    index.train(padded(rows, fewest, plan.seed))
-    for step, _ in borrowed:
-        step.pq = None
+    return padded(rows, fewest, plan.seed)

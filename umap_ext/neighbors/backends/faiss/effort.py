@@ -48,14 +48,16 @@ class Effort:
             limits[setting.name] = _most(setting) if setting.kind == "nprobe" else min(limit, _most(setting))
         return [name for name, level in self.levels.items() if level < limits[name]]
 
-    def apply(self, index: Any, k: int, widening: int = 1) -> int:
-        """Set the index up to find `k` neighbours, and return how many candidates to ask it for.
+    def apply(self, index: Any, k: int, widening: int = 1) -> tuple[int, int]:
+        """Set the index up to find `k` neighbours.
 
+        Return how many candidates to ask for, and the most that Faiss then holds for one query.
         A `widening` above 1 is for rows that came back short, and scales the user's settings too.
         """
         factor = min(self.levels.get(OVERFETCH, 1), MAX_FACTOR)
         fetch = min(k if factor == 1 else math.ceil((k + SPARE) * factor), index.ntotal)
-        wanted, growth = fetch, max(k / self.k, 1) ** 0.5  # `wanted` follows the request inwards
+        growth = max(k / self.k, 1) ** 0.5
+        wanted = held = fetch  # `wanted` follows the request inwards
         for setting in settings_of(index):
             value = self.given.get(setting.name, self.levels.get(setting.name))
             if value is None or setting.kind in FOR_BUILDING:
@@ -69,7 +71,8 @@ class Effort:
                 value = min(math.ceil(value * widening), _most(setting))
                 wanted = value if setting.kind == "nprobe" else wanted
             setting.set(value)
-        return fetch
+            held = max(held, wanted)
+        return fetch, held
 
 
 def _most(setting: Setting) -> int:

@@ -2,7 +2,9 @@
 
 import contextlib
 import io
+import os
 import re
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +14,29 @@ from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.forks import forked_with_faiss
 
 ON_DISK_TAG = b"ilod"  # opens inverted lists that are kept in another file
+INNER_PARTS = {
+    "index": "",
+    "base_index": "",
+    "storage": "",
+    "quantizer": "quantizer_",
+    "refine_index": "refine_",
+}
+
+_turn = threading.Lock()
+
+
+def turn() -> contextlib.AbstractContextManager[Any]:
+    """Return the lock under which settings are made and used. They live in an index or in Faiss, not in a call."""
+    return _turn
+
+
+def _forget_parent_turn() -> None:
+    global _turn
+    _turn = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parent_turn)
 
 
 @contextlib.contextmanager
@@ -38,6 +63,10 @@ def explained(failure: str) -> Iterator[None]:
             reason = "it needs too much memory"
         elif reason == "stoi":
             reason = "a number in it is too large"
+        elif "multiple of the number of subquantizers" in reason:
+            reason = (
+                "the number of sub-quantisers must divide the width; a prefix such as Pad changes the width"
+            )
         raise ValueError(f"{failure}: {reason}") from error
 
 
@@ -47,30 +76,25 @@ def to_bytes(index: Any) -> Array:
     return faiss.serialize_index(index)
 
 
-def from_bytes(data: Array) -> Any:
+def from_bytes(data: Array, failure: str = "The stored Faiss index is damaged") -> Any:
     """Read an index, refusing one that would open a file or claims far more memory than its bytes."""
     import faiss
 
-    stream, refused = io.BytesIO(np.ascontiguousarray(data, np.uint8).data), []
+    stream = io.BytesIO(np.ascontiguousarray(data, np.uint8).data)
 
     def read(size: int) -> bytes:
         # Faiss asks for each tag on its own, so the same bytes inside a vector do not match.
-        if (piece := stream.read(size)) != ON_DISK_TAG:
-            return piece
-        refused.append(piece)
-        return b""
+        if (piece := stream.read(size)) == ON_DISK_TAG:
+            raise ValueError("The stored Faiss index keeps its lists in another file, so it is not loaded")
+        return piece
 
-    limit = faiss.get_deserialization_vector_byte_limit()
-    faiss.set_deserialization_vector_byte_limit(min(limit, 2**31 + 4 * data.size))
-    try:
-        with faiss_threads(1), explained("The stored Faiss index is damaged"):
+    with turn(), faiss_threads(1), explained(failure):
+        limit = faiss.get_deserialization_vector_byte_limit()
+        faiss.set_deserialization_vector_byte_limit(min(limit, 2**31 + 4 * data.size))
+        try:
             return faiss.read_index(faiss.PyCallbackIOReader(read))
-    except ValueError:
-        if refused:
-            raise ValueError("The stored Faiss index keeps its lists in another file: not loaded") from None
-        raise
-    finally:
-        faiss.set_deserialization_vector_byte_limit(limit)
+        finally:
+            faiss.set_deserialization_vector_byte_limit(limit)
 
 
 def parts(index: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -79,9 +103,9 @@ def parts(index: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
     part = faiss.downcast_index(index)
     yield prefix, part
-    for name in ("index", "base_index", "storage", "quantizer"):
+    for name, step in INNER_PARTS.items():
         if isinstance(inner := getattr(part, name, None), faiss.Index):
-            yield from parts(inner, prefix + "quantizer_" * (name == "quantizer"))
+            yield from parts(inner, prefix + step)
 
 
 def transforms(part: Any) -> list[Any]:

@@ -1,22 +1,17 @@
 """Search an index on our own threads, so that no answer depends on their number."""
 
-import os
-import threading
 from typing import Any
 
 import numpy as np
 
 from umap_ext.neighbors.backends.faiss.effort import Effort
-from umap_ext.neighbors.backends.faiss.library import faiss_threads
+from umap_ext.neighbors.backends.faiss.library import faiss_threads, turn
 from umap_ext.runtime.arrays import Floats, Ids
 from umap_ext.runtime.threads import for_blocks
 
 BLOCK = 256  # queries
 BLOCK_CANDIDATES = 2**18
 WIDENINGS = (4, 16, 64)
-
-# Settings live in the index, so one search at a time may set and use them.
-_turn = threading.Lock()
 
 
 def search(index: Any, effort: Effort, queries: Floats, k: int, one_by_one: bool) -> Ids:
@@ -47,19 +42,10 @@ def _search(index: Any, effort: Effort, queries: Floats, k: int, widening: int, 
     if queries.shape[1] != index.d:
         raise ValueError(f"The Faiss index holds rows of width {index.d}, not {queries.shape[1]}")
     queries = np.ascontiguousarray(queries, np.float32)
-    with _turn:
-        fetch = effort.apply(index, k, widening)
+    with turn():
+        fetch, held = effort.apply(index, k, widening)
         found = np.empty((len(queries), fetch), np.int32)
         # The recall sample is small, and should still be shared among threads.
-        block = min(BLOCK if len(queries) > 4 * BLOCK else BLOCK // 8, BLOCK_CANDIDATES // fetch)
+        block = min(BLOCK if len(queries) > 4 * BLOCK else BLOCK // 8, BLOCK_CANDIDATES // held)
         for_blocks(search_block, len(queries), block)
     return found
-
-
-def _forget_parent_search() -> None:
-    global _turn
-    _turn = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_parent_search)

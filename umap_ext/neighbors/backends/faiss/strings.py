@@ -38,7 +38,8 @@ def fitted(factory: str, count: int, unit_length: bool) -> str:
     """Return the string that does the work of `factory` on `count` rows of a space."""
 
     def fillable(match: re.Match[str]) -> str:
-        return f"IVF{min(int(match[1]) * {'': 1, 'k': 2**10, 'M': 2**20}[match[2]], count)}"
+        lists = int(match[1]) * {"": 1, "k": 2**10, "M": 2**20}[match[2]]
+        return f"IVF{min(lists, max(count, FEWEST_TRAINING_ROWS))}"
 
     # Our ids are row numbers, which need no map. A space holds no bytes that could be stored directly.
     factory = re.sub(r"IDMap2?,|,IDMap2?$", "", factory.replace(" ", ""))
@@ -50,9 +51,13 @@ def fitted(factory: str, count: int, unit_length: bool) -> str:
 
 def is_familiar(string: str, width: int) -> bool:
     """Say whether a fitted string is of the grammar that is safe to build in this process."""
-    widths = [width, *map(int, re.findall(r"(?:Pad|PCAR?|OPQ(?:\d+_)?)(\d+)", string))]
-    rotates_wide_rows = max(widths) > WIDEST_ROTATION and re.search("PCA|OPQ", string)
-    return bool(_FAMILIAR.fullmatch(string)) and not rotates_wide_rows and max(widths) <= 2 * width + 1024
+    widest = _widest(string, width)
+    rotates_wide_rows = widest > WIDEST_ROTATION and re.search("PCA|OPQ", string)
+    return bool(_FAMILIAR.fullmatch(string)) and not rotates_wide_rows and widest <= 2 * width + 1024
+
+
+def _widest(string: str, width: int) -> int:
+    return max([width, *map(int, re.findall(r"(?:Pad|PCAR?|OPQ(?:\d+_)?)(\d+)", string))])
 
 
 def is_uncompressed(string: str) -> bool:
@@ -69,10 +74,12 @@ def list_count(string: str) -> int:
     return max((int(count) for count, _ in _LISTS.findall(string)), default=0)
 
 
-def fewest_training_rows(string: str) -> int:
+def fewest_training_rows(string: str, width: int) -> int:
     """Return how many rows the largest codebook or projection needs."""
     bits = [int(found) for found in re.findall(r"x(\d+)", string)]
-    axes = [int(found) for found in re.findall(r"(?:PCAW?R?|ITQ|OPQ\d+_)(\d+)", string)]
+    axes = [int(found) for found in re.findall(r"(?:PCAW?R?|ITQ)(\d+)", string)]
+    if "OPQ" in string:  # it writes out of bounds with fewer rows than columns
+        axes.append(_widest(string, width))
     return max(
         FEWEST_TRAINING_ROWS,
         list_count(string),
