@@ -7,6 +7,7 @@ import numpy as np
 
 from umap_ext.plot.canvas import Axes, add_legend, literal, own_axes, palette
 from umap_ext.runtime.arrays import Array
+from umap_ext.runtime.extras import require
 from umap_ext.study.columns import RECALL_BINS, STAGES, Table, recall_shares
 from umap_ext.study.tables import check_stage, summarize
 
@@ -37,6 +38,7 @@ def recall_vs_time(results: Table, ax: Axes = None, *, stage: str = "neighbors")
     ax.step(frontier[stage], frontier["recall"], "--", where="post", color="grey", label="frontier")
     _draw_families(ax, settings, stage, "recall")
     ax.set(xscale="log", xlabel=f"seconds ({stage})", ylabel="recall")
+    _tick_plainly(ax.xaxis)
     return ax
 
 
@@ -152,3 +154,11 @@ def _draw_families(ax: Axes, settings: Table, across: str, up: str) -> None:
         names.append(family)
     add_legend(ax, handles, names)
     ax.grid(alpha=0.3)
+
+
+def _tick_plainly(log_axis: Any) -> None:
+    """Write 0.2, 0.5, 1, 2: matplotlib's own labels overlap when times span about one decade."""
+    ticker = require("matplotlib.ticker", "plot")
+    log_axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5), numticks=12))
+    log_axis.set_major_formatter("{x:g}")
+    log_axis.set_minor_formatter(ticker.NullFormatter())

@@ -7,13 +7,23 @@ import numpy as np
 
 from umap_ext.estimator import UMAP
 from umap_ext.metrics import knn_accuracy, procrustes_distance, recall
+from umap_ext.neighbors.backends.base import Task
 from umap_ext.neighbors.backends.exact import ExactBackend
-from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.index import GeneralizedIndex
-from umap_ext.runtime.arrays import Array, Floats, Rows
+from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.study.columns import ACCURACY, Record, recall_shares
 
 INDEX_PARAMETERS = ("n_neighbors", "metric", "metric_kwds", "n_jobs")
+
+
+@dataclass
+class RememberedSearch(ExactBackend):
+    """Exact search that has been done before. Unlike `precomputed_knn`, it lists distinct rows."""
+
+    graph: Ids
+
+    def neighbors(self, task: Task, ids: Ids | None = None) -> Ids:
+        return self.graph if ids is None else self.graph[ids]
 
 
 @dataclass
@@ -29,16 +39,17 @@ class Judge:
     classifier_sizes: list[int]
     parameters: dict[str, Any]  # those that all fits share
     reference_seed: int
-    graph: Neighbors | None = None
+    exact: GeneralizedIndex | None = None
     maps: dict[int, Floats] = field(default_factory=dict)
 
     def measure(self, model: UMAP) -> Record:
-        found, exact = model.index_.neighbor_graph, self._exact_graph(model.index_)
+        exact = self._exact_index(model.index_)
+        found, truth = model.index_.neighbor_graph, exact.neighbor_graph
         recalls = recall(
             found.indices,
-            exact.indices,
+            truth.indices,
             distances=found.distances,
-            exact_distances=exact.distances,
+            exact_distances=truth.distances,
             per_row=True,
         )
         reference = self._exact_map(exact, self.reference_seed)
@@ -55,19 +66,17 @@ class Judge:
             result |= {f"{ACCURACY}{k}": share for k, share in shares.items()}
         return result
 
-    def _exact_graph(self, index: GeneralizedIndex) -> Neighbors:
-        if self.graph is None:
-            if not isinstance(index.backend, ExactBackend):
-                options = {
-                    name: self.parameters[name] for name in INDEX_PARAMETERS if name in self.parameters
-                }
-                index = GeneralizedIndex(self.X, nearest_neighbor_backend="exact", random_state=0, **options)
-            self.graph = index.neighbor_graph
-        return self.graph
+    def _exact_index(self, fitted: GeneralizedIndex) -> GeneralizedIndex:
+        if self.exact is None and isinstance(fitted.backend, ExactBackend):
+            self.exact = fitted
+        if self.exact is None:
+            options = {name: self.parameters[name] for name in INDEX_PARAMETERS if name in self.parameters}
+            self.exact = GeneralizedIndex(self.X, nearest_neighbor_backend="exact", random_state=0, **options)
+        return self.exact
 
-    def _exact_map(self, graph: Neighbors, seed: int) -> Floats:
+    def _exact_map(self, exact: GeneralizedIndex, seed: int) -> Floats:
         if seed not in self.maps:
-            self.maps[seed] = (
-                UMAP(**self.parameters, precomputed_knn=graph, random_state=seed).fit(self.X).embedding_
-            )
+            backend = RememberedSearch(exact.distinct_graph.indices)
+            options = self.parameters | {"nearest_neighbor_backend": backend, "random_state": seed}
+            self.maps[seed] = UMAP(**options).fit(self.X).embedding_
         return self.maps[seed]
