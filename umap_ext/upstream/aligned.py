@@ -17,7 +17,6 @@ from umap_ext.layout.settings import LayoutSettings
 from umap_ext.parameters import NOT_NEGATIVE
 from umap_ext.runtime.arrays import Floats
 from umap_ext.runtime.seeds import draw_seed
-from umap_ext.runtime.threads import use_threads
 from umap_ext.upstream.alignment import Slice, align
 from umap_ext.upstream.running import upstream_threads
 
@@ -186,7 +185,7 @@ class AlignedUMAP(BaseEstimator):
             new = [as_slice(done + number) for number in range(len(run))]
             seeds = np.random.SeedSequence([run[0]._seed, draw_seed(run[0].transform_seed)])
             seeded = dataclasses.replace(settings, seed=int(seeds.generate_state(1)[0]))
-            with use_threads(run[0].n_jobs), upstream_threads():
+            with upstream_threads(0):  # the joint optimiser is serial
                 aligned = align(settled, new, seeded, self.alignment_regularisation, window)
             if not all(np.isfinite(positions).all() for positions in aligned):
                 raise ValueError("The joint layout is not finite: check learning_rate, spread, a and b")

@@ -43,7 +43,7 @@ def lay_out_upstream(
     elif wants_only_radii(params) or not (edges.nnz or params["umato"]):
         layout = lay_out(edges, vertices.locate if vertices else None, settings, Stopwatch())
     else:
-        with upstream_threads():
+        with upstream_threads(edges.shape[0]):
             if params["umato"]:
                 assert vertices is not None
                 layout = lay_out_hubs(edges, vertices, settings, params)
