@@ -111,7 +111,7 @@ class AlignedUMAP(BaseEstimator):
         target_recall: Any = None,
         n_jobs: Any = -1,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def fit(self, X: Any, y: Any = None, *, relations: Any = None, window_size: int | None = None) -> Self:
         """Map the slices in `X`, guided by one set of targets, or None, for each in `y`.

@@ -30,7 +30,7 @@ from umap_ext.upstream.output_metric import output_metric
 from umap_ext.upstream.running import may_race, negative_rate, upstream_threads
 from umap_ext.upstream.start import choose_start
 
-__all__ = ["check_upstream_parameters", "invert_upstream", "lay_out_upstream", "place_upstream", "superposed"]
+__all__ = ["check_upstream_parameters", "invert_upstream", "lay_out_upstream", "place_upstream"]
 
 
 def lay_out_upstream(
