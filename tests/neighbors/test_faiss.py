@@ -95,8 +95,9 @@ def test_works_with_too_few_rows_to_train(factory, count, k):
     assert recall(index.neighbor_graph.indices, cdist(few, few)) > 0.9
 
 
-def test_nsg_works_with_a_handful_of_rows_and_grows():
-    index = indexed("NSG16", X[:5], 3)
+@pytest.mark.parametrize("factory", ["NSG16", "IVF16_NSG8,Flat"])
+def test_nsg_works_with_a_handful_of_rows_and_grows(factory):
+    index = indexed(factory, X[:5], 3)
     assert recall(index.neighbor_graph.indices, cdist(X[:5], X[:5])) == 1
     assert recall(index.update(X[5:8]).query(NEW).indices, cdist(NEW, X[:8])) == 1
 

@@ -76,8 +76,7 @@ def test_a_crash_stays_in_the_child():
 
 
 def test_a_child_that_takes_too_long_is_stopped(monkeypatch):
-    monkeypatch.setattr(apart, "SPARE_SECONDS", 0.01)
-    monkeypatch.setattr(apart, "SECONDS_PER_VALUE", 0)
+    monkeypatch.setattr(apart, "CLOCK_FACTOR", 1e-4)
     with pytest.raises(ValueError, match="stopped after"):
         indexed("NSG16")
 
@@ -124,7 +123,8 @@ print("faiss" in sys.modules)
 
 def graphs():
     options = {"random_state": 0, "n_jobs": 2}
-    return [GeneralizedIndex(X, faiss_index_factory_str=s, **options).neighbor_graph[0] for s in ("HNSW8", "IVF8,SQ8")]
+    indexes = [GeneralizedIndex(X, faiss_index_factory_str=s, **options) for s in ("HNSW8", "IVF8,SQ8")]
+    return [index.neighbor_graph.indices for index in indexes]
 
 before = graphs()
 if not os.fork():

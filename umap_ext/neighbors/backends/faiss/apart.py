@@ -6,7 +6,9 @@ The child also searches its index in every way that the parent may, before it ha
 import contextlib
 import dataclasses
 import json
+import math
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -21,12 +23,14 @@ from umap_ext.neighbors.backends.faiss.library import explained, faiss_threads, 
 from umap_ext.runtime.arrays import Floats
 
 SPARE_SECONDS, SECONDS_PER_VALUE = 60.0, 5e-5
+CLOCK_FACTOR = 10  # the limit is on processor time, so that a busy machine does not fail a sound index
 SPARE_BYTES, BYTES_PER_VALUE, BYTES_PER_ROW = 2**31, 32, 4096
 REFUSED = 3  # the child's exit status when it has written a reason
 
 
 def build_apart(plan: Plan, rows: Floats, threads: int) -> Any:
-    seconds = SPARE_SECONDS + SECONDS_PER_VALUE * len(rows) * (rows.shape[1] + 64)
+    seconds = _seconds_allowed(rows)
+    patience = CLOCK_FACTOR * seconds
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     with tempfile.TemporaryDirectory(prefix="umap_ext-") as name:
         folder = Path(name)
@@ -35,10 +39,12 @@ def build_apart(plan: Plan, rows: Floats, threads: int) -> Any:
         command = [sys.executable, "-P", "-m", __name__, name, str(threads)]
         try:
             child = subprocess.run(
-                command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds
+                command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=patience
             )
         except subprocess.TimeoutExpired:
-            raise ValueError(f"{plan.failure}: it was stopped after {seconds:.0f} seconds") from None
+            raise ValueError(f"{plan.failure}: it was stopped after {patience:.0f} seconds") from None
+        if -child.returncode == getattr(signal, "SIGXCPU", None):
+            raise ValueError(f"{plan.failure}: it was stopped after {seconds} seconds of processor time")
         if child.returncode == REFUSED:
             raise ValueError((folder / "reason.txt").read_text())
         if child.returncode:
@@ -49,12 +55,17 @@ def build_apart(plan: Plan, rows: Floats, threads: int) -> Any:
         return from_bytes(np.load(folder / "index.npy"))
 
 
-def _limit_memory(allowance: int) -> None:
-    """Allow this process so many more bytes, and no core file, where the system can."""
+def _seconds_allowed(rows: Floats) -> int:
+    return math.ceil(SPARE_SECONDS + SECONDS_PER_VALUE * len(rows) * (rows.shape[1] + 64))
+
+
+def _limit(seconds: int, allowance: int) -> None:
+    """Allow this process so much time, so many more bytes, and no core file, where the system can."""
     with contextlib.suppress(ImportError, OSError, ValueError):
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds + 5))
         limit = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + allowance
         resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
 
@@ -73,7 +84,9 @@ def _serve(folder: Path, threads: int) -> int:
 
     plan, rows = Plan(**json.loads((folder / "plan.json").read_text())), np.load(folder / "rows.npy")
     stacks = threads * 2**27  # each thread reserves a stack and a heap
-    _limit_memory(SPARE_BYTES + stacks + BYTES_PER_VALUE * rows.size + BYTES_PER_ROW * len(rows))
+    _limit(
+        _seconds_allowed(rows), SPARE_BYTES + stacks + BYTES_PER_VALUE * rows.size + BYTES_PER_ROW * len(rows)
+    )
     try:
         with faiss_threads(1), explained(plan.failure):
             data = to_bytes(build(plan, rows, threads, at_once=True))

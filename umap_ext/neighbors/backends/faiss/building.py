@@ -18,7 +18,7 @@ ROWS_PER_CENTRE = 32
 USUAL_TRAINING_ROWS = 8192
 KMEANS_ROUNDS, CODEBOOK_ROUNDS, OPQ_ROUNDS = 4, 6, 6
 MAX_KMEANS_ROUNDS = 1000
-EXACT_NSG_ROWS = 30_000  # NSG starts from an exact graph up to here, and from NN-descent above
+EXACT_NSG_ROWS = 100_000  # NSG starts from an exact graph up to here, and from NN-descent above
 CHUNK_VALUES, CHUNK_ROWS = 2**22, 8192  # rows are added in chunks, between which Ctrl-C is seen
 
 
@@ -108,6 +108,8 @@ def empty(plan: Plan, count: int, width: int) -> Any:
         if isinstance(part, faiss.IndexNSG):
             size = list_count(plan.string) if prefix else count
             part.build_type, part.GK = chr(size > EXACT_NSG_ROWS), min(part.GK, size - 1)
+            # Its searches draw this many different rows, and never end if there are fewer.
+            part.nsg.L, part.nsg.search_L = min(part.nsg.L, size), min(part.nsg.search_L, size)
     for setting in settings_of(index):
         if setting.kind == "efConstruction":
             usual = max(plan.ef_construction, 40) if setting.prefix else plan.ef_construction

@@ -26,7 +26,7 @@ _turn = threading.Lock()
 
 
 def turn() -> contextlib.AbstractContextManager[Any]:
-    """Return the lock under which settings are made and used. They live in an index or in Faiss, not in a call."""
+    """Return the lock under which settings are made and used, since they outlast the call."""
     return _turn
 
 

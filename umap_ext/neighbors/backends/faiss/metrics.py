@@ -43,7 +43,7 @@ class FaissMetric:
         if not isinstance(ours, str) or ours not in FAISS_METRICS:
             raise ValueError(
                 f"Faiss has no metric {getattr(ours, '__name__', ours)!r}. It serves those that reduce to "
-                f"Euclidean distance, such as cosine, and {', '.join(FAISS_METRICS)}; the default index serves all."
+                f"Euclidean distance, such as cosine, and {', '.join(FAISS_METRICS)}."
             )
         name, kwds = FAISS_METRICS[ours], space.metric.kwds
         if name not in ON_EVERY_INDEX and (not is_uncompressed(string) or "_HNSW" in string):

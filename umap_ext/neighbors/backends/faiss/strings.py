@@ -30,7 +30,7 @@ def check_factory(factory: str) -> None:
         )
     if re.search(r"(HNSW0*[01]|NSG0+|IVF0+)(?!\d)", factory):
         raise ValueError(
-            f"The Faiss index {factory!r} is impossible: HNSW needs 2 links or more, NSG a link and IVF a list"
+            f"The Faiss index {factory!r} is impossible: HNSW needs 2 links, NSG a link and IVF a list"
         )
 
 
