@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -31,8 +32,8 @@ def run_case(folder: Path, case: Case, peers: Sequence[str]) -> Table:
         and (FACTORY not in setting or "faiss" in peers)
         and (BASELINE not in setting.values() or BASELINE in peers)
     ]
-    options = {"n_neighbors": case.n_neighbors, "n_components": case.n_components, "metric": data.metric}
-    results = study.run(data.X, data.y, grid, repeats=1, progress=False, **options)
+    options: dict[str, Any] = {"n_neighbors": case.n_neighbors, "n_components": case.n_components}
+    results = study.run(data.X, data.y, grid, repeats=1, progress=False, metric=data.metric, **options)
     results.attrs["title"] = f"{case}, {data.X.shape[0]:,} rows"
     return results
 

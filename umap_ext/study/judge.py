@@ -77,6 +77,9 @@ class Judge:
     def _exact_map(self, exact: GeneralizedIndex, seed: int) -> Floats:
         if seed not in self.maps:
             backend = RememberedSearch(exact.distinct_graph.indices)
-            options = self.parameters | {"nearest_neighbor_backend": backend, "random_state": seed}
+            options: dict[str, Any] = self.parameters | {
+                "nearest_neighbor_backend": backend,
+                "random_state": seed,
+            }
             self.maps[seed] = UMAP(**options).fit(self.X).embedding_
         return self.maps[seed]
