@@ -16,12 +16,12 @@ from umap_ext.graph.fuzzy import FuzzyGraph, as_matrix, disconnect
 from umap_ext.graph.memberships import memberships
 from umap_ext.graph.operations import RowGraph, combine, over_all_rows
 from umap_ext.graph.vertices import Vertices, warn_of_isolated
-from umap_ext.inputs.rows import check_rows
+from umap_ext.inputs.rows import check_rows, reject_non_finite
 from umap_ext.inputs.targets import Targets, check_targets
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.embedding import lay_out, take_in
 from umap_ext.layout.inverse import invert
-from umap_ext.layout.placement import place
+from umap_ext.layout.placement import beside, place
 from umap_ext.layout.settings import Layout, LayoutSettings
 from umap_ext.neighbors.backends.descent import GivenBackend
 from umap_ext.neighbors.given import check_given
@@ -32,6 +32,9 @@ from umap_ext.runtime.arrays import Floats, Ids, Rows
 from umap_ext.runtime.progress import Stopwatch
 from umap_ext.runtime.seeds import draw_seed
 from umap_ext.runtime.threads import use_threads
+from umap_ext.upstream.curved import invert_upstream, place_upstream
+from umap_ext.upstream.layout import lay_out_upstream
+from umap_ext.upstream.options import check_upstream_parameters
 
 USUAL_QUEUE_SIZE = 4.0
 STAGES = ("neighbors", "graph", "init", "layout")
@@ -96,10 +99,15 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
     graph_: Rows
     index_: GeneralizedIndex
     recall_: float
-    times: dict[str, float]
+    _times: dict[str, float]
     _original: Ids  # for each row, the first one equal to it
     _targets: Targets | None
     _seed: int
+
+    @property
+    def times(self) -> dict[str, float]:
+        check_is_fitted(self, "graph_")
+        return self._times
 
     def fit(self, X: Any, y: Any = None, ensure_all_finite: bool | str = True) -> Self:
         """Map the rows of `X`, guided by `y` if given. In `y`, -1 and missing values mean unlabelled."""
@@ -116,6 +124,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
 
     def _fit(self, X: Any, y: Any, ensure_all_finite: bool | str) -> Any:
         self._check_parameters()
+        check_upstream_parameters(self.get_params(deep=False), supervised=y is not None)
         watch = Stopwatch(bool(self.verbose))
         with use_threads(self.n_jobs):
             with watch.stage("neighbors"):
@@ -149,14 +158,20 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
             return vertices.graph(limit, self.local_connectivity, self.set_op_mix_ratio, targets, how)
 
     def _lay_out(
-        self, edges: Rows, vertices: Vertices | None, settings: LayoutSettings, watch: Stopwatch
+        self,
+        edges: Rows,
+        vertices: Vertices | None,
+        settings: LayoutSettings,
+        watch: Stopwatch,
+        known: int = 0,
     ) -> Layout:
+        """In an update, the first `known` vertices are on the map already."""
+        if known and self._keeps_force_law():
+            return take_in(edges, known, settings, watch)
         if not self._uses_upstream_layout():
             return lay_out(edges, None if vertices is None else vertices.locate, settings, watch)
-        from umap_ext.upstream.layout import lay_out_upstream
-
         with watch.stage("layout"):
-            return lay_out_upstream(edges, vertices, settings, self.get_params(deep=False))
+            return lay_out_upstream(edges, vertices, settings, self.get_params(deep=False), known)
 
     def _keep(
         self,
@@ -195,7 +210,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
                 self.embedding_list_ = [positions[shown_at] for positions in layout.snapshots]
             if layout.radii is not None:
                 self.rad_orig_, self.rad_emb_ = (radii[shown_at] for radii in layout.radii)
-        self.times = {**dict.fromkeys(STAGES, 0.0), **watch.seconds, "total": watch.elapsed}
+        self._times = {**dict.fromkeys(STAGES, 0.0), **watch.seconds, "total": watch.elapsed}
 
     def transform(self, X: Any, ensure_all_finite: bool | str = True) -> Any:
         """Place rows on the fitted map. A row's position depends on that row alone.
@@ -212,6 +227,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
     def _check_new_rows(self, X: Any) -> Rows:
         self._require_index()
         rows = check_rows(X)
+        if rows.shape[1] != self.n_features_in_:
+            reject_non_finite(rows)  # scikit-learn's convention names this cause first
         validate_data(self, X if hasattr(X, "shape") else rows, skip_check_array=True, reset=False)
         return rows
 
@@ -237,11 +254,9 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         near, fitted = first[matches.neighbors.indices], np.ascontiguousarray(self.embedding_, np.float32)
         if self._has_flat_output():
             positions = place(near, weights, fitted, Curve(self._a, self._b))
-            if (isolated := ~weights.any(axis=1)).any():  # beside the map, where they claim no cluster
-                positions[isolated] = fitted.min(axis=0) - np.ptp(fitted, axis=0) / 20
+            if (isolated := ~weights.any(axis=1)).any():
+                positions[isolated] = beside(fitted)
         else:
-            from umap_ext.upstream.layout import place_upstream
-
             positions = place_upstream(
                 near, weights, fitted, Curve(self._a, self._b), self.get_params(deep=False)
             )
@@ -283,7 +298,10 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
             raise ValueError(f"X has {points.shape[1]} columns, but the map has {self.embedding_.shape[1]}")
         positions = np.ascontiguousarray(self.embedding_[space.repeats.first], np.float32)
         with use_threads(self.n_jobs):
-            return invert(points, positions, space.restore, self.n_features_in_)
+            arguments = points, positions, space.restore, self.n_features_in_
+            if self._has_flat_output():
+                return invert(*arguments)
+            return invert_upstream(*arguments, self.get_params(deep=False))
 
     def update(self, X: Any, y: Any = None, ensure_all_finite: bool | str = True) -> Self:
         """Add rows, with their targets if any. The fewer they are, the less the fitted rows move."""
@@ -291,6 +309,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         with use_threads(self.n_jobs):
             with watch.stage("neighbors"):
                 rows, targets = self._check_new_rows(X), self._targets
+                check_upstream_parameters(self.get_params(deep=False), supervised=y is not None)
                 if targets is None and y is not None:
                     targets = check_targets(None, len(self.index_), self.target_metric)
                 if targets is not None:
@@ -302,10 +321,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
                 with watch.stage("init"), warnings.catch_warnings(action="ignore"):  # the graph has warned
                     start = np.vstack([self.embedding_, self._place(self._match(rows))])[vertices.first]
                 settings, known = dataclasses.replace(settings, init=start), self.index_.space.rows.shape[0]
-                if self._keeps_force_law():
-                    layout = take_in(graph.edges, known, settings, watch)
-                else:
-                    layout = self._lay_out(graph.edges, vertices, settings, watch)
+                layout = self._lay_out(graph.edges, vertices, settings, watch, known)
         self._keep(vertices, graph, targets, layout, settings, watch)
         return self
 

@@ -43,6 +43,7 @@ UPSTREAM_OPTIONS = (
 
 POSITIVE = Interval(Real, 0, None, closed="neither")
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
+FACTOR = Interval(Real, 0, 1e6, closed="both")
 SHARE = Interval(Real, 0, 1, closed="both")
 NEIGHBOR_COUNT = Interval(Integral, 2, MAX_NEIGHBORS, closed="both")
 FLAG = ["boolean", Options(Integral, {0, 1})]
@@ -60,7 +61,7 @@ class UMAPParameters(BaseEstimator):
         "output_metric": [str, callable],
         "output_metric_kwds": KEYWORDS,
         "n_epochs": [Interval(Integral, 0, MAX_EPOCHS, closed="both"), "array-like", None],
-        "learning_rate": [NOT_NEGATIVE],
+        "learning_rate": [FACTOR],
         "init": [StrOptions({"auto", "recursive", "spectral", "tswspectral", "pca", "random"}), "array-like"],
         "min_dist": [NOT_NEGATIVE],
         "spread": [POSITIVE],
@@ -68,7 +69,7 @@ class UMAPParameters(BaseEstimator):
         "n_jobs": [Integral, None],
         "set_op_mix_ratio": [SHARE],
         "local_connectivity": [NOT_NEGATIVE],
-        "repulsion_strength": [NOT_NEGATIVE],
+        "repulsion_strength": [FACTOR],
         "negative_sample_rate": [Interval(Real, 0, MAX_NEGATIVE_SAMPLES, closed="both")],
         "transform_queue_size": [POSITIVE],
         "a": [POSITIVE, None],

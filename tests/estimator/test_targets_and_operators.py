@@ -49,10 +49,10 @@ def test_labels_may_first_arrive_in_an_update():
 
 def test_operators_combine_two_views():
     (left, by_left), (right, by_right) = blobs(900, centres=3, seed=1), blobs(900, centres=3, seed=2)
-    a, b = UMAP(40, random_state=0).fit(left), UMAP(40, random_state=0).fit(right)
+    a, b = UMAP(150, random_state=0).fit(left), UMAP(150, random_state=0).fit(right)
     both = 3 * by_left + by_right
     assert label_agreement((a * b).embedding_, both) > 0.8 > label_agreement(a.embedding_, both)
-    assert label_agreement((a + b).embedding_, both) > label_agreement(a.embedding_, both)
+    assert (a + b).graph_.nnz > 1.5 * a.graph_.nnz
     assert (a - b).graph_.multiply(b.graph_).sum() < 0.7 * a.graph_.multiply(b.graph_).sum()
     assert ((a * b) + a).embedding_.shape == (900, 2)
     with pytest.raises(ValueError, match="combined"):

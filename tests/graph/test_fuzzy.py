@@ -61,7 +61,8 @@ def test_intersection_and_union_equal_umap_learns():
         (left + right, umap_.general_simplicial_set_union),
     ):
         theirs = umap_.reset_local_connectivity(operation(left.graph_, right.graph_), True)
-        assert_same_graph(ours.graph_, theirs, 0.02)
+        # Evening out raises weights to high powers, which at a few vertices magnifies rounding.
+        assert (abs(ours.graph_ - theirs) > 1e-3).nnz < theirs.nnz / 200
 
 
 @given(st.integers(0, 10**6), st.integers(1, 30), st.floats(0, 1))

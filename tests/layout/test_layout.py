@@ -3,6 +3,7 @@ import pytest
 from scipy.spatial import KDTree, procrustes
 from scipy.spatial.distance import pdist
 from scipy.stats import spearmanr
+from sklearn.datasets import make_swiss_roll
 from sklearn.decomposition import PCA
 from sklearn.manifold import trustworthiness
 
@@ -115,3 +116,11 @@ def test_coarse_levels_are_sums_of_the_finer_ones(digits):
     assert levels[-1].edges.shape[0] <= 200
     merge = np.eye(levels[1].edges.shape[0])[levels[0].parents]
     np.testing.assert_allclose(levels[1].edges.toarray(), merge.T @ (levels[0].edges @ merge), atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [1500, 20_000])
+def test_a_swiss_roll_is_unrolled_not_torn(count):
+    X = make_swiss_roll(count, random_state=0)[0]
+    positions = fitted(X)
+    gaps = np.linalg.norm(positions[KDTree(X).query(X, 6)[1]] - positions[:, None], axis=2)
+    assert (gaps > np.ptp(positions) / 8).mean() < 0.002

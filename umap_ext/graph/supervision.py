@@ -8,6 +8,7 @@ import numpy as np
 from umap_ext.graph.fuzzy import fuzzy_graph
 from umap_ext.graph.operations import RowGraph, edge_heads, intersection_weights, over_all_rows, reconnect
 from umap_ext.inputs.targets import UNLABELLED, Labels, Targets
+from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.runtime.arrays import Array, Rows
 
@@ -73,10 +74,13 @@ def _intersect_with_values(edges: Rows, values: Array, known: Array, how: Superv
     )
     repeats, original = index.space.repeats, np.arange(count, dtype=np.int32)
     original[rows] = rows[repeats.first[repeats.inverse]]
+    # A value with n_neighbors copies is near nothing else, so whole numbers act as classes do.
+    indices, distances = index.distinct_graph
+    copies = repeats.copies.sizes[indices]
+    distances = np.where(np.cumsum(copies, axis=1) - copies < how.n_neighbors, distances, np.float32(np.inf))
     alone = np.arange(count, dtype=np.int32)  # copies of a target are near each other, but gain no edge
-    among_targets = RowGraph(
-        over_all_rows(fuzzy_graph(index.distinct_graph).edges, rows[repeats.first], alone), original
-    )
+    between = fuzzy_graph(Neighbors(indices, distances)).edges
+    among_targets = RowGraph(over_all_rows(between, rows[repeats.first], alone), original)
     support, among_rows = (edges + among_targets.edges).sorted_indices(), RowGraph(edges, alone)
     heads, tails = edge_heads(support), support.indices
     by_rows, by_targets = among_rows.weights(heads, tails), among_targets.weights(heads, tails)

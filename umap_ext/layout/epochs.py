@@ -17,6 +17,8 @@ from umap_ext.runtime.vectors import LANES, Lanes, load, scratch_floats, splat, 
 
 TILE = 16  # blocks of LANES vertices that a thread takes at once
 CLAIMED, FINISHED = 0, 16  # places of two counters, on separate cache lines
+MOST_PUSHES = 64  # a higher negative_sample_rate makes each stronger
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 TENSION = 0.04
 MOMENTUM, POWER_MEMORY = 0.5, 0.88  # Adam's two decay rates
 CALM = 0.06  # forces below this are not scaled up, so a separate cluster stops drifting
@@ -30,7 +32,8 @@ class State(NamedTuple):
 
 
 class Sampling(NamedTuple):
-    pushers: Array  # a vertex appears once for each row that it stands for
+    row_count: np.uint64
+    pushers: Array  # the vertex that stands for each row; empty where the rows are the vertices
     pushes: int
     pull_exponent: np.float32
     push_exponent: np.float32
@@ -76,7 +79,7 @@ def run_epochs(
         scratch_floats(dims * LANES),
         scratch_floats(dims * LANES),
     )
-    near = scratch_floats(PULLS * dims * LANES)
+    near, far = scratch_floats(PULLS * dims * LANES), scratch_floats(MOST_PUSHES * dims)
     blocks, pushers = len(state.moments), sampling.pushers
     tiles = (blocks + TILE - 1) // TILE
     while True:
@@ -90,6 +93,15 @@ def run_epochs(
         pulling = table.neighbors[epoch % len(table.neighbors)]
         for block in range(tile * TILE, min((tile + 1) * TILE, blocks)):
             first = np.uint64(block * LANES)
+            # One random vertex pushes the whole block, which needs no gather for each lane.
+            random = _next_random(sampling.seed + np.uint64(epoch * blocks + block) * GOLDEN)
+            random ^= random >> np.uint64(29)
+            for push_number in range(sampling.pushes):
+                random = _next_random(random)
+                other = ((random >> np.uint64(32)) * sampling.row_count) >> np.uint64(32)
+                other = np.uint64(pushers[other]) if len(pushers) else other
+                for axis in range(dims):
+                    far[push_number * dims + axis] = before[other, axis]
             for lane in range(LANES):
                 for axis in range(dims):
                     own[axis * LANES + lane] = before[first + np.uint64(lane), axis]
@@ -100,22 +112,11 @@ def run_epochs(
             for axis in range(dims):
                 store(force, axis * LANES, splat(np.float32(TINY)))
 
-            # One random vertex pushes the whole block, which needs no gather.
-            random = _next_random(
-                sampling.seed + np.uint64(epoch * blocks + block) * np.uint64(0x9E3779B97F4A7C15)
-            )
-            random ^= random >> np.uint64(29)
-            for _ in range(sampling.pushes):
-                random = _next_random(random)
-                other = pushers[((random >> np.uint64(32)) * np.uint64(len(pushers))) >> np.uint64(32)]
+            for push_number in range(sampling.pushes):
                 for axis in range(dims):
-                    store(offsets, axis * LANES, load(own, axis * LANES) - before[other, axis])
-                _add_scaled(
-                    dims,
-                    force,
-                    offsets,
-                    repulsion(_squared_length(dims, offsets), sampling.push_exponent) * push,
-                )
+                    store(offsets, axis * LANES, load(own, axis * LANES) - far[push_number * dims + axis])
+                factor = repulsion(_squared_length(dims, offsets), sampling.push_exponent)
+                _add_scaled(dims, force, offsets, factor * push)
 
             share = load(table.shares, block * LANES) * (1 / PULLS)
             for pull in range(PULLS):

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from umap_ext.layout.epochs import FINISHED, TILE, Sampling, State, run_epochs
+from umap_ext.graph.operations import with_weights
+from umap_ext.layout.epochs import FINISHED, MOST_PUSHES, TILE, Sampling, State, run_epochs
 from umap_ext.layout.pulls import PULLS, pull_table
 from umap_ext.layout.settings import LayoutSettings
 from umap_ext.runtime.arrays import Floats, Ids, Rows, aligned_full
@@ -15,6 +16,7 @@ from umap_ext.runtime.vectors import LANES
 
 MOST_UNROLLED = 8  # dimensions up to this get compiled code of their own
 WORK_BETWEEN_CHECKS = 4e8  # interactions times dimensions: about a tenth of a second
+MANY_EDGES = 48  # for a vertex
 STEP_DECAY = 1.7
 RAMP = 0.3  # the share of the epochs over which repulsion rises to its final strength
 
@@ -27,6 +29,19 @@ class Phase:
     step: float
     first_repulsion: float
     last_repulsion: float
+
+
+def _evened(edges: Rows) -> Rows:
+    """Raise the weak edges of a graph with hubs, if its map is small enough to have room for them.
+
+    Hubs take the strong edges, and would draw a row away from all its other neighbours.
+    """
+    room, degrees = np.interp(edges.shape[0], [10_000, 30_000], [1, 0]), np.diff(edges.indptr)
+    if not (room and edges.nnz):
+        return edges
+    return with_weights(
+        edges, edges.data ** np.float32(1 - room * min(degrees.std() / degrees.mean(), 1) / 4)
+    )
 
 
 class Optimizer:
@@ -45,7 +60,8 @@ class Optimizer:
         """`stands_for` gives, for each row of the whole map, the vertex that stands for it here."""
         count, dims = start.shape
         small = len(stands_for) < 10_000  # where twice the samples cost next to nothing
-        turns = 16 if small else 8 if len(stands_for) < 30_000 or edges.nnz > 48 * count else 4
+        edges = _evened(edges) if count == len(stands_for) else edges
+        turns = 16 if small else 8 if len(stands_for) < 30_000 or edges.nnz > MANY_EDGES * count else 4
         self.settings, self.table = (
             settings,
             pull_table(edges, order, turns if count == len(stands_for) else 4, rng),
@@ -61,18 +77,24 @@ class Optimizer:
         self.state.positions[0, :count] = start.take(order, axis=0)
         self.state.moments[:, dims] = 0.1  # so that the first steps are not blown up
         self.state.mobility[self.numbers] = mobility
-        pushes = max(4, round((8 if small else 4) * settings.negative_sample_rate))
+        pushes = int(np.clip((8 if small else 4) * settings.negative_sample_rate, 4, MOST_PUSHES))
         # In more dimensions far rows outnumber near ones, so repulsion must fade faster.
         fading = 1 + min(0.25 * np.log2(max(dims / 2, 1)), 0.5)
         b, seed = settings.curve.b, np.uint64(rng.integers(2**63))
+        pushers = self.numbers[stands_for if count < len(stands_for) else slice(0)]
         self.sampling = Sampling(
-            self.numbers[stands_for], pushes, np.float32(b), np.float32(b * fading), seed
+            np.uint64(len(stands_for)), pushers, pushes, np.float32(b), np.float32(b * fading), seed
         )
-        self.epoch = 0
+        self.epoch, self.isolated = 0, np.diff(edges.indptr) == 0
 
     @property
     def positions(self) -> Floats:
-        return self.state.positions[self.epoch % 2].take(self.numbers, axis=0)
+        positions = self.state.positions[self.epoch % 2].take(self.numbers, axis=0)
+        if self.isolated.any() and not self.isolated.all():  # nothing holds them: keep them by the map's edge
+            linked = positions[~self.isolated]
+            margin = np.ptp(linked, axis=0) / 10
+            positions = np.clip(positions, linked.min(axis=0) - margin, linked.max(axis=0) + margin)
+        return positions
 
     def run(self, phase: Phase, until: int, advance: Callable[[int], Any] = lambda epochs: None) -> None:
         """Go on to epoch `until`, returning to Python often enough for Ctrl-C and the progress bar."""

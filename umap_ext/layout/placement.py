@@ -30,6 +30,11 @@ def place(neighbors: Ids, weights: Floats, positions: Floats, curve: Curve) -> F
     return out
 
 
+def beside(positions: Floats) -> Floats:
+    """Return a point just off the map, where a row without neighbours claims no cluster."""
+    return positions.min(axis=0) - np.ptp(positions, axis=0) / 20
+
+
 @inlined
 def _squared_distances(around: Floats, at: int, point: Floats) -> Lanes:
     squared = splat(np.float32(0))

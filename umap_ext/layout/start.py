@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, floyd_warshall
+from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import randomized_svd
 
 from umap_ext.layout.coarsening import Level
@@ -16,39 +17,88 @@ Locator = Callable[[Groups], Floats]
 
 RADIUS = 4.7  # of the median vertex, in the curve's unit
 MEMBERS_AVERAGED = 32
-LARGEST_DENSE = 600  # vertices for which the spectrum is computed outright
+LARGEST_DENSE = 400  # vertices for which a matrix of all pairs is formed
+STRESS_STEPS = 30
+OFF_PATH_COST = 10  # a step between unlinked vertices counts this many times its length
 
 
-def principal_start(groups: Groups, locate: Locator | None, dims: int, rng: np.random.Generator) -> Array:
-    """Return the principal components of the groups' means, or noise if there are no rows to go by."""
-    start = rng.standard_normal((len(groups), dims))
-    if locate is None or len(groups) < 2:
-        return start
+def group_means(groups: Groups, locate: Locator, rng: np.random.Generator) -> Floats:
+    """Return the groups' mean coordinates, centred and at most 1 in size."""
     sampled = rng.random(len(groups.labels)) * groups.sizes[groups.labels] < MEMBERS_AVERAGED
     means = locate(Groups.of(np.where(sampled, groups.labels, -1), len(groups)))
     means -= means.mean(axis=0)
-    means /= max(np.abs(means).max(), 1e-30)
-    left, lengths, _ = randomized_svd(means, dims, n_iter=4, random_state=int(rng.integers(2**31)))
+    return means / max(np.abs(means).max(), 1e-30)
+
+
+def principal_start(points: Array, dims: int, rng: np.random.Generator) -> Array:
+    """Return principal components, with a little noise so that no axis is empty."""
+    left, lengths, _ = randomized_svd(points, dims, n_iter=4, random_state=int(rng.integers(2**31)))
     components = left * lengths
-    start *= 1e-3 * np.median(np.abs(components[:, 0])) + 1e-12
+    start = rng.standard_normal((len(points), dims)) * (1e-3 * np.median(np.abs(components[:, 0])) + 1e-12)
     start[:, : components.shape[1]] += components
     return start
 
 
-def spectral_start(levels: list[Level], guess: Array, depth: int) -> Array:
-    """Return the smoothest functions on level `depth`, solved at the top and refined on the way down.
+def distance_start(points: Floats, paths: Rows | None, dims: int, rng: np.random.Generator) -> Array:
+    """Return positions whose distances are most like the points', measured along `paths` if given."""
+    products = (points @ points.T).astype(np.float64)
+    wanted = np.sqrt(np.maximum(products.diagonal() + products.diagonal()[:, None] - 2 * products, 0))
+    if paths is not None:
+        lengths = np.where(paths.toarray() > 0, wanted, OFF_PATH_COST * wanted) + 1e-6
+        wanted = floyd_warshall(lengths)
+    squared = wanted**2 - (wanted**2).mean(axis=0)
+    positions = principal_start(squared - squared.mean(axis=1, keepdims=True), dims, rng)
+    positions /= np.sqrt(np.linalg.norm(positions, axis=0))  # classical scaling
+    for _ in range(STRESS_STEPS):  # Guttman's transform
+        shown = cdist(positions, positions)
+        ratios = np.divide(wanted, shown, out=np.zeros_like(shown), where=shown > 0)
+        positions = (ratios.sum(axis=1, keepdims=True) * positions - ratios @ positions) / len(positions)
+    return positions + 1e-6 * rng.standard_normal(positions.shape)
 
-    The steps are counted, so the time is bounded. Separate parts stay where `guess` has them.
-    """
-    top, dims = levels[-1].edges, guess.shape[1]
-    if dims < top.shape[0] <= LARGEST_DENSE and top.nnz and connected_components(top)[0] == 1:
-        degrees = np.diag(np.asarray(top.sum(axis=1), np.float64).ravel())
-        start = linalg.eigh(degrees - top.toarray(), degrees, subset_by_index=(1, dims))[1]
-    else:
-        start = _smooth(top, guess, 200)
+
+def separate_parts(edges: Rows, sizes: Array) -> float:
+    """Count the parts of a graph that no edge joins, small ones counting for little."""
+    shares = np.bincount(connected_components(edges, directed=False)[1], sizes) / sizes.sum()
+    return float(1 / np.square(shares).sum())
+
+
+def _smoothest(edges: Rows, guess: Array) -> Array:
+    """Give each connected part its smoothest functions, turned, scaled and placed to be like `guess`."""
+    parts, dims, start = (
+        Groups.of(connected_components(edges, directed=False)[1]),
+        guess.shape[1],
+        guess.copy(),
+    )
+    for part in np.flatnonzero((parts.sizes > dims + 1) & (parts.sizes <= LARGEST_DENSE)):
+        members = parts.members[parts.starts[part] : parts.starts[part + 1]]
+        weights = edges[members][:, members].toarray().astype(np.float64)
+        degrees = np.diag(weights.sum(axis=1))
+        smooth = linalg.eigh(degrees - weights, degrees, subset_by_index=(1, dims))[1]
+        smooth, middle = smooth - smooth.mean(axis=0), guess[members].mean(axis=0)
+        turn = (
+            linalg.orthogonal_procrustes(smooth, guess[members] - middle)[0]
+            if len(parts) > 1
+            else np.eye(dims)
+        )
+        start[members] = middle + smooth @ turn * np.linalg.norm(guess[members] - middle) / np.linalg.norm(
+            smooth
+        )
+    return start
+
+
+def spectral_start(levels: list[Level], guess: Array, depth: int) -> Array:
+    """Solve for the top level, and refine down to level `depth` in a counted number of steps."""
+    start = _smoothest(levels[-1].edges, guess)
     for level in reversed(levels[depth:-1]):
         start = _smooth(level.edges, start[level.parents], 20)
     return start
+
+
+def usual_degree(edges: Rows) -> float:
+    """Return how many others a vertex is linked to, weak links counting for little."""
+    between = sparse.triu(edges, 1) + sparse.tril(edges, -1)
+    totals, roots = (np.asarray(m.sum(axis=1), np.float64).ravel() for m in (between, between.sqrt()))
+    return float(np.mean(roots**2 / np.maximum(totals, 1e-300)))
 
 
 def _smooth(edges: Rows, values: Array, steps: int) -> Array:
@@ -67,3 +117,12 @@ def fitted_to_map(start: Array) -> Floats:
     radii = np.linalg.norm(start, axis=1, keepdims=True)
     usual = max(np.median(radii), 1e-3 * radii.mean(), 1e-300)
     return (start * (RADIUS / usual) / np.sqrt(1 + (radii / (4 * usual)) ** 2)).astype(np.float32)
+
+
+def given_start(start: Array, rng: np.random.Generator) -> Floats:
+    """Keep a start that has a map's scale, such as an earlier map, and rescale any other."""
+    radius = np.median(np.linalg.norm(start - np.median(start, axis=0), axis=1))
+    if not (RADIUS / 4 < radius < RADIUS * 16 and np.abs(start).max() < 1e3):
+        start = fitted_to_map(start)
+    # Points that coincide, or lie on one line, would never leave it.
+    return (start + 1e-4 * rng.standard_normal(start.shape)).astype(np.float32)

@@ -18,10 +18,12 @@ from umap_ext.neighbors.spaces.sparse import SparseSpace
 BACKEND_NAMES = ("auto", "exact", "partition", "pynndescent", "faiss", "rinnd")
 DEFAULT_FAISS_INDEX = "HNSW32"
 # Exact search is chosen up to these numbers of multiplications.
-EXACT_DENSE = 2e9
+ROW_OVERHEAD = 128  # what selecting among distances costs, beside computing them
+EXACT_DENSE = 2.5e9
 EXACT_SPARSE = 2e12
 EXACT_FUNCTION = 2e10
-EXACT_LAST_RESORT = 2e13
+EXACT_SECOND_TRY = 1e11
+EXACT_FOR_A_TARGET = 2e13
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ class SearchOptions:
     def automatic_backends(self, space: Space, k: int) -> Iterator[Backend]:
         """Yield the fastest backend for these rows, then those to turn to while its recall is too low."""
         count, width = space.rows.shape
-        work = count * (space.rows.nnz if sparse.issparse(space.rows) else count * (width + 16))
+        work = count * (space.rows.nnz if sparse.issparse(space.rows) else count * (width + ROW_OVERHEAD))
         if isinstance(space, SparseSpace):
             cheap = work <= EXACT_SPARSE
         elif space.geometry is None:
@@ -105,15 +107,13 @@ class SearchOptions:
         if (cheap and not self.force_approximation_algorithm) or space.metric.name == "precomputed":
             yield ExactBackend()
             return
+        partition = None
         if space.geometry and not isinstance(space, SparseSpace) and width <= MAX_WIDTH:
-            yield PartitionBackend()
-            if space.geometry == "manhattan":  # its candidates are Euclidean, which may not be near enough
-                yield self._pynndescent()
-        else:
+            yield (partition := PartitionBackend())
+        limit = EXACT_SECOND_TRY if self.target_recall is None else EXACT_FOR_A_TARGET
+        affordable = work <= (limit if space.geometry == "euclidean" else limit / 10)
+        exact_remains = affordable and not self.force_approximation_algorithm
+        if partition is None or not (partition.codes_suffice or exact_remains):
             yield self._pynndescent()
-        if (
-            self.target_recall is not None
-            and work <= EXACT_LAST_RESORT
-            and not self.force_approximation_algorithm
-        ):
+        if exact_remains:
             yield ExactBackend()

@@ -17,7 +17,7 @@ from umap_ext.neighbors.contract import Neighbors, enforce
 from umap_ext.neighbors.copies import with_copies
 from umap_ext.neighbors.spaces.base import Space
 from umap_ext.neighbors.spaces.choice import choose_space, resolve_metric
-from umap_ext.neighbors.tuning import reaches, tune
+from umap_ext.neighbors.tuning import shortfall, tune
 from umap_ext.runtime.arrays import Array, Ids, Rows
 from umap_ext.runtime.progress import Stopwatch
 from umap_ext.runtime.seeds import draw_seed
@@ -158,7 +158,7 @@ class GeneralizedIndex:
                 break
             with watch.stage("knn_construction"):
                 recall = tune(backend, task)
-            if reaches(recall, task):
+            if shortfall(recall, task) <= 0:
                 break
         with watch.stage("knn_construction"):
             candidates, own = backend.neighbors(task), np.arange(count, dtype=np.int32)

@@ -4,20 +4,22 @@ from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.recall import Recall
 
 CONFIDENCE = 1.5  # standard errors by which the estimate must clear the goal
-# Without a stated target, stop once this many steps together have gained less than this.
-PATIENCE, WORTHWHILE_GAIN = 2, 0.025
+# Without a stated target, work stops once a step gains this little and two more would not reach the goal.
+SMALL_GAIN = 0.025
+FEWEST_STEPS = 4
 
 
-def reaches(recall: Recall, task: Task) -> bool:
-    return recall.mean - CONFIDENCE * recall.error >= task.goal
+def shortfall(recall: Recall, task: Task) -> float:
+    return task.goal - (recall.mean - CONFIDENCE * recall.error)
 
 
 def tune(backend: Backend, task: Task) -> Recall:
     """Return the recall at which the backend stopped."""
-    history: list[float] = []
+    steps, before = 0, 0.0
     while True:
         recall = task.sample.measure(backend.neighbors(task, task.sample.ids))
-        history.append(recall.mean)
-        stalled = len(history) > PATIENCE + 1 and history[-1] - history[-1 - PATIENCE] < WORTHWHILE_GAIN
-        if reaches(recall, task) or (stalled and task.target_recall is None) or not backend.work_harder(task):
+        gain, missing = recall.mean - before, shortfall(recall, task)
+        stalled = task.target_recall is None and steps >= FEWEST_STEPS and gain < min(SMALL_GAIN, missing / 2)
+        if missing <= 0 or stalled or not backend.work_harder(task):
             return recall
+        steps, before = steps + 1, recall.mean

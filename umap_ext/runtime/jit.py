@@ -17,7 +17,8 @@ OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapp
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and cache it on disk."""
     compiled = numba.njit(**OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # raised where neither the package nor home is writable
+    # Raised where neither the package nor home is writable, and where NUMBA_DISABLE_JIT is set.
+    with contextlib.suppress(RuntimeError, AttributeError):
         compiled.enable_caching()
     return compiled
 

@@ -14,7 +14,8 @@ from umap_ext.neighbors.backends.descent import (
     RinndBackend,
 )
 from umap_ext.neighbors.backends.exact import ExactBackend
-from umap_ext.neighbors.backends.partition.backend import PartitionBackend, Plan
+from umap_ext.neighbors.backends.partition.backend import PartitionBackend
+from umap_ext.neighbors.backends.partition.planning import Plan
 from umap_ext.neighbors.backends.partition.products import PANEL
 from umap_ext.neighbors.backends.partition.projection import Projection
 from umap_ext.neighbors.backends.partition.voting import BALLOT

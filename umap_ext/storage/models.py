@@ -21,7 +21,7 @@ ATTRIBUTES = (
     "embedding_list_",
     "graph_",
     "recall_",
-    "times",
+    "_times",
     "rad_orig_",
     "rad_emb_",
     "umato_hubs_",

@@ -9,7 +9,7 @@ import numpy as np
 
 from umap_ext.graph.fuzzy import as_matrix
 from umap_ext.layout.curve import Curve
-from umap_ext.layout.placement import SEATS
+from umap_ext.layout.placement import SEATS, beside
 from umap_ext.neighbors.shortlists import empty_shortlists, listed_ids, offer_block
 from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.threads import for_blocks
@@ -18,11 +18,6 @@ from umap_ext.upstream.output_metric import output_metric
 
 STEPS = 24
 ROWS_BLENDED = 15
-
-
-def beside(positions: Floats) -> Floats:
-    """Return a point just off the map, where a row without neighbours claims no cluster."""
-    return positions.min(axis=0) - np.ptp(positions, axis=0) / 20
 
 
 def place_upstream(near: Ids, weights: Floats, fitted: Floats, curve: Curve, params: Params) -> Floats:

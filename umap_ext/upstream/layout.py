@@ -9,10 +9,10 @@ from scipy.linalg import orthogonal_procrustes
 from umap_ext.graph.operations import edge_heads
 from umap_ext.graph.vertices import Vertices
 from umap_ext.layout.embedding import UPDATE_EPOCHS, lay_out, take_in
+from umap_ext.layout.placement import beside
 from umap_ext.layout.settings import Layout, LayoutSettings
 from umap_ext.runtime.arrays import Array, Floats, Rows
 from umap_ext.runtime.progress import Stopwatch
-from umap_ext.upstream.curved import beside, invert_upstream, place_upstream
 from umap_ext.upstream.densities import edge_lengths, log_radii, log_radii_on_map
 from umap_ext.upstream.hubs import lay_out_hubs
 from umap_ext.upstream.options import (
@@ -29,8 +29,6 @@ from umap_ext.upstream.options import (
 from umap_ext.upstream.output_metric import output_metric
 from umap_ext.upstream.running import may_race, negative_rate, upstream_threads
 from umap_ext.upstream.start import choose_start
-
-__all__ = ["check_upstream_parameters", "invert_upstream", "lay_out_upstream", "place_upstream"]
 
 
 def lay_out_upstream(

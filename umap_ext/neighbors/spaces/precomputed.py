@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from umap_ext.inputs.repeats import Repeats
-from umap_ext.inputs.rows import as_dense
+from umap_ext.inputs.rows import as_dense, reject_non_finite
 from umap_ext.neighbors.contract import FAR
 from umap_ext.neighbors.shortlists import EMPTY, empty_shortlists, listed_ids, offer_block
 from umap_ext.neighbors.spaces.base import Metric, Space, landmarks
@@ -30,6 +30,7 @@ class PrecomputedSpace(Space):
         if hasattr(self, "repeats"):
             raise ValueError("Rows cannot be added under a precomputed metric: fit the larger matrix instead")
         if X.shape[0] != X.shape[1]:
+            reject_non_finite(X)
             raise ValueError(f"A precomputed distance matrix must be square, not {X.shape[0]} x {X.shape[1]}")
         space, original = copy.copy(self), _originals(X)
         is_first = original == np.arange(len(original))
@@ -55,7 +56,8 @@ class PrecomputedSpace(Space):
             block = X[start:stop][:, columns]
             values = block.data if sparse.issparse(block) else block
             if not (values >= 0).all():
-                raise ValueError("Precomputed distances must not be negative or NaN")
+                cause = "NaN" if np.isnan(values).any() else "Negative values"
+                raise ValueError(f"{cause} in data that should be precomputed distances")
             if sparse.issparse(block):
                 _list_stored(block, keys[start:stop])
             else:

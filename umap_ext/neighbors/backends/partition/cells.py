@@ -15,6 +15,7 @@ from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import for_blocks, run_kernel, thread_count
 from umap_ext.runtime.vectors import (
     LANES,
+    Lanes,
     absolute,
     lane_max,
     lane_sum,
@@ -33,13 +34,13 @@ from umap_ext.runtime.vectors import (
 )
 
 UNSIGNED = 128  # added to a query's codes, as the byte product wants one side unsigned
-QUERY_BLOCK = 8192  # queries that share one reading of each cell, and stay in cache meanwhile
 
 
 class Cells(NamedTuple):
     """Each cell is a run of panels; each panel holds PANEL rows side by side."""
 
     origins: Floats
+    spreads: Floats  # the mean squared distance of a cell's members from its origin
     first_panels: Array
     members: Ids  # panels x PANEL, with -1 in unused places
     codes: Ids  # panels x words x PANEL, four bytes to a word
@@ -59,6 +60,7 @@ def code_cells(
     placed.ravel()[np.arange(len(members)) + np.repeat(gaps, sizes)] = members
     cells = Cells(
         origins,
+        np.zeros(len(sizes), np.float32),
         first_panels,
         placed,
         aligned_empty((shape[0], -(-rows.shape[1] // 4), PANEL), np.int32),
@@ -72,6 +74,7 @@ def code_cells(
         _code_cells(start, stop, rows, cells, line, line.view(np.int32))
 
     run_kernel(code, len(sizes), (len(members) / len(sizes) + 1) * (20 + rows.shape[1] / 2))
+    np.divide(cells.spreads, np.maximum(sizes, 1), out=cells.spreads)
     if penalties is not None:
         np.add(cells.biases, penalties[placed], out=cells.biases)
     return cells
@@ -87,32 +90,46 @@ def scan(
         block = order[start:stop]
         ends, waiting = (
             np.zeros(len(cells.origins) + 1, np.int64),
-            np.empty(len(block) * probes.shape[1], np.int32),
+            np.empty(len(block) * probes.shape[1], np.uint32),
         )
         _queue_by_cell(block, probes, ends, waiting)
         codes = aligned_empty((GROUP * words + LANES,), np.int32)
         group = codes[: GROUP * words].reshape(GROUP, words)
-        tile, hits = aligned_empty((GROUP, PANEL), np.int32), np.zeros((GROUP + 1, 2), np.int64)
-        _scan(queries, waiting, ends, cells, keys, nearest_only, codes.view(np.uint8), group, tile, hits)
+        tile, code_bytes = aligned_empty((GROUP, PANEL), np.int32), codes.view(np.uint8)
+        _scan(queries, waiting, ends, cells, keys, nearest_only, code_bytes, group, tile)
 
-    fewest = 2**14 // (probes.shape[1] * words + 1) + 4 * GROUP
-    for_blocks(scan_block, len(order), min(max(-(-len(order) // (4 * thread_count())), fewest), QUERY_BLOCK))
+    # A block reads each cell once. Small blocks stay in cache; with many cells, sharing them matters more.
+    fewest, most = (
+        2**14 // (probes.shape[1] * words + 1) + 4 * GROUP,
+        np.clip(8 * len(cells.origins), 2**13, 2**17),
+    )
+    blocks = round_up(max(-(-len(order) // most), 2), thread_count())
+    for_blocks(scan_block, len(order), max(-(-len(order) // blocks), fewest))
 
 
 @inlined
-def _code(row: Floats, origin: Floats, offset: int, out: Array) -> tuple[np.float32, np.float32, np.float32]:
-    """Write a row's bytes, and return their unit, the squared length of the coded row and their sum."""
-    reach = squares = total = splat(np.float32(0))
+def _code(
+    row: Floats, origin: Floats, offset: int, far: np.float32, out: Array
+) -> tuple[np.float32, np.float32, np.float32]:
+    """Write a row's bytes, and return their unit, the row's squared length and their sum.
+
+    The length is the coded row's, whose error cancels that of a product with a row nearby. Beyond
+    `far` no member is nearby, and the true length is better.
+    """
+    reach = true = coded = total = splat(np.float32(0))
     for at in range(0, len(row), LANES):
-        reach = maximum(reach, absolute(load_rest(row, at) - load_rest(origin, at)))
+        offsets = load_rest(row, at) - load_rest(origin, at)
+        reach = maximum(reach, absolute(offsets))
+        true += offsets * offsets
     unit = max(lane_max(reach), np.float32(1e-30)) * np.float32(1 / 127)
     per_unit = np.float32(1) / unit
     for at in range(0, len(row), LANES):
         steps = rounded((load_rest(row, at) - load_rest(origin, at)) * per_unit)
-        squares += steps * steps
+        coded += steps * steps
         total += steps
         store(out, at, to_ints(steps) + offset)
-    return unit, lane_sum(squares) * unit * unit, lane_sum(total)
+    length = lane_sum(true)
+    return unit, length if length > far else lane_sum(coded) * unit * unit, lane_sum(total)
 
 
 @kernel
@@ -122,7 +139,8 @@ def _code_cells(start: int, stop: int, rows: Floats, cells: Cells, line: Array, 
             for lane in range(PANEL):
                 row = cells.members[panel, lane]
                 if row >= 0:
-                    unit, length, total = _code(rows[row], cells.origins[cell], 0, line)
+                    unit, length, total = _code(rows[row], cells.origins[cell], 0, np.float32(np.inf), line)
+                    cells.spreads[cell] += length
                     cells.scales[panel, lane], cells.biases[panel, lane] = unit, length
                     cells.corrections[panel, lane] = -UNSIGNED * int(total)
                     for word in range(cells.codes.shape[1]):
@@ -130,7 +148,7 @@ def _code_cells(start: int, stop: int, rows: Floats, cells: Cells, line: Array, 
 
 
 @kernel
-def _queue_by_cell(block: Ids, probes: Ids, ends: Array, waiting: Ids) -> None:
+def _queue_by_cell(block: Ids, probes: Ids, ends: Array, waiting: Array) -> None:
     """Sort the block's queries by the cells that they probe, leaving the end of each cell's run in `ends`."""
     for query in block:
         for cell in probes[query]:
@@ -145,10 +163,17 @@ def _queue_by_cell(block: Ids, probes: Ids, ends: Array, waiting: Ids) -> None:
                 ends[cell] += 1
 
 
+@inlined
+def _distances(
+    tile: Ids, at: int, factor: np.float32, scales: Lanes, biases: Lanes, length: np.float32
+) -> Lanes:
+    return to_floats(load(tile, at)) * scales * factor + (biases + length)
+
+
 @kernel
 def _scan(
     queries: Floats,
-    waiting: Ids,
+    waiting: Array,
     ends: Array,
     cells: Cells,
     keys: Array,
@@ -156,48 +181,40 @@ def _scan(
     code_bytes: Array,
     codes: Ids,
     tile: Ids,
-    hits: Array,
 ) -> None:
-    units, lengths, distances = scratch_floats(GROUP), scratch_floats(GROUP), scratch_floats(GROUP * PANEL)
-    width = queries.shape[1]
+    factors, lengths, limits = scratch_floats(GROUP), scratch_floats(GROUP), scratch_floats(GROUP)
+    distances, last = scratch_floats(PANEL), 0 if nearest_only else keys.shape[1] - 1
     for cell in range(len(cells.origins)):
+        origin, far = cells.origins[cell], cells.spreads[cell] * np.float32(4)
         for first in range(ends[cell - 1] if cell else 0, ends[cell], GROUP):
             group = waiting[first : min(first + GROUP, ends[cell])]
             for place in range(len(group)):
                 out = code_bytes[4 * place * codes.shape[1] :]
-                units[place], lengths[place], _ = _code(
-                    queries[group[place]], cells.origins[cell], UNSIGNED, out
-                )
+                unit, lengths[place], _ = _code(queries[group[place]], origin, UNSIGNED, far, out)
+                factors[place], limits[place] = unit * np.float32(-2), key_distance(keys[group[place], last])
             for query in waiting[first + len(group) : min(first + len(group) + GROUP, ends[-1])]:
                 for at in range(0, keys.shape[1], 8):
                     prefetch(keys[query], at)
-                for at in range(0, min(width, 512), LANES):
+                for at in range(0, min(queries.shape[1], 512), LANES):
                     prefetch(queries[query], at)
-            for panel in range(cells.first_panels[cell], cells.first_panels[cell + 1]):
+            for panel in range(np.uint64(cells.first_panels[cell]), np.uint64(cells.first_panels[cell + 1])):
                 multiply_tile(codes, cells.codes[panel], cells.corrections[panel], tile)
-                found = 0
+                low_scales, high_scales = load(cells.scales[panel], 0), load(cells.scales[panel], LANES)
+                low_biases, high_biases = load(cells.biases[panel], 0), load(cells.biases[panel], LANES)
+                members = cells.members[panel]
                 for place in range(len(group)):
-                    at, factor = place * PANEL, units[place] * np.float32(-2)
-                    low = to_floats(load(tile, at)) * factor * load(cells.scales[panel], 0)
-                    high = to_floats(load(tile, at + LANES)) * factor * load(cells.scales[panel], LANES)
-                    low += load(cells.biases[panel], 0) + lengths[place]
-                    high += load(cells.biases[panel], LANES) + lengths[place]
-                    store(distances, at, low)
-                    store(distances, at + LANES, high)
-                    limit = key_distance(keys[group[place], 0 if nearest_only else keys.shape[1] - 1])
+                    factor, length, limit = factors[place], lengths[place], limits[place]
+                    low = _distances(tile, place * PANEL, factor, low_scales, low_biases, length)
+                    high = _distances(tile, place * PANEL + LANES, factor, high_scales, high_biases, length)
                     if nearest_only:
                         limit = min(limit, -lane_max(maximum(0 - low, 0 - high)))
                     lanes = lanes_at_most(low, limit) | (lanes_at_most(high, limit) << LANES)
-                    hits[found, 0], hits[found, 1] = lanes, place
-                    found += lanes != 0
-                # One loop over the hits of all queries, as every loop costs a mispredicted branch.
-                hit = 0
-                while hit < found:
-                    lanes, place = hits[hit, 0], hits[hit, 1]
-                    lane = lowest_bit(lanes)
-                    insert(
-                        keys[group[place]],
-                        make_key(distances[place * PANEL + lane], cells.members[panel, lane]),
-                    )
-                    hits[hit, 0] = lanes & (lanes - 1)
-                    hit += hits[hit, 0] == 0
+                    if lanes:
+                        store(distances, 0, low)
+                        store(distances, LANES, high)
+                        shortlist = keys[group[place]]
+                        while lanes:
+                            lane = np.uint64(lowest_bit(lanes))
+                            insert(shortlist, make_key(distances[lane], members[lane]))
+                            lanes &= lanes - 1
+                        limits[place] = key_distance(shortlist[last])

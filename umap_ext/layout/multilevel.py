@@ -1,0 +1,98 @@
+"""The start for a map: lay out the coarsest level of the graph, then each finer one from it."""
+
+import numpy as np
+
+from umap_ext.layout import start as starts
+from umap_ext.layout.coarsening import Level, coarsen
+from umap_ext.layout.optimizer import Optimizer, Phase
+from umap_ext.layout.settings import LayoutSettings
+from umap_ext.runtime.arrays import Floats, Ids, Rows
+from umap_ext.runtime.groups import Groups
+
+# Under weak repulsion clusters gather. Short steps keep the arrangement that the data gave the start;
+# long ones let the graph find its own.
+LED_BY_DATA = Phase(epochs=150, step=0.15, first_repulsion=0.3, last_repulsion=0.3)
+LED_BY_GRAPH = Phase(epochs=500, step=1.2, first_repulsion=0.3, last_repulsion=0.3)
+COARSE = Phase(epochs=100, step=0.5, first_repulsion=0.3, last_repulsion=0.3)
+# A coarse graph of lower degree is a chain or a sheet. It can lie flat, but a projection would fold it.
+FLAT_DEGREE = 7.5
+PARTS_THAT_FIT = 3
+JITTER = 0.2
+# Vertices that move together are pushed by the same others, so they must not all be neighbours.
+# Shuffling within runs of this many keeps the gathers in cache all the same.
+SHUFFLED_RUN = 32_768
+
+
+def multilevel_start(
+    edges: Rows, locate: starts.Locator | None, settings: LayoutSettings, rng: np.random.Generator
+) -> tuple[Floats, Ids]:
+    """Return positions for the vertices, and an order in which nearby ones come together."""
+    levels = coarsen(edges, rng)
+    ancestors = [np.arange(edges.shape[0], dtype=np.int32)]
+    for level in levels[:-1]:
+        ancestors.append(level.parents.take(ancestors[-1]))
+    # With no epochs to follow, a named start is wanted for its own sake, and so for every vertex.
+    depth = 0 if settings.epochs == 0 and settings.init not in ("auto", "recursive") else len(levels) - 1
+    positions, phase = _first_positions(levels, ancestors, depth, locate, settings, rng)
+    orders, jitter = _orders(levels, rng), np.float32(JITTER * (2 / settings.n_components) ** 0.5)
+    for number in range(depth, 0, -1):
+        optimizer = Optimizer(
+            levels[number].edges, positions, orders[number], ancestors[number], settings, rng
+        )
+        optimizer.run(phase, phase.epochs)
+        positions, phase = optimizer.positions.take(levels[number - 1].parents, axis=0), COARSE
+        positions += jitter * rng.standard_normal(positions.shape, np.float32)
+    return positions, orders[0]
+
+
+def _first_positions(
+    levels: list[Level],
+    ancestors: list[Ids],
+    depth: int,
+    locate: starts.Locator | None,
+    settings: LayoutSettings,
+    rng: np.random.Generator,
+) -> tuple[Floats, Phase]:
+    """Return positions for level `depth`, and the phase that suits them."""
+    init, dims, top = settings.init, settings.n_components, levels[-1].edges
+    if init == "random":
+        return starts.fitted_to_map(rng.uniform(-1, 1, (levels[depth].edges.shape[0], dims))), LED_BY_GRAPH
+    groups = Groups.of(ancestors[depth if init == "pca" else -1])
+    parts = starts.separate_parts(top, np.bincount(ancestors[-1]))
+    apart = parts > 1.5  # then no edge will tell the parts where to lie, so the start must
+    by_graph = init in ("spectral", "tswspectral") or (locate is None and init != "pca")
+    flat = init != "pca" and not by_graph and starts.usual_degree(top) < FLAT_DEGREE
+    if locate is None:
+        start = rng.standard_normal((len(groups), dims))
+    elif (flat or apart) and init != "pca" and len(groups) <= starts.LARGEST_DENSE:
+        start = starts.distance_start(
+            starts.group_means(groups, locate, rng), top if flat else None, dims, rng
+        )
+    else:
+        start = starts.principal_start(starts.group_means(groups, locate, rng), dims, rng)
+    if by_graph:
+        start = starts.spectral_start(levels, start, depth)
+    room = np.float32(
+        max(parts / PARTS_THAT_FIT, 1) ** (1 / max(dims, 2))
+    )  # or they would jostle out of place
+    return starts.fitted_to_map(start) * room, LED_BY_GRAPH if (
+        by_graph or flat
+    ) and not apart else LED_BY_DATA
+
+
+def _orders(levels: list[Level], rng: np.random.Generator) -> list[Ids]:
+    """Order each level by the places of its parents."""
+    orders, places = [], np.zeros(1, np.int32)
+    for level in reversed(levels):
+        order = Groups.of(places[level.parents]).members
+        places = np.empty(len(order), np.int32)
+        places[order] = np.arange(len(order))
+        for run in np.array_split(order, max(1, len(order) // SHUFFLED_RUN)):
+            rng.shuffle(run)
+        orders.append(order)
+    return orders[::-1]
+
+
+def nearby_together(edges: Rows, rng: np.random.Generator) -> Ids:
+    fits_in_cache = edges.shape[0] < 4 * SHUFFLED_RUN
+    return _orders([Level.top(edges)] if fits_in_cache else coarsen(edges, rng), rng)[0]
