@@ -6,7 +6,8 @@ from sklearn.manifold import trustworthiness
 from umap_ext import UMAP
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.settings import LayoutSettings
-from umap_ext.upstream.layout import invert_upstream, lay_out_upstream, place_upstream
+from umap_ext.upstream.curved import invert_upstream, place_upstream
+from umap_ext.upstream.layout import lay_out_upstream
 
 SIDE = 6.0
 TORUS = {"output_metric_kwds": {"side": SIDE}, "compatibility_layout": True, "random_state": 0}

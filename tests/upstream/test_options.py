@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from umap_ext import UMAP
-from umap_ext.upstream.layout import check_upstream_parameters
+from umap_ext.upstream.options import check_upstream_parameters
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ class PartitionBackend(Backend):
                 continue
             projected, lost = self.project(rows)
             groups, ids = (
-                cluster(projected, planning.cell_size(*projected.shape, task.k), rng),
+                cluster(projected, planning.cell_size(count, projected.shape[1], task.k), rng),
                 task.sample.ids,
             )
             self.fill_cells(projected, lost, groups)
