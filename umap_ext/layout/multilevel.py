@@ -13,10 +13,11 @@ from umap_ext.runtime.groups import Groups
 # long ones let the graph find its own.
 LED_BY_DATA = Phase(epochs=150, step=0.15, first_repulsion=0.3, last_repulsion=0.3)
 LED_BY_GRAPH = Phase(epochs=500, step=1.2, first_repulsion=0.3, last_repulsion=0.3)
-COARSE = Phase(epochs=100, step=0.5, first_repulsion=0.3, last_repulsion=0.3)
+COARSE = Phase(epochs=100, step=0.9, first_repulsion=0.3, last_repulsion=0.3)
 # A coarse graph of lower degree is a chain or a sheet. It can lie flat, but a projection would fold it.
 FLAT_DEGREE = 7.5
 PARTS_THAT_FIT = 3
+ROOM_TO_UNFOLD = 2.0  # clusters swell under full repulsion, and would crowd and fold each other
 JITTER = 0.2
 # Vertices that move together are pushed by the same others, so they must not all be neighbours.
 # Shuffling within runs of this many keeps the gathers in cache all the same.
@@ -41,6 +42,7 @@ def multilevel_start(
         )
         optimizer.run(phase, phase.epochs)
         positions, phase = optimizer.positions.take(levels[number - 1].parents, axis=0), COARSE
+        positions *= np.float32(ROOM_TO_UNFOLD if number == 1 else 1)
         positions += jitter * rng.standard_normal(positions.shape, np.float32)
     return positions, orders[0]
 
