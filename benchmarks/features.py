@@ -135,10 +135,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     if unknown := sorted(set(args.tasks) - set(TASKS)):
         parser.error(f"unknown tasks {unknown}; choose from {list(TASKS)}")
     tasks = args.tasks or [task for task in TASKS if task != "sparse" or available(args.folder, args.sparse)]
-    (fitted, unseen), load_sparse = (
-        split(load(args.folder, args.dense)),
-        partial(load, args.folder, args.sparse),
-    )
+    (fitted, unseen) = split(load(args.folder, args.dense))
+    load_sparse = partial(load, args.folder, args.sparse)
     benches = [Bench(contender, fitted, unseen, load_sparse) for contender in (*args.peers, OURS)]
     print(f"{Path(args.dense).stem}: {len(fitted.X):,} fitted rows and {len(unseen.X):,} new ones.")
     print_header("task", "contender", "time", "speed-up", "result")

@@ -7,36 +7,42 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from umap_ext.graph.fuzzy import FuzzyGraph, as_matrix, disconnect
-from umap_ext.graph.memberships import memberships
+from umap_ext.graph.fuzzy import FuzzyGraph
 from umap_ext.graph.operations import RowGraph, combine, over_all_rows
-from umap_ext.graph.vertices import Vertices, warn_of_isolated
+from umap_ext.graph.vertices import Vertices
 from umap_ext.inputs.rows import check_rows, reject_non_finite
 from umap_ext.inputs.targets import Targets, check_targets
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.embedding import lay_out, take_in
 from umap_ext.layout.inverse import invert
-from umap_ext.layout.placement import beside, place
 from umap_ext.layout.settings import Layout, LayoutSettings
 from umap_ext.neighbors.backends.descent import GivenBackend
 from umap_ext.neighbors.given import check_given
-from umap_ext.neighbors.index import GeneralizedIndex, Matches
+from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.neighbors.novelty import novelty_scores
 from umap_ext.parameters import UMAPParameters
+from umap_ext.placing import NewRows
 from umap_ext.runtime.arrays import Floats, Ids, Rows
 from umap_ext.runtime.progress import Stopwatch
 from umap_ext.runtime.seeds import draw_seed
 from umap_ext.runtime.threads import use_threads
-from umap_ext.upstream.curved import invert_upstream, place_upstream
+from umap_ext.upstream.curved import invert_upstream
 from umap_ext.upstream.layout import lay_out_upstream
 from umap_ext.upstream.options import check_upstream_parameters
 
 USUAL_QUEUE_SIZE = 4.0
+# A combined model has a graph but no rows, which these options need.
+WITHOUT_ROWS = {
+    "densmap": False,
+    "output_dens": False,
+    "umato": False,
+    "unique": False,
+    "transform_mode": "embedding",
+}
 STAGES = ("neighbors", "graph", "init", "layout")
 
 
@@ -108,6 +114,11 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
     def times(self) -> dict[str, float]:
         check_is_fitted(self, "graph_")
         return self._times
+
+    # umap-learn's documentation passes these three on as `precomputed_knn`.
+    _knn_indices = property(lambda self: self.index_.neighbor_graph.indices)
+    _knn_dists = property(lambda self: self.index_.neighbor_graph.distances)
+    _knn_search_index = property(lambda self: self.index_)
 
     def fit(self, X: Any, y: Any = None, ensure_all_finite: bool | str = True) -> Self:
         """Map the rows of `X`, guided by `y` if given. In `y`, -1 and missing values mean unlabelled."""
@@ -186,10 +197,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         for name in [name for name in vars(self) if name.endswith("_") and not name.endswith("_in_")]:
             delattr(self, name)
         self.index_, self.recall_, self._targets = vertices.index, vertices.index.recall, targets
-        self._original, shown = (
-            vertices.first[vertices.of_row],
-            vertices.first if self.unique else slice(None),
-        )
+        self._original = vertices.first[vertices.of_row]
+        shown = vertices.first if self.unique else slice(None)
         self.graph_ = (
             graph.edges if self.unique else over_all_rows(graph.edges, vertices.first, self._original)
         )
@@ -219,10 +228,13 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         """
         with use_threads(self.n_jobs):
             rows = self._check_new_rows(X)
-            matches = self._match(rows)
-            if self.transform_mode == "graph":
-                return self._edges_to_fitted(matches)
-            return self._place(matches).astype(_output_dtype(rows), copy=False)
+            new = self._find(rows)
+            new.warn_of_isolated()
+            if self.transform_mode == "embedding":
+                return self._place(new).astype(_output_dtype(rows), copy=False)
+            first = self.index_.space.repeats.first
+            columns = self._unique_inverse_[first] if self.unique else first
+            return new.edges(self.graph_, columns, self.local_connectivity)
 
     def _check_new_rows(self, X: Any) -> Rows:
         self._require_index()
@@ -239,43 +251,13 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
                 "A model combined by *, + or - has no rows of its own, so it cannot take new ones"
             )
 
-    def _match(self, rows: Rows) -> Matches:
-        index = self.index_
-        return index.query_distinct(rows, index.n_neighbors, self.transform_queue_size / USUAL_QUEUE_SIZE)
+    def _find(self, rows: Rows) -> NewRows:
+        effort = self.transform_queue_size / USUAL_QUEUE_SIZE
+        return NewRows.find(self.index_, rows, effort, self._disconnection_limit())
 
-    def _weights(self, matches: Matches, local_connectivity: float) -> Floats:
-        limit, undefined = self._disconnection_limit(), self.index_.space.undefined_rows
-        distances = disconnect(matches.neighbors, limit, matches.undefined, undefined).distances
-        warn_of_isolated(np.isinf(distances.min(axis=1)))
-        return memberships(distances, local_connectivity).weights
-
-    def _place(self, matches: Matches) -> Floats:
-        first, weights = self.index_.space.repeats.first, self._weights(matches, self.local_connectivity)
-        near, fitted = first[matches.neighbors.indices], np.ascontiguousarray(self.embedding_, np.float32)
-        if self._has_flat_output():
-            positions = place(near, weights, fitted, Curve(self._a, self._b))
-            if (isolated := ~weights.any(axis=1)).any():
-                positions[isolated] = beside(fitted)
-        else:
-            positions = place_upstream(
-                near, weights, fitted, Curve(self._a, self._b), self.get_params(deep=False)
-            )
-        known = matches.equal >= 0
-        positions[known] = fitted[first[matches.equal[known]]]
-        return positions
-
-    def _edges_to_fitted(self, matches: Matches) -> Rows:
-        first = self.index_.space.repeats.first
-        columns = self._unique_inverse_[first] if self.unique else first
-        weights = self._weights(matches, max(self.local_connectivity - 1, 0))
-        new, known = (
-            as_matrix(columns[matches.neighbors.indices], weights, self.graph_.shape[1]),
-            matches.equal >= 0,
-        )
-        lines = np.where(known, len(known) + np.cumsum(known) - 1, np.arange(len(known)))
-        edges = sparse.vstack([new, self.graph_[columns[matches.equal[known]]]], format="csr")[lines]
-        edges.eliminate_zeros()
-        return edges
+    def _place(self, new: NewRows) -> Floats:
+        curved = None if self._has_flat_output() else self.get_params(deep=False)
+        return new.positions(self.embedding_, Curve(self._a, self._b), self.local_connectivity, curved)
 
     def novelty(self, X: Any) -> Floats:
         """Score how unlike the fitted rows each row of `X` is, which its position cannot show.
@@ -284,16 +266,14 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         for an ordinary row; 2 means twice as far from everything as is usual there.
         """
         with use_threads(self.n_jobs):
-            return novelty_scores(self._match(self._check_new_rows(X)), self.index_.distinct_graph)
+            return novelty_scores(self._find(self._check_new_rows(X)).matches, self.index_.distinct_graph)
 
     def inverse_transform(self, X: Any) -> Floats:
         """Predict the rows that points on the map stand for. The result is dense."""
         self._require_index()
         check_is_fitted(self, "embedding_")
-        points, space = (
-            check_array(X, dtype=np.float32, order="C", copy=True, input_name="X"),
-            self.index_.space,
-        )
+        points = check_array(X, dtype=np.float32, order="C", copy=True, input_name="X")
+        space = self.index_.space
         if points.shape[1] != self.embedding_.shape[1]:
             raise ValueError(f"X has {points.shape[1]} columns, but the map has {self.embedding_.shape[1]}")
         positions = np.ascontiguousarray(self.embedding_[space.repeats.first], np.float32)
@@ -318,8 +298,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
             settings = self._layout_settings(self._seed, None)
             graph, layout = self._graph(vertices, targets, self._seed, watch), None
             if self.transform_mode == "embedding":
-                with watch.stage("init"), warnings.catch_warnings(action="ignore"):  # the graph has warned
-                    start = np.vstack([self.embedding_, self._place(self._match(rows))])[vertices.first]
+                with watch.stage("init"):
+                    start = np.vstack([self.embedding_, self._place(self._find(rows))])[vertices.first]
                 settings, known = dataclasses.replace(settings, init=start), self.index_.space.rows.shape[0]
                 layout = self._lay_out(graph.edges, vertices, settings, watch, known)
         self._keep(vertices, graph, targets, layout, settings, watch)
@@ -346,14 +326,10 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
                 f"Only models of the same rows combine, not of {len(left.original)} and {len(right.original)}"
             )
         dims = min(self.n_components, other.n_components)
-        plain = {
-            "densmap": False,
-            "output_dens": False,
-            "umato": False,
-            "unique": False,
-            "transform_mode": "embedding",
-        }
-        model, watch = clone(self).set_params(n_components=dims, **plain), Stopwatch(bool(self.verbose))
+        model, watch = (
+            clone(self).set_params(n_components=dims, **WITHOUT_ROWS),
+            Stopwatch(bool(self.verbose)),
+        )
         with use_threads(self.n_jobs):
             with watch.stage("graph"):
                 combined = combine(left, right, operator)

@@ -95,10 +95,8 @@ def _merge(
         left, left_end = np.uint64(out_starts[row]), np.uint64(out_starts[row + 1])
         right, right_end = np.uint64(in_starts[row]), np.uint64(in_starts[row + 1])
         while left < left_end and right < right_end:  # no branch inside: which side is next is a coin toss
-            from_left, from_right = (
-                out_columns[left] <= in_columns[right],
-                in_columns[right] <= out_columns[left],
-            )
+            from_left = out_columns[left] <= in_columns[right]
+            from_right = in_columns[right] <= out_columns[left]
             a, b = out_weights[left] * np.float32(from_left), in_weights[right] * np.float32(from_right)
             weight = union_share * (a + b - a * b) + (np.float32(1) - union_share) * (a * b)
             columns[used], weights[used] = min(out_columns[left], in_columns[right]), weight

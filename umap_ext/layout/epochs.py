@@ -74,11 +74,9 @@ def run_epochs(
     `axes` has an entry for each dimension, which makes their number a constant; or none, for any number.
     """
     dims = len(axes) if len(axes) else state.positions.shape[2]
-    own, force, offsets = (
-        scratch_floats(dims * LANES),
-        scratch_floats(dims * LANES),
-        scratch_floats(dims * LANES),
-    )
+    own = scratch_floats(dims * LANES)
+    force = scratch_floats(dims * LANES)
+    offsets = scratch_floats(dims * LANES)
     near, far = scratch_floats(PULLS * dims * LANES), scratch_floats(MOST_PUSHES * dims)
     blocks, pushers = len(state.moments), sampling.pushers
     tiles = (blocks + TILE - 1) // TILE

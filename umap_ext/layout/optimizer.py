@@ -62,10 +62,8 @@ class Optimizer:
         small = len(stands_for) < 10_000  # where twice the samples cost next to nothing
         edges = _evened(edges) if count == len(stands_for) else edges
         turns = 16 if small else 8 if len(stands_for) < 30_000 or edges.nnz > MANY_EDGES * count else 4
-        self.settings, self.table = (
-            settings,
-            pull_table(edges, order, turns if count == len(stands_for) else 4, rng),
-        )
+        self.settings = settings
+        self.table = pull_table(edges, order, turns if count == len(stands_for) else 4, rng)
         self.numbers = np.empty(count, np.uint32)
         self.numbers[order] = np.arange(count)
         padded = len(self.table.shares)

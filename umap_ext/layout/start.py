@@ -64,11 +64,9 @@ def separate_parts(edges: Rows, sizes: Array) -> float:
 
 def _smoothest(edges: Rows, guess: Array) -> Array:
     """Give each connected part its smoothest functions, turned, scaled and placed to be like `guess`."""
-    parts, dims, start = (
-        Groups.of(connected_components(edges, directed=False)[1]),
-        guess.shape[1],
-        guess.copy(),
-    )
+    parts = Groups.of(connected_components(edges, directed=False)[1])
+    dims = guess.shape[1]
+    start = guess.copy()
     for part in np.flatnonzero((parts.sizes > dims + 1) & (parts.sizes <= LARGEST_DENSE)):
         members = parts.members[parts.starts[part] : parts.starts[part + 1]]
         weights = edges[members][:, members].toarray().astype(np.float64)

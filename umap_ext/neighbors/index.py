@@ -125,10 +125,8 @@ class GeneralizedIndex:
             target_recall,
             force_approximation_algorithm,
         )
-        named, resolved = (
-            self.options.named_backend(),
-            resolve_metric(metric, metric_kwds, ensure_all_finite is not True),
-        )
+        named = self.options.named_backend()
+        resolved = resolve_metric(metric, metric_kwds, ensure_all_finite is not True)
         if resolved.name == "precomputed" and not isinstance(named, ExactBackend | GivenBackend | None):
             raise ValueError(
                 f"Precomputed distances need no index, so the {named.name} backend cannot serve them"

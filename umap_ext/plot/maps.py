@@ -103,11 +103,9 @@ def _draw_image(ax: Axes, points: Array, coloring: Coloring, order: Array) -> No
     shape = (np.maximum(spans / step, across / 4) + across / 10).astype(int)
     low -= (shape * step - spans) / 2
     cells = ((points - low) / step).astype(np.intp) @ [1, shape[0]]
-    counts, values, known = (
-        np.bincount(cells, minlength=shape.prod()),
-        coloring.values[order],
-        coloring.known[order],
-    )
+    counts = np.bincount(cells, minlength=shape.prod())
+    values = coloring.values[order]
+    known = coloring.known[order]
     filled, top = np.flatnonzero(counts), np.zeros(len(counts), np.intp)
     np.maximum.at(top, cells, np.arange(len(cells)))
     shown = values[top[filled]]

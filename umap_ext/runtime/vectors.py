@@ -168,10 +168,8 @@ def load_rest(_: Any, array: Any, at: Any) -> Any:
         left = builder.sub(context.make_array(array)(context, builder, args[0]).nitems, args[1])
         numbers = ir.Constant(ir.VectorType(INT32, kind.lanes), list(range(kind.lanes)))
         mask = builder.icmp_signed("<", numbers, broadcast(builder, builder.trunc(left, INT32), kind.lanes))
-        source, name = (
-            address(context, builder, array, args[0], args[1], vector),
-            f"llvm.masked.load.{_suffix(kind)}.p0",
-        )
+        source = address(context, builder, array, args[0], args[1], vector)
+        name = f"llvm.masked.load.{_suffix(kind)}.p0"
         return call(builder, name, vector, source, INT32(1), mask, ir.Constant(vector, None))
 
     return kind(array, types.intp), emit

@@ -110,11 +110,9 @@ def load(path: str | os.PathLike[str], **code: Any) -> UMAP:
 
 def _model(tree: State, code: dict[str, Any]) -> UMAP:
     generators = {name: _generator(*stored) for name, stored in tree["generators"].items()}
-    model, attributes, targets = (
-        UMAP(**tree["parameters"], **generators, **code),
-        tree["attributes"],
-        tree["targets"],
-    )
+    model = UMAP(**tree["parameters"], **generators, **code)
+    attributes = tree["attributes"]
+    targets = tree["targets"]
     for name in set(ATTRIBUTES) & set(attributes):
         setattr(model, name, attributes[name])
     model._targets = Labels(**targets) if isinstance(targets, dict) else targets

@@ -9,7 +9,7 @@ import numpy as np
 
 from umap_ext.graph.fuzzy import as_matrix
 from umap_ext.layout.curve import Curve
-from umap_ext.layout.placement import SEATS, beside
+from umap_ext.layout.placement import SEATS
 from umap_ext.neighbors.shortlists import empty_shortlists, listed_ids, offer_block
 from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.threads import for_blocks
@@ -30,7 +30,6 @@ def place_upstream(near: Ids, weights: Floats, fitted: Floats, curve: Curve, par
         settle(fitted[near[start:stop]], weights[start:stop], curve.a, curve.b, arguments, out[start:stop])
 
     for_blocks(fill, len(out), 2**12 // near.shape[1])
-    out[~weights.any(axis=1)] = beside(fitted)
     return out
 
 

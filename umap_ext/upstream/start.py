@@ -65,10 +65,8 @@ def _spectral_start(edges: Rows, settings: LayoutSettings, name: str, compatible
     # With equal degrees ARPACK's first vector is a solution, and it goes on from an unseeded one.
     if connected_components(edges)[0] > 1 or np.allclose(degrees, degrees[0]):
         return None
-    solve, rng = (
-        spectral_layout if name == "spectral" else tswspectral_layout,
-        np.random.RandomState(settings.seed),
-    )
+    solve = spectral_layout if name == "spectral" else tswspectral_layout
+    rng = np.random.RandomState(settings.seed)
     restarts = max(int(LANCZOS_STEPS / len(degrees) ** 0.5), 10)
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "Spectral initialisation failed")

@@ -47,10 +47,8 @@ class PartitionBackend(Backend):
             if kept < KEPT_VARIANCE:
                 continue
             projected, lost = self.project(rows)
-            groups, ids = (
-                cluster(projected, planning.cell_size(count, projected.shape[1], task.k), rng),
-                task.sample.ids,
-            )
+            groups = cluster(projected, planning.cell_size(count, projected.shape[1], task.k), rng)
+            ids = task.sample.ids
             self.fill_cells(projected, lost, groups)
             generous = min(len(groups), planning.MOST_NEAR_PROBES), planning.longest_shortlist(task)
             trial = self._start(projected[ids], Groups.of(groups.labels[ids]), *generous)
@@ -65,11 +63,9 @@ class PartitionBackend(Backend):
     def fill_cells(self, rows: Floats, lost: Floats | None, groups: Groups) -> None:
         centres, penalties = groups.means(rows), None if lost is None else lost * LOST_WEIGHT
         self.cells = code_cells(rows, groups.members, groups.sizes, centres, penalties)
-        self.groups, self.router, self.visit_order = (
-            groups,
-            Router.among(centres, ROUTER_REACH),
-            groups.members,
-        )
+        self.groups = groups
+        self.router = Router.among(centres, ROUTER_REACH)
+        self.visit_order = groups.members
 
     def _start(self, rows: Floats, home: Groups, probes: int, shortlist: int) -> Search:
         return Search.start(self.cells, self.router, rows, home, probes, shortlist)

@@ -88,10 +88,8 @@ def scan(
 
     def scan_block(start: int, stop: int) -> None:
         block = order[start:stop]
-        ends, waiting = (
-            np.zeros(len(cells.origins) + 1, np.int64),
-            np.empty(len(block) * probes.shape[1], np.uint32),
-        )
+        ends = np.zeros(len(cells.origins) + 1, np.int64)
+        waiting = np.empty(len(block) * probes.shape[1], np.uint32)
         _queue_by_cell(block, probes, ends, waiting)
         codes = aligned_empty((GROUP * words + LANES,), np.int32)
         group = codes[: GROUP * words].reshape(GROUP, words)
@@ -99,10 +97,8 @@ def scan(
         _scan(queries, waiting, ends, cells, keys, nearest_only, code_bytes, group, tile)
 
     # A block reads each cell once. Small blocks stay in cache; with many cells, sharing them matters more.
-    fewest, most = (
-        2**14 // (probes.shape[1] * words + 1) + 4 * GROUP,
-        np.clip(8 * len(cells.origins), 2**13, 2**17),
-    )
+    fewest = 2**14 // (probes.shape[1] * words + 1) + 4 * GROUP
+    most = np.clip(8 * len(cells.origins), 2**13, 2**17)
     blocks = round_up(max(-(-len(order) // most), 2), thread_count())
     for_blocks(scan_block, len(order), max(-(-len(order) // blocks), fewest))
 

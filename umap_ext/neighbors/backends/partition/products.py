@@ -26,11 +26,9 @@ def _add_bytes(builder: Any, features: set[str], total: Any, left: Any, right: A
     if ("+avx512vnni" if lanes == 16 else "+avxvnni") in features:
         return call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * lanes}", total.type, total, left, right)
     halves, wide = ir.VectorType(ir.IntType(16), 2 * lanes), ir.VectorType(INT32, 2 * lanes)
-    left, right, eight = (
-        builder.bitcast(left, halves),
-        builder.bitcast(right, halves),
-        halves([8] * 2 * lanes),
-    )
+    left = builder.bitcast(left, halves)
+    right = builder.bitcast(right, halves)
+    eight = halves([8] * 2 * lanes)
     for a, b in ((builder.shl(left, eight), builder.shl(right, eight)), (left, right)):
         # Sums of adjacent 16-bit products, which is one instruction on x86.
         terms = builder.mul(

@@ -31,10 +31,8 @@ class Projection:
 
     def apply(self, rows: Floats) -> tuple[Floats, Floats]:
         """Return the projected rows, and the squared length of what each has lost."""
-        out, lost = (
-            aligned_empty((len(rows), self.basis.shape[1]), np.float32),
-            np.empty(len(rows), np.float32),
-        )
+        out = aligned_empty((len(rows), self.basis.shape[1]), np.float32)
+        lost = np.empty(len(rows), np.float32)
         run_kernel(
             _project, len(rows), self.basis.size / 100, rows, self._panels, self._shift, self.mean, out, lost
         )

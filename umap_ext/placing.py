@@ -1,0 +1,61 @@
+"""Bring new rows to a fitted map."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from umap_ext.graph.fuzzy import as_matrix, disconnect
+from umap_ext.graph.memberships import memberships
+from umap_ext.graph.vertices import warn_of_isolated
+from umap_ext.layout.curve import Curve
+from umap_ext.layout.placement import beside, place
+from umap_ext.neighbors.index import GeneralizedIndex, Matches
+from umap_ext.runtime.arrays import Floats, Ids, Rows
+from umap_ext.upstream.curved import place_upstream
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """Rows, and what the index found for them. One that equals a fitted row is treated as that row."""
+
+    index: GeneralizedIndex
+    matches: Matches
+    distances: Floats  # infinite where a pair is disconnected
+
+    @classmethod
+    def find(cls, index: GeneralizedIndex, rows: Rows, effort: float, limit: float) -> "NewRows":
+        matches = index.query_distinct(rows, index.n_neighbors, effort)
+        linked = disconnect(matches.neighbors, limit, matches.undefined, index.space.undefined_rows)
+        return cls(index, matches, linked.distances)
+
+    def warn_of_isolated(self) -> None:
+        warn_of_isolated(np.isinf(self.distances.min(axis=1)))
+
+    def positions(
+        self, fitted: Floats, curve: Curve, local_connectivity: float, curved: dict[str, Any] | None
+    ) -> Floats:
+        """Place the rows. `curved` holds the model's parameters if its output metric is not Euclidean."""
+        first, fitted = self.index.space.repeats.first, np.ascontiguousarray(fitted, np.float32)
+        near = first[self.matches.neighbors.indices]
+        weights = memberships(self.distances, local_connectivity).weights
+        if curved is None:
+            positions = place(near, weights, fitted, curve)
+        else:
+            positions = place_upstream(near, weights, fitted, curve, curved)
+        if (isolated := ~weights.any(axis=1)).any():
+            positions[isolated] = beside(fitted)
+        known = self.matches.equal >= 0
+        positions[known] = fitted[first[self.matches.equal[known]]]
+        return positions
+
+    def edges(self, graph: Rows, columns: Ids, local_connectivity: float) -> Rows:
+        """Return the rows' edges to the vertices of `graph`, where `columns` numbers the distinct rows."""
+        weights = memberships(self.distances, max(local_connectivity - 1, 0)).weights
+        new = as_matrix(columns[self.matches.neighbors.indices], weights, graph.shape[1])
+        known = self.matches.equal >= 0
+        lines = np.where(known, len(known) + np.cumsum(known) - 1, np.arange(len(known)))
+        edges = sparse.vstack([new, graph[columns[self.matches.equal[known]]]], format="csr")[lines]
+        edges.eliminate_zeros()
+        return edges
