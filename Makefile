@@ -7,7 +7,7 @@ demo: .venv/demo.installed
 	$(BIN)/python -m umap_ext.demo demo.png
 
 test: lint .venv/kernels.checked
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
 lint: .venv/test.installed
 	$(BIN)/ruff check .

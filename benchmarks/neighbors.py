@@ -16,7 +16,7 @@ from benchmarks.arguments import Case, default_cases, make_parser, run
 from benchmarks.contenders import OURS
 from benchmarks.datasets import Dataset, load
 from benchmarks.quality import TrueNeighbors
-from benchmarks.searchers import SEARCHERS, Goal, Trial
+from benchmarks.searchers import CUT_MARGIN, SEARCHERS, Goal, Trial
 from benchmarks.tables import SpeedUps, duration, print_header, print_row
 from benchmarks.timing import best_of_two
 from umap_ext import GeneralizedIndex
@@ -62,7 +62,12 @@ def compare(case: Case, data: Dataset, peers: Sequence[str], speed_ups: SpeedUps
                 show(peer, trial, verdict(trial))
         if not every_trial:
             best = max(trials, key=merit)
-            show(peer, best, verdict(best))
+            # Dearer settings were cut short, so one that ran to the end may not be the peer's fastest.
+            outrun = best.seconds > CUT_MARGIN * min(seconds.values(), default=math.inf)
+            if peer == "faiss" and outrun:
+                print_row(case, peer, "", "", "", f"every setting over {CUT_MARGIN}x the fastest peer's time")
+            else:
+                show(peer, best, verdict(best))
     show(OURS, ours, speed_ups.cell({**seconds, OURS: ours.seconds}))
 
 

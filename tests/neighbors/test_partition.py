@@ -54,7 +54,10 @@ def test_awkward_data_gets_small_cells_and_the_default_recall(kind):
 @pytest.mark.parametrize("kind", ["wide", "noise"])
 def test_threads_and_batches_change_nothing(kind):
     X = awkward(kind)
-    one, five = (GeneralizedIndex(X[300:], random_state=1, n_jobs=n_jobs) for n_jobs in (1, 5))
+    one, five = (
+        GeneralizedIndex(X[300:], nearest_neighbor_backend="partition", random_state=1, n_jobs=n_jobs)
+        for n_jobs in (1, 5)
+    )
     assert (one.backend.projection is not None) == (kind == "wide")
     np.testing.assert_array_equal(one.neighbor_graph, five.neighbor_graph)
     singly = np.vstack([one.query(X[[row]]).indices for row in range(40)])

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from umap_ext.layout.pulls import PULLS, csr_parts, pull_table
+from umap_ext.layout.pulls import PULLS, csr_parts, prefetch_edges, pull_table
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.jit import kernel
 from umap_ext.runtime.threads import run_kernel
-from umap_ext.runtime.vectors import LANES
+from umap_ext.runtime.vectors import LANES, prefetch
 
 SMALLEST = 200
 LARGEST_GROUP = 4
@@ -47,8 +47,10 @@ def coarsen(edges: Rows, rng: np.random.Generator) -> list[Level]:
 @kernel
 def _gather(links: Array, labels: Ids, sizes: Ids, votes: Ids) -> None:
     """Let each vertex in turn join the group that most of its links lead to, among those with room."""
-    for _ in range(SWEEPS):
+    for _ in range(SWEEPS if len(labels) < 200_000 else SWEEPS // 2):
         for vertex in range(len(labels)):
+            for pull in range(PULLS):
+                prefetch(labels, links[min(vertex // LANES + 1, len(links) - 1), pull, vertex % LANES])
             own, best, most = links[vertex // LANES, :, vertex % LANES], labels[vertex], 0
             sizes[best] -= 1
             for pull in range(PULLS):
@@ -96,7 +98,9 @@ def _sum_edges(
     used = 0
     for group in range(start, stop):
         before = used
-        for vertex in members[member_starts[group] : member_starts[group + 1]]:
+        for place in range(member_starts[group], member_starts[group + 1]):
+            prefetch_edges(members, place, starts, columns, weights)
+            vertex = members[place]
             for edge in range(starts[vertex], starts[vertex + 1]):
                 label = np.uint32(labels[columns[edge]])
                 out_columns[np.uint64(used)] = label

@@ -42,7 +42,8 @@ def take_in(edges: Rows, known: int, settings: LayoutSettings, watch: Stopwatch)
 def _last_phase(edges: Rows, epochs: int | None) -> Phase:
     count = edges.shape[0]
     if epochs is None:
-        fewest = 300 if edges.nnz > MANY_EDGES * count else 200  # each epoch sees less of a long list
+        fewest = np.interp(count, [200_000, 1_000_000], [200, 140])  # the coarse levels have done more
+        fewest *= 1.5 if edges.nnz > MANY_EDGES * count else 1  # each epoch sees less of a long list
         epochs = int(np.clip(200 * (50_000 / count) ** 0.5, fewest, 700))
     # The same sampled repulsion spreads over more rows in a larger map, and would let neighbours crowd.
     crowding = (np.clip(count, 4_000, 100_000) / 20_000) ** 0.2

@@ -16,7 +16,7 @@ from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.vectors import LANES, Lanes, load, scratch_floats, splat, square_root, store
 
 TILE = 16  # blocks of LANES vertices that a thread takes at once
-CLAIMED, FINISHED = 0, 16  # places of two counters, on separate cache lines
+ARRIVED, FINISHED = 0, 1  # places of two counters
 MOST_PUSHES = 64  # a higher negative_sample_rate makes each stronger
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 TENSION = 0.04
@@ -35,6 +35,7 @@ class Sampling(NamedTuple):
     row_count: np.uint64
     pushers: Array  # the vertex that stands for each row; empty where the rows are the vertices
     pushes: int
+    blocks_per_draw: int  # that share their pushers: a power of two up to TILE
     pull_exponent: np.float32
     push_exponent: np.float32
     seed: np.uint64
@@ -59,6 +60,83 @@ def _add_scaled(dims: int, force: Floats, offsets: Floats, factor: Lanes) -> Non
         store(force, axis * LANES, load(force, axis * LANES) + factor * load(offsets, axis * LANES))
 
 
+@inlined
+def _draw_pushers(dims: int, sampling: Sampling, draw: np.uint64, positions: Floats, out: Floats) -> None:
+    """Each pushes whole blocks, which spares a gather for every lane."""
+    random = _next_random(sampling.seed + draw * GOLDEN)
+    random ^= random >> np.uint64(29)
+    for number in range(sampling.pushes):
+        random = _next_random(random)
+        other = ((random >> np.uint64(32)) * sampling.row_count) >> np.uint64(32)
+        other = np.uint64(sampling.pushers[other]) if len(sampling.pushers) else other
+        for axis in range(dims):
+            out[number * dims + axis] = positions[other, axis]
+
+
+@inlined
+def _move_tile(
+    dims: int,
+    tile: int,
+    epoch: int,
+    step: np.float32,
+    push: np.float32,
+    state: State,
+    table: PullTable,
+    sampling: Sampling,
+    scratch: tuple[Floats, Floats, Floats, Floats, Floats],
+) -> None:
+    own, force, offsets, near, far = scratch
+    before, after = state.positions[epoch % 2], state.positions[1 - epoch % 2]
+    blocks, pulling = len(state.moments), table.neighbors[epoch % len(table.neighbors)]
+    for block in range(tile * TILE, min((tile + 1) * TILE, blocks)):
+        first = np.uint64(block * LANES)
+        if block & (sampling.blocks_per_draw - 1) == 0:
+            _draw_pushers(dims, sampling, np.uint64(epoch * blocks + block), before, far)
+        for lane in range(LANES):
+            for axis in range(dims):
+                own[axis * LANES + lane] = before[first + np.uint64(lane), axis]
+        for pull in range(PULLS):  # gathered early, so that the pushes hide the wait for memory
+            for lane in range(LANES):
+                for axis in range(dims):
+                    near[(pull * dims + axis) * LANES + lane] = before[pulling[block, pull, lane], axis]
+        for axis in range(dims):
+            store(force, axis * LANES, splat(np.float32(TINY)))
+
+        for push_number in range(sampling.pushes):
+            for axis in range(dims):
+                store(offsets, axis * LANES, load(own, axis * LANES) - far[push_number * dims + axis])
+            factor = repulsion(_squared_length(dims, offsets), sampling.push_exponent)
+            _add_scaled(dims, force, offsets, factor * push)
+
+        share = load(table.shares, block * LANES) * (1 / PULLS)
+        for pull in range(PULLS):
+            for axis in range(dims):
+                store(
+                    offsets,
+                    axis * LANES,
+                    load(near, (pull * dims + axis) * LANES) - load(own, axis * LANES),
+                )
+            squared = _squared_length(dims, offsets)
+            _add_scaled(
+                dims,
+                force,
+                offsets,
+                (attraction(squared, sampling.pull_exponent) + TENSION * tension(squared)) * share,
+            )
+
+        moments = state.moments[block]
+        power = load(moments, dims * LANES) * POWER_MEMORY + _squared_length(dims, force) * (1 - POWER_MEMORY)
+        store(moments, dims * LANES, power)
+        gain = load(state.mobility, block * LANES) * step / (square_root(power) + CALM)
+        for axis in range(dims):
+            mean = load(moments, axis * LANES) * MOMENTUM + load(force, axis * LANES) * (1 - MOMENTUM)
+            store(moments, axis * LANES, mean)
+            store(near, axis * LANES, load(own, axis * LANES) + mean * gain)
+        for lane in range(LANES):
+            for axis in range(dims):
+                after[first + np.uint64(lane), axis] = near[axis * LANES + lane]
+
+
 @kernel
 def run_epochs(
     axes: tuple[int, ...],
@@ -68,81 +146,31 @@ def run_epochs(
     table: PullTable,
     sampling: Sampling,
     counters: Array,
+    claims: Array,
 ) -> None:
     """Run an epoch for each (step, push) of `schedule`, on whichever threads call this together.
 
     `axes` has an entry for each dimension, which makes their number a constant; or none, for any number.
+    `claims` counts the tiles taken in each epoch from each thread's share. A thread takes its own
+    share first, which is still in its cache, and then helps with the others.
     """
     dims = len(axes) if len(axes) else state.positions.shape[2]
-    own = scratch_floats(dims * LANES)
-    force = scratch_floats(dims * LANES)
-    offsets = scratch_floats(dims * LANES)
-    near, far = scratch_floats(PULLS * dims * LANES), scratch_floats(MOST_PUSHES * dims)
-    blocks, pushers = len(state.moments), sampling.pushers
-    tiles = (blocks + TILE - 1) // TILE
-    while True:
-        number, tile = divmod(fetch_add(counters, CLAIMED, 1), tiles)
-        if number >= len(schedule):
-            return
-        while fetch_add(counters, FINISHED, 0) < number * tiles:
+    own, force = scratch_floats(dims * LANES), scratch_floats(dims * LANES)
+    offsets, near = scratch_floats(dims * LANES), scratch_floats(PULLS * dims * LANES)
+    scratch = own, force, offsets, near, scratch_floats(MOST_PUSHES * dims)
+    tiles, shares = (len(state.moments) + TILE - 1) // TILE, claims.shape[1]
+    thread = fetch_add(counters, ARRIVED, 1)
+    for number in range(len(schedule)):
+        epoch, step, push, done = first_epoch + number, schedule[number, 0], schedule[number, 1], 0
+        for turn in range(shares):
+            share = (thread + turn) % shares
+            while True:
+                tile = tiles * share // shares + fetch_add(claims[number, share], 0, 1)
+                if tile >= tiles * (share + 1) // shares:
+                    break
+                _move_tile(dims, tile, epoch, step, push, state, table, sampling, scratch)
+                done += 1
+        finished = fetch_add(counters, FINISHED, done) + done
+        while finished < (number + 1) * tiles:
             yield_core()
-        epoch, step, push = first_epoch + number, schedule[number, 0], schedule[number, 1]
-        before, after = state.positions[epoch % 2], state.positions[1 - epoch % 2]
-        pulling = table.neighbors[epoch % len(table.neighbors)]
-        for block in range(tile * TILE, min((tile + 1) * TILE, blocks)):
-            first = np.uint64(block * LANES)
-            # One random vertex pushes the whole block, which needs no gather for each lane.
-            random = _next_random(sampling.seed + np.uint64(epoch * blocks + block) * GOLDEN)
-            random ^= random >> np.uint64(29)
-            for push_number in range(sampling.pushes):
-                random = _next_random(random)
-                other = ((random >> np.uint64(32)) * sampling.row_count) >> np.uint64(32)
-                other = np.uint64(pushers[other]) if len(pushers) else other
-                for axis in range(dims):
-                    far[push_number * dims + axis] = before[other, axis]
-            for lane in range(LANES):
-                for axis in range(dims):
-                    own[axis * LANES + lane] = before[first + np.uint64(lane), axis]
-            for pull in range(PULLS):  # gathered early, so that the pushes hide the wait for memory
-                for lane in range(LANES):
-                    for axis in range(dims):
-                        near[(pull * dims + axis) * LANES + lane] = before[pulling[block, pull, lane], axis]
-            for axis in range(dims):
-                store(force, axis * LANES, splat(np.float32(TINY)))
-
-            for push_number in range(sampling.pushes):
-                for axis in range(dims):
-                    store(offsets, axis * LANES, load(own, axis * LANES) - far[push_number * dims + axis])
-                factor = repulsion(_squared_length(dims, offsets), sampling.push_exponent)
-                _add_scaled(dims, force, offsets, factor * push)
-
-            share = load(table.shares, block * LANES) * (1 / PULLS)
-            for pull in range(PULLS):
-                for axis in range(dims):
-                    store(
-                        offsets,
-                        axis * LANES,
-                        load(near, (pull * dims + axis) * LANES) - load(own, axis * LANES),
-                    )
-                squared = _squared_length(dims, offsets)
-                _add_scaled(
-                    dims,
-                    force,
-                    offsets,
-                    (attraction(squared, sampling.pull_exponent) + TENSION * tension(squared)) * share,
-                )
-
-            moments = state.moments[block]
-            power = load(moments, dims * LANES) * POWER_MEMORY + _squared_length(dims, force) * (
-                1 - POWER_MEMORY
-            )
-            store(moments, dims * LANES, power)
-            gain = load(state.mobility, block * LANES) * step / (square_root(power) + CALM)
-            for axis in range(dims):
-                mean = load(moments, axis * LANES) * MOMENTUM + load(force, axis * LANES) * (1 - MOMENTUM)
-                store(moments, axis * LANES, mean)
-                store(near, axis * LANES, load(own, axis * LANES) + mean * gain)
-            for lane in range(LANES):
-                for axis in range(dims):
-                    after[first + np.uint64(lane), axis] = near[axis * LANES + lane]
-        fetch_add(counters, FINISHED, 1)
+            finished = fetch_add(counters, FINISHED, 0)

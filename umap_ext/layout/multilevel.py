@@ -1,6 +1,7 @@
 """The start for a map: lay out the coarsest level of the graph, then each finer one from it."""
 
 import numpy as np
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from umap_ext.layout import start as starts
 from umap_ext.layout.coarsening import Level, coarsen
@@ -83,10 +84,14 @@ def _first_positions(
 
 
 def _orders(levels: list[Level], rng: np.random.Generator) -> list[Ids]:
-    """Order each level by the places of its parents."""
-    orders, places = [], np.zeros(1, np.int32)
+    """Order the top level so that linked vertices are close, and each other by its parents' places."""
+    orders: list[Ids] = []
+    places = np.zeros(0, np.int32)
     for level in reversed(levels):
-        order = Groups.of(places[level.parents]).members
+        if orders:
+            order = Groups.of(places[level.parents]).members
+        else:
+            order = reverse_cuthill_mckee(level.edges, symmetric_mode=True).astype(np.int32)
         places = np.empty(len(order), np.int32)
         places[order] = np.arange(len(order))
         for run in np.array_split(order, max(1, len(order) // SHUFFLED_RUN)):
@@ -96,5 +101,6 @@ def _orders(levels: list[Level], rng: np.random.Generator) -> list[Ids]:
 
 
 def nearby_together(edges: Rows, rng: np.random.Generator) -> Ids:
-    fits_in_cache = edges.shape[0] < 4 * SHUFFLED_RUN
-    return _orders([Level.top(edges)] if fits_in_cache else coarsen(edges, rng), rng)[0]
+    if edges.shape[0] < 4 * SHUFFLED_RUN:  # all fit in cache
+        return rng.permutation(edges.shape[0]).astype(np.int32)
+    return _orders(coarsen(edges, rng), rng)[0]

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from umap_ext.graph.operations import with_weights
-from umap_ext.layout.epochs import FINISHED, MOST_PUSHES, TILE, Sampling, State, run_epochs
+from umap_ext.layout.epochs import MOST_PUSHES, TILE, Sampling, State, run_epochs
 from umap_ext.layout.pulls import PULLS, pull_table
 from umap_ext.layout.settings import LayoutSettings
-from umap_ext.runtime.arrays import Floats, Ids, Rows, aligned_full
+from umap_ext.runtime.arrays import CACHE_LINE, Floats, Ids, Rows, aligned_full
 from umap_ext.runtime.threads import run_together, thread_count
 from umap_ext.runtime.vectors import LANES
 
@@ -79,9 +79,11 @@ class Optimizer:
         # In more dimensions far rows outnumber near ones, so repulsion must fade faster.
         fading = 1 + min(0.25 * np.log2(max(dims / 2, 1)), 0.5)
         b, seed = settings.curve.b, np.uint64(rng.integers(2**63))
+        # In a large map each pusher is a cache miss, and many vertices can share one unnoticed.
+        sharing = 1 if count < 30_000 else 4 if count < 200_000 else TILE
         pushers = self.numbers[stands_for if count < len(stands_for) else slice(0)]
         self.sampling = Sampling(
-            np.uint64(len(stands_for)), pushers, pushes, np.float32(b), np.float32(b * fading), seed
+            np.uint64(len(stands_for)), pushers, pushes, sharing, np.float32(b), np.float32(b * fading), seed
         )
         self.epoch, self.isolated = 0, np.diff(edges.indptr) == 0
 
@@ -118,6 +120,8 @@ class Optimizer:
 
     def _run_together(self, schedule: Floats) -> None:
         blocks, dims = len(self.state.moments), self.state.positions.shape[2]
-        axes, counters = (0,) * dims if dims <= MOST_UNROLLED else (), np.zeros(2 * FINISHED, np.int64)
-        arguments = axes, self.epoch, schedule, self.state, self.table, self.sampling, counters
-        run_together(lambda: run_epochs(*arguments), min(thread_count(), blocks // (2 * TILE)))
+        threads = max(1, min(thread_count(), blocks // (2 * TILE)))
+        claims = aligned_full((len(schedule), threads, CACHE_LINE // 8), 0, np.int64)
+        axes, counters = (0,) * dims if dims <= MOST_UNROLLED else (), np.zeros(2, np.int64)
+        arguments = axes, self.epoch, schedule, self.state, self.table, self.sampling, counters, claims
+        run_together(lambda: run_epochs(*arguments), threads)

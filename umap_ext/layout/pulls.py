@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows, aligned_full, round_up
-from umap_ext.runtime.jit import kernel
+from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import run_kernel
-from umap_ext.runtime.vectors import LANES
+from umap_ext.runtime.vectors import LANES, prefetch
 
 PULLS = 8  # in one epoch
 
@@ -47,6 +47,16 @@ def pull_table(edges: Rows, order: Ids, turns: int, rng: np.random.Generator) ->
     return table
 
 
+@inlined
+def prefetch_edges(order: Ids, place: int, starts: Array, columns: Array, weights: Floats) -> None:
+    """Ask for the edges of the vertices that will soon be visited."""
+    prefetch(starts, order[min(place + 8, len(order) - 1)])
+    soon = np.int64(starts[order[min(place + 4, len(order) - 1)]])
+    for line in range(0, 2 * LANES, LANES):
+        prefetch(columns, soon + line)
+        prefetch(weights, soon + line)
+
+
 @kernel
 def _draw(
     start: int,
@@ -64,6 +74,7 @@ def _draw(
     """Sample systematically: evenly spaced marks along a vertex's weights, dealt out over the turns."""
     turns = len(table)
     for number in range(start, stop):
+        prefetch_edges(order, number, starts, columns, weights)
         vertex, total, leaving = order[number], 0.0, 0.0
         for edge in range(starts[vertex], starts[vertex + 1]):
             total += weights[edge]

@@ -7,7 +7,17 @@ from umap_ext.neighbors.spaces.base import search_in_tiles
 from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import run_kernel, serial_blas, thread_count
-from umap_ext.runtime.vectors import LANES, Lanes, absolute, lane_sum, load, load_rest, lowest_bit, splat
+from umap_ext.runtime.vectors import (
+    LANES,
+    Lanes,
+    absolute,
+    lane_sum,
+    load,
+    load_rest,
+    lowest_bit,
+    prefetch,
+    splat,
+)
 
 
 @inlined
@@ -39,8 +49,12 @@ def _score_candidates(
     manhattan: bool,
     out: Floats,
 ) -> None:
-    for query in order[start:stop]:
+    for number in range(start, stop):
+        query, following = order[number], order[min(number + 1, stop - 1)]
+        prefetch(candidates[order[min(number + 3, stop - 1)]], 0)
         for place in range(candidates.shape[1]):
+            for at in range(0, min(rows.shape[1], 128), LANES):  # the hardware takes over on longer rows
+                prefetch(rows[candidates[following, place]], at)
             if candidates[query, place] >= 0:
                 out[query, place] = pair_score(queries[query], rows[candidates[query, place]], manhattan)
 

@@ -133,7 +133,9 @@ def _code_cells(start: int, stop: int, rows: Floats, cells: Cells, line: Array, 
     for cell in range(start, stop):
         for panel in range(cells.first_panels[cell], cells.first_panels[cell + 1]):
             for lane in range(PANEL):
-                row = cells.members[panel, lane]
+                row, soon = cells.members[panel, lane], cells.members[panel, min(lane + 4, PANEL - 1)]
+                for at in range(0, min(rows.shape[1], 512), LANES):
+                    prefetch(rows[soon], at)
                 if row >= 0:
                     unit, length, total = _code(rows[row], cells.origins[cell], 0, np.float32(np.inf), line)
                     cells.spreads[cell] += length
@@ -146,8 +148,9 @@ def _code_cells(start: int, stop: int, rows: Floats, cells: Cells, line: Array, 
 @kernel
 def _queue_by_cell(block: Ids, probes: Ids, ends: Array, waiting: Array) -> None:
     """Sort the block's queries by the cells that they probe, leaving the end of each cell's run in `ends`."""
-    for query in block:
-        for cell in probes[query]:
+    for number in range(len(block)):
+        prefetch(probes[block[min(number + 12, len(block) - 1)]], 0)
+        for cell in probes[block[number]]:
             if cell >= 0:
                 ends[cell + 1] += 1
     for cell in range(1, len(ends)):

@@ -72,14 +72,19 @@ def _split_once(rows: Floats, cells: Groups, parts: Array, rng: np.random.Genera
     # A member is a safer origin than the mean, which one far row drags away from all the others.
     origins = rows[cells.members[cells.starts[:-1]]]
     moving = cells.members[np.repeat(parts > 0, cells.sizes)]
+    # Late rounds split few cells, and then work on a copy of their rows alone.
+    few = 4 * len(moving) < len(rows)
+    taken: Ids | slice = moving if few else slice(None)
+    some, homes = rows[taken], cells.labels[taken]
+    order = np.arange(len(moving), dtype=np.int32) if few else moving
 
-    def followers(order: Ids) -> Ids:
+    def followers() -> Ids:
         leaders = code_cells(centres, np.arange(len(centres), dtype=np.int32), parts, origins)
-        return _nearest_centres(rows, order, cells.labels, leaders, 1)[:, 0]
+        return _nearest_centres(some, order, homes, leaders, 1)[:, 0]
 
-    drawn = Groups.of(followers(moving), len(centres))
-    centres = np.where(drawn.sizes[:, None] > 0, drawn.means(rows), centres)
-    chosen = followers(moving)
+    drawn = Groups.of(followers(), len(centres))
+    centres = np.where(drawn.sizes[:, None] > 0, drawn.means(some), centres)
     # Numbering the parts in their parent's place keeps nearby cells together.
-    first = np.cumsum(np.maximum(parts, 1)) - np.maximum(parts, 1)
-    return Groups.of(first[cells.labels] + np.where(chosen >= 0, rank[chosen], 0)).without_empty()
+    chosen, labels = followers(), (np.cumsum(np.maximum(parts, 1)) - np.maximum(parts, 1))[cells.labels]
+    labels[taken] += np.where(chosen >= 0, rank[chosen], 0)
+    return Groups.of(labels).without_empty()

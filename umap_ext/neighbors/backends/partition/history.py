@@ -9,7 +9,7 @@ from umap_ext.runtime.arrays import Array, Ids
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import run_kernel
 
-MOST_BITS = 4096
+MOST_BITS = 2048
 
 
 def new_history(count: int, cell_count: int) -> Array:

@@ -10,7 +10,7 @@ from umap_ext.neighbors.backends.partition.search import BY_DISTANCE, Search
 from umap_ext.neighbors.shortlists import KEYS_PER_VECTOR, listed_ids
 from umap_ext.runtime.arrays import Array, Ids, round_up
 
-MOST_NEAR_PROBES = 24
+MOST_NEAR_PROBES = 32
 FEWEST_PROBES = 4
 # Costs for one query, in byte products. They are fixed numbers, so that no clock decides a result.
 PROBE_OVERHEAD, ROW_OVERHEAD, ROUND_OVERHEAD = 20_000, 24, 400_000
