@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 from sklearn.datasets import make_swiss_roll
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 
-from tests.samples import blobs, label_agreement
+from tests.samples import TreeBackend, blobs, label_agreement
 from umap_ext import UMAP
 
 
@@ -112,3 +113,20 @@ def test_an_update_with_known_rows_only_repeats_their_positions():
 def test_an_unfitted_model_says_so(method):
     with pytest.raises(NotFittedError):
         getattr(UMAP(), method)(np.ones((3, 2)))
+
+
+def test_a_longer_queue_asks_an_approximate_index_for_more_and_changes_no_exact_answer():
+    asked = []
+
+    class Noting(TreeBackend):
+        def search(self, queries, k):
+            asked.append(k)
+            return super().search(queries, k)
+
+    X = blobs(900)[0]
+    UMAP(transform_queue_size=8.0, nearest_neighbor_backend=Noting()).fit(X).transform(X[:1] + 1)
+    assert asked[-1] == 30
+    model, new = UMAP(metric="precomputed").fit(cdist(X, X)), cdist(X[:5] + 0.1, X)
+    np.testing.assert_array_equal(
+        model.transform(new), model.set_params(transform_queue_size=100.0).transform(new)
+    )

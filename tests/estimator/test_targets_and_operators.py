@@ -53,7 +53,7 @@ def test_operators_combine_two_views():
     both = 3 * by_left + by_right
     assert label_agreement((a * b).embedding_, both) > 0.8 > label_agreement(a.embedding_, both)
     assert (a + b).graph_.nnz > 1.5 * a.graph_.nnz
-    assert (a - b).graph_.multiply(b.graph_).sum() < 0.7 * a.graph_.multiply(b.graph_).sum()
+    assert label_agreement((a - b).embedding_, by_left) == 1
     assert ((a * b) + a).embedding_.shape == (900, 2)
     with pytest.raises(ValueError, match="combined"):
         (a * b).transform(left)

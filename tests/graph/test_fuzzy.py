@@ -65,6 +65,16 @@ def test_intersection_and_union_equal_umap_learns():
         assert (abs(ours.graph_ - theirs) > 1e-3).nnz < theirs.nnz / 200
 
 
+def test_the_difference_keeps_the_edges_that_the_right_graph_lacks():
+    X = blobs(300)[0]
+    left, right = UMAP(n_epochs=0).fit(X[:, :6]), UMAP(n_epochs=0).fit(X[:, 3:9])
+    ours = (left - right).graph_
+    assert ours.multiply(right.graph_).sum() < 0.7 * left.graph_.multiply(right.graph_).sum()
+    expected = left.graph_.toarray() * np.maximum(1 - right.graph_.toarray(), 1e-8)
+    expected /= expected.max(axis=1, keepdims=True)
+    np.testing.assert_allclose(ours.toarray(), expected + expected.T - expected * expected.T, atol=1e-4)
+
+
 @given(st.integers(0, 10**6), st.integers(1, 30), st.floats(0, 1))
 def test_symmetrising_matches_dense_arithmetic(seed, count, mix):
     directed = sparse.random(count, count, 0.3, "csr", np.float32, rng=seed).sorted_indices()

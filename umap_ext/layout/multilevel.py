@@ -18,7 +18,7 @@ COARSE = Phase(epochs=100, step=0.9, first_repulsion=0.3, last_repulsion=0.3)
 # A coarse graph of lower degree is a chain or a sheet. It can lie flat, but a projection would fold it.
 FLAT_DEGREE = 7.5
 PARTS_THAT_FIT = 3
-ROOM_TO_UNFOLD = 2.0  # clusters swell under full repulsion, and would crowd and fold each other
+ROOM_TO_UNFOLD = 2.1  # clusters swell under full repulsion, and would crowd and fold each other
 JITTER = 0.2
 # Vertices that move together are pushed by the same others, so they must not all be neighbours.
 # Shuffling within runs of this many keeps the gathers in cache all the same.
@@ -35,15 +35,21 @@ def multilevel_start(
         ancestors.append(level.parents.take(ancestors[-1]))
     # With no epochs to follow, a named start is wanted for its own sake, and so for every vertex.
     depth = 0 if settings.epochs == 0 and settings.init not in ("auto", "recursive") else len(levels) - 1
-    positions, phase = _first_positions(levels, ancestors, depth, locate, settings, rng)
+    parts = starts.separate_parts(levels[-1].edges, np.bincount(ancestors[-1]))
+    positions, phase = _first_positions(levels, ancestors, depth, parts > 1.5, locate, settings, rng)
+    # Parts that start too close would jostle each other out of place.
+    room = np.float32(np.clip(parts / PARTS_THAT_FIT, 1, 16) ** (1 / max(settings.n_components, 2)))
+    positions *= room
     orders, jitter = _orders(levels, rng), np.float32(JITTER * (2 / settings.n_components) ** 0.5)
     for number in range(depth, 0, -1):
         optimizer = Optimizer(
             levels[number].edges, positions, orders[number], ancestors[number], settings, rng
         )
         optimizer.run(phase, phase.epochs)
-        positions, phase = optimizer.positions.take(levels[number - 1].parents, axis=0), COARSE
-        positions *= np.float32(ROOM_TO_UNFOLD if number == 1 else 1)
+        positions, phase = optimizer.positions, COARSE
+        if number == 1 and room < ROOM_TO_UNFOLD:
+            positions = starts.widened(positions, ROOM_TO_UNFOLD / float(room))
+        positions = positions.take(levels[number - 1].parents, axis=0)
         positions += jitter * rng.standard_normal(positions.shape, np.float32)
     return positions, orders[0]
 
@@ -52,17 +58,19 @@ def _first_positions(
     levels: list[Level],
     ancestors: list[Ids],
     depth: int,
+    apart: bool,
     locate: starts.Locator | None,
     settings: LayoutSettings,
     rng: np.random.Generator,
 ) -> tuple[Floats, Phase]:
-    """Return positions for level `depth`, and the phase that suits them."""
+    """Return positions for level `depth`, and the phase that suits them.
+
+    If the graph is `apart`, no edge will tell its parts where to lie, so the start must.
+    """
     init, dims, top = settings.init, settings.n_components, levels[-1].edges
     if init == "random":
         return starts.fitted_to_map(rng.uniform(-1, 1, (levels[depth].edges.shape[0], dims))), LED_BY_GRAPH
     groups = Groups.of(ancestors[depth if init == "pca" else -1])
-    parts = starts.separate_parts(top, np.bincount(ancestors[-1]))
-    apart = parts > 1.5  # then no edge will tell the parts where to lie, so the start must
     by_graph = init in ("spectral", "tswspectral") or (locate is None and init != "pca")
     flat = init != "pca" and not by_graph and starts.usual_degree(top) < FLAT_DEGREE
     if locate is None:
@@ -75,12 +83,7 @@ def _first_positions(
         start = starts.principal_start(starts.group_means(groups, locate, rng), dims, rng)
     if by_graph:
         start = starts.spectral_start(levels, start, depth)
-    room = np.float32(
-        max(parts / PARTS_THAT_FIT, 1) ** (1 / max(dims, 2))
-    )  # or they would jostle out of place
-    return starts.fitted_to_map(start) * room, LED_BY_GRAPH if (
-        by_graph or flat
-    ) and not apart else LED_BY_DATA
+    return starts.fitted_to_map(start), LED_BY_GRAPH if (by_graph or flat) and not apart else LED_BY_DATA
 
 
 def _orders(levels: list[Level], rng: np.random.Generator) -> list[Ids]:

@@ -53,6 +53,10 @@ def distance_start(points: Floats, paths: Rows | None, dims: int, rng: np.random
         shown = cdist(positions, positions)
         ratios = np.divide(wanted, shown, out=np.zeros_like(shown), where=shown > 0)
         positions = (ratios.sum(axis=1, keepdims=True) * positions - ratios @ positions) / len(positions)
+    if paths is not None and dims > 1 and positions[:, 1].std() < positions[:, 0].std() / 10:
+        # A straight chain cannot lengthen except by breaking. A bent one can meander.
+        along = (positions[:, 0] - positions[:, 0].min()) / np.ptp(positions[:, 0])
+        positions[:, 1] += positions[:, 0].std() * np.cos(2 * np.pi * along)
     return positions + 1e-6 * rng.standard_normal(positions.shape)
 
 
@@ -110,11 +114,22 @@ def _smooth(edges: Rows, values: Array, steps: int) -> Array:
 
 
 def fitted_to_map(start: Array) -> Floats:
-    """Centre and scale a start, and draw in far outliers, which must not set the scale or the reach."""
+    """Centre and scale a start, so that far outliers set neither its scale nor its reach."""
     start = start - np.median(start, axis=0)
-    radii = np.linalg.norm(start, axis=1, keepdims=True)
+    radii = np.linalg.norm(start, axis=1)
     usual = max(np.median(radii), 1e-3 * radii.mean(), 1e-300)
-    return (start * (RADIUS / usual) / np.sqrt(1 + (radii / (4 * usual)) ** 2)).astype(np.float32)
+    return _drawn_in(start / usual, radii / usual, 4).astype(np.float32) * np.float32(RADIUS)
+
+
+def widened(positions: Floats, factor: float) -> Floats:
+    """Scale positions up, but not those that are far out already: nothing would bring them back."""
+    positions = positions - np.median(positions, axis=0)
+    radii = np.linalg.norm(positions, axis=1)
+    return (factor * _drawn_in(positions, radii, 2 * np.quantile(radii, 0.9) + 1e-30)).astype(np.float32)
+
+
+def _drawn_in(positions: Array, radii: Array, limit: float) -> Array:
+    return positions / np.sqrt(1 + (radii[:, None] / limit) ** 2)
 
 
 def given_start(start: Array, rng: np.random.Generator) -> Floats:

@@ -216,7 +216,7 @@ class GeneralizedIndex:
     def query_distinct(self, X: Any, k: int, effort: float = 1.0) -> Matches:
         """Search among the distinct rows, with `effort` times the usual number of candidates."""
         X, space = self._check_width(X), self.space
-        count = space.rows.shape[0]
+        count, effort = space.rows.shape[0], 1.0 if isinstance(self.backend, ExactBackend) else effort
         k, asked = min(k, count), min(int(np.ceil(k * max(effort, 1.0))), count)
 
         def search(batch: Rows) -> tuple[Any, ...]:
