@@ -1,4 +1,4 @@
-"""The index study, with one fit of each setting, on a grid cut to run in a quarter of an hour on two cores."""
+"""The index study, with one fit of each setting, on a grid cut to run in 15 minutes on two cores."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -123,9 +123,9 @@ def fitted_to_map(start: Array) -> Floats:
 
 def widened(positions: Floats, factor: float) -> Floats:
     """Scale positions up, but not those that are far out already: nothing would bring them back."""
-    positions = positions - np.median(positions, axis=0)
-    radii = np.linalg.norm(positions, axis=1)
-    return (factor * _drawn_in(positions, radii, 2 * np.quantile(radii, 0.9) + 1e-30)).astype(np.float32)
+    centred = positions - np.median(positions, axis=0)
+    radii = np.linalg.norm(centred, axis=1)
+    return (factor * _drawn_in(centred, radii, 2 * np.quantile(radii, 0.9) + 1e-30)).astype(np.float32)
 
 
 def _drawn_in(positions: Array, radii: Array, limit: float) -> Array:
