@@ -18,6 +18,7 @@ from umap_ext.neighbors.choice import BACKEND_NAMES
 from umap_ext.neighbors.index import MAX_NEIGHBORS
 from umap_ext.neighbors.spaces.choice import resolve_metric
 
+FLAT_METRICS = ("euclidean", "l2")
 MAX_COMPONENTS = 1024
 MAX_EPOCHS = 10**7
 MAX_NEGATIVE_SAMPLES = 10_000
@@ -261,7 +262,7 @@ class UMAPParameters(BaseEstimator):
         return self.nearest_neighbor_backend != "auto" or any(option is not None for option in chosen)
 
     def _has_flat_output(self) -> bool:
-        return self.output_metric in ("euclidean", "l2")
+        return self.output_metric in FLAT_METRICS
 
     def _disconnection_limit(self) -> float:
         if self.disconnection_distance is not None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from umap_ext.parameters import UPSTREAM_OPTIONS, UMAPParameters
+from umap_ext.parameters import FLAT_METRICS, UPSTREAM_OPTIONS, UMAPParameters
 
 Params = Mapping[str, Any]
 
@@ -40,7 +40,7 @@ class Pipeline(NamedTuple):
 
 
 def is_flat(params: Params) -> bool:
-    return params["output_metric"] in ("euclidean", "l2")
+    return params["output_metric"] in FLAT_METRICS
 
 
 def wants_only_radii(params: Params) -> bool:
