@@ -23,7 +23,7 @@ $(BIN)/python:
 
 .venv/test.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[test]"
-	$(BIN)/python -m pip install --quiet --no-deps "bertopic>=0.17,<0.18"  # its dependencies include torch
+	$(BIN)/python -m pip install --quiet --no-deps "bertopic>=0.17,<0.18"
 	touch $@
 
 # numba notices a change to a kernel's own file, but not to the files that it inlines.

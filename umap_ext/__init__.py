@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from umap_ext.neighbors.backends.base import Backend
     from umap_ext.neighbors.index import GeneralizedIndex
     from umap_ext.neighbors.transformer import KNeighborsTransformer
+    from umap_ext.neural.parametric import ParametricUMAP
+    from umap_ext.neural.projection import NeuralProjection
     from umap_ext.storage.models import load
     from umap_ext.upstream.aligned import AlignedUMAP
 
@@ -19,6 +21,8 @@ __all__ = [
     "Backend",
     "GeneralizedIndex",
     "KNeighborsTransformer",
+    "NeuralProjection",
+    "ParametricUMAP",
     "load",
     "metrics",
     "plot",
@@ -32,6 +36,8 @@ _HOMES = {
     "Backend": "neighbors.backends.base",
     "GeneralizedIndex": "neighbors.index",
     "KNeighborsTransformer": "neighbors.transformer",
+    "NeuralProjection": "neural.projection",
+    "ParametricUMAP": "neural.parametric",
     "load": "storage.models",
 }
 

@@ -29,7 +29,6 @@ from umap_ext.placing import NewRows
 from umap_ext.runtime.arrays import Floats, Ids, Rows
 from umap_ext.runtime.progress import Stopwatch
 from umap_ext.runtime.seeds import draw_seed
-from umap_ext.runtime.threads import use_threads
 from umap_ext.upstream.curved import invert_upstream
 from umap_ext.upstream.layout import lay_out_upstream
 from umap_ext.upstream.options import check_upstream_parameters
@@ -79,6 +78,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         Its settings, such as "efSearch" or "nprobe". Those left out are tuned to the recall.
     target_recall : float, optional
         Search until this recall is measured. By default the aim is 0.95.
+    device : str, default="cpu"
+        "cuda" or "cuda:<number>" runs the fit and `transform` on that GPU, through torch.
 
     Attributes
     ----------
@@ -137,7 +138,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         self._check_parameters()
         check_upstream_parameters(self.get_params(deep=False), supervised=y is not None)
         watch = Stopwatch(bool(self.verbose))
-        with use_threads(self.n_jobs):
+        with self._hardware():
             with watch.stage("neighbors"):
                 rows, seed = check_rows(X), draw_seed(self.random_state)
                 count, options = rows.shape[0], self._index_options()
@@ -226,7 +227,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
 
         A fitted row gets its fitted position. Whether NaN is allowed was settled by `fit`.
         """
-        with use_threads(self.n_jobs):
+        with self._hardware():
             rows = self._check_new_rows(X)
             new = self._find(rows)
             new.warn_of_isolated()
@@ -265,7 +266,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         The score is a row's mean distance to its neighbours, over theirs to their own. It is near 1
         for an ordinary row; 2 means twice as far from everything as is usual there.
         """
-        with use_threads(self.n_jobs):
+        with self._hardware():
             return novelty_scores(self._find(self._check_new_rows(X)).matches, self.index_.distinct_graph)
 
     def inverse_transform(self, X: Any) -> Floats:
@@ -277,7 +278,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         if points.shape[1] != self.embedding_.shape[1]:
             raise ValueError(f"X has {points.shape[1]} columns, but the map has {self.embedding_.shape[1]}")
         positions = np.ascontiguousarray(self.embedding_[space.repeats.first], np.float32)
-        with use_threads(self.n_jobs):
+        with self._hardware():
             arguments = points, positions, space.restore, self.n_features_in_
             if self._has_flat_output():
                 return invert(*arguments)
@@ -286,7 +287,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
     def update(self, X: Any, y: Any = None, ensure_all_finite: bool | str = True) -> Self:
         """Add rows, with their targets if any. The fewer they are, the less the fitted rows move."""
         watch = Stopwatch(bool(self.verbose))
-        with use_threads(self.n_jobs):
+        with self._hardware():
             with watch.stage("neighbors"):
                 rows, targets = self._check_new_rows(X), self._targets
                 check_upstream_parameters(self.get_params(deep=False), supervised=y is not None)
@@ -330,7 +331,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
             clone(self).set_params(n_components=dims, **WITHOUT_ROWS),
             Stopwatch(bool(self.verbose)),
         )
-        with use_threads(self.n_jobs):
+        with self._hardware():
             with watch.stage("graph"):
                 combined = combine(left, right, operator)
                 first, shown_at = np.unique(combined.original, return_inverse=True)

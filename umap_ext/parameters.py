@@ -1,7 +1,8 @@
 """UMAP's parameters: their defaults, their checks, and the options that each stage takes from them."""
 
+import contextlib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -17,6 +18,8 @@ from umap_ext.neighbors.backends.base import Backend
 from umap_ext.neighbors.choice import BACKEND_NAMES
 from umap_ext.neighbors.index import MAX_NEIGHBORS
 from umap_ext.neighbors.spaces.choice import resolve_metric
+from umap_ext.runtime.devices import use_device
+from umap_ext.runtime.threads import use_threads
 
 FLAT_METRICS = ("euclidean", "l2")
 MAX_COMPONENTS = 1024
@@ -114,6 +117,7 @@ class UMAPParameters(BaseEstimator):
         "faiss_index_factory_str": [str, None],
         "faiss_kwds": KEYWORDS,
         "target_recall": [Interval(Real, 0, 1, closed="right"), None],
+        "device": [str],
     }
 
     def __init__(
@@ -178,6 +182,7 @@ class UMAPParameters(BaseEstimator):
         faiss_index_factory_str: str | None = None,
         faiss_kwds: dict[str, Any] | None = None,
         target_recall: float | None = None,
+        device: str = "cpu",
     ) -> None:
         self.n_neighbors = n_neighbors
         self.n_components = n_components
@@ -238,6 +243,12 @@ class UMAPParameters(BaseEstimator):
         self.faiss_index_factory_str = faiss_index_factory_str
         self.faiss_kwds = faiss_kwds
         self.target_recall = target_recall
+        self.device = device
+
+    @contextlib.contextmanager
+    def _hardware(self) -> Iterator[None]:
+        with use_threads(self.n_jobs), use_device(self.device):
+            yield
 
     def _check_parameters(self) -> None:
         self._validate_params()

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from umap_ext.runtime.arrays import Ids
+from umap_ext.storage.archive import NotPlainError, encode
 
 
 def shaped(array: Any, dtype: Any, *shape: int | None) -> Any:
@@ -23,3 +24,11 @@ def ids_below(array: Any, limit: int, *shape: int | None, lowest: int = 0) -> Id
     if array.min() < lowest or array.max() >= limit:
         raise ValueError(f"an array of ids leaves the range from {lowest} to {limit - 1}")
     return array
+
+
+def is_plain(value: Any) -> bool:
+    try:
+        encode(value, [])
+    except NotPlainError:
+        return False
+    return True

@@ -31,7 +31,7 @@ from umap_ext.neighbors.tuning import tune
 from umap_ext.runtime.groups import Groups
 from umap_ext.storage.checks import ids_below, shaped
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 State = dict[str, Any]
 SETTINGS = ("n_neighbors", "n_features", "n_jobs", "seed", "automatic", "recall", "times")
 DESCENTS = {"pynndescent": PyNNDescentBackend, "rinnd": RinndBackend}

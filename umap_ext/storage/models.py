@@ -8,37 +8,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from umap_ext import __version__
 from umap_ext.estimator import UMAP
-from umap_ext.inputs.targets import Labels
-from umap_ext.neighbors.index import GeneralizedIndex
-from umap_ext.runtime.threads import use_threads
-from umap_ext.storage.archive import NotPlainError, encode, read_tree, write_tree
-from umap_ext.storage.checks import shaped
-from umap_ext.storage.indexes import FORMAT_VERSION, State, index_state, restore_index
+from umap_ext.storage.archive import read_tree, write_tree
+from umap_ext.storage.checks import is_plain
+from umap_ext.storage.indexes import FORMAT_VERSION, State
+from umap_ext.storage.maps import map_state, restore_map
 
-# Fitted attributes that are plain values already.
-ATTRIBUTES = (
-    "embedding_",
-    "embedding_list_",
-    "graph_",
-    "recall_",
-    "_times",
-    "rad_orig_",
-    "rad_emb_",
-    "umato_hubs_",
-    "umato_hub_info_",
-    "n_features_in_",
-    "feature_names_in_",
-    "_a",
-    "_b",
-    "_seed",
-    "_sigmas",
-    "_rhos",
-    "_original",
-    "_unique_index_",
-    "_unique_inverse_",
-    "_n_features_out",
-    "_sklearn_output_config",
-)
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
@@ -54,11 +28,10 @@ def save(model: UMAP, path: str | os.PathLike[str]) -> None:
             generators[name] = ["Generator", value.bit_generator.state]
         elif isinstance(value, np.random.RandomState):
             generators[name] = ["RandomState", value.get_state(legacy=False)]
-        elif _is_plain(value):
+        elif is_plain(value):
             parameters[name] = value
         else:
             left_out.append(name)
-    targets = getattr(model, "_targets", None)
     tree = {
         "version": FORMAT_VERSION,
         "written_by": __version__,
@@ -66,9 +39,7 @@ def save(model: UMAP, path: str | os.PathLike[str]) -> None:
         "parameters": parameters,
         "generators": generators,
         "left_out": left_out,
-        "attributes": {name: getattr(model, name) for name in ATTRIBUTES if name in vars(model)},
-        "targets": vars(targets) if isinstance(targets, Labels) else targets,
-        "index": _without_code(index_state(model.index_)) if hasattr(model, "index_") else None,
+        **map_state(model),
     }
     write_tree(tree, path)
 
@@ -111,44 +82,7 @@ def load(path: str | os.PathLike[str], **code: Any) -> UMAP:
 def _model(tree: State, code: dict[str, Any]) -> UMAP:
     generators = {name: _generator(*stored) for name, stored in tree["generators"].items()}
     model = UMAP(**tree["parameters"], **generators, **code)
-    attributes = tree["attributes"]
-    targets = tree["targets"]
-    for name in set(ATTRIBUTES) & set(attributes):
-        setattr(model, name, attributes[name])
-    model._targets = Labels(**targets) if isinstance(targets, dict) else targets
-    if (state := tree["index"]) is not None:
-        for holder, key, name in _places_of_code(state):
-            if name in code:
-                holder[key] = code[name]
-        with use_threads(model.n_jobs):
-            model.index_ = restore_index(GeneralizedIndex.__new__(GeneralizedIndex), state)
-        if "embedding_" in attributes:
-            shaped(model.embedding_, model.embedding_.dtype, len(model.index_), None)
-    return model
-
-
-def _places_of_code(state: State) -> list[tuple[State, str, str]]:
-    """Where an index holds what may be the user's code, and the parameter that it came from."""
-    return [
-        (state["space"], "metric", "metric"),
-        (state["space"], "kwds", "metric_kwds"),
-        (state["options"], "nearest_neighbor_backend", "nearest_neighbor_backend"),
-    ]
-
-
-def _without_code(state: State) -> State:
-    state["backend"].pop("built", None)
-    for holder, key, _ in _places_of_code(state):
-        holder[key] = holder[key] if _is_plain(holder[key]) else None
-    return state
-
-
-def _is_plain(value: Any) -> bool:
-    try:
-        encode(value, [])
-    except NotPlainError:
-        return False
-    return True
+    return restore_map(model, tree, code)
 
 
 def _generator(kind: str, state: State) -> Any:

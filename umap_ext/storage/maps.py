@@ -1,0 +1,77 @@
+"""What a fitted UMAP holds, as plain values."""
+
+from typing import Any
+
+from umap_ext.estimator import UMAP
+from umap_ext.inputs.targets import Labels
+from umap_ext.neighbors.index import GeneralizedIndex
+from umap_ext.runtime.threads import use_threads
+from umap_ext.storage.checks import is_plain, shaped
+from umap_ext.storage.indexes import State, index_state, restore_index
+
+# Fitted attributes that are plain values already.
+ATTRIBUTES = (
+    "embedding_",
+    "embedding_list_",
+    "graph_",
+    "recall_",
+    "_times",
+    "rad_orig_",
+    "rad_emb_",
+    "umato_hubs_",
+    "umato_hub_info_",
+    "n_features_in_",
+    "feature_names_in_",
+    "_a",
+    "_b",
+    "_seed",
+    "_sigmas",
+    "_rhos",
+    "_original",
+    "_unique_index_",
+    "_unique_inverse_",
+    "_n_features_out",
+    "_sklearn_output_config",
+)
+
+
+def map_state(model: UMAP) -> State:
+    targets = getattr(model, "_targets", None)
+    return {
+        "attributes": {name: getattr(model, name) for name in ATTRIBUTES if name in vars(model)},
+        "targets": vars(targets) if isinstance(targets, Labels) else targets,
+        "index": _without_code(index_state(model.index_)) if hasattr(model, "index_") else None,
+    }
+
+
+def restore_map(model: UMAP, tree: State, code: dict[str, Any]) -> UMAP:
+    attributes = tree["attributes"]
+    targets = tree["targets"]
+    for name in set(ATTRIBUTES) & set(attributes):
+        setattr(model, name, attributes[name])
+    model._targets = Labels(**targets) if isinstance(targets, dict) else targets
+    if (state := tree["index"]) is not None:
+        for holder, key, name in _places_of_code(state):
+            if name in code:
+                holder[key] = code[name]
+        with use_threads(model.n_jobs):
+            model.index_ = restore_index(GeneralizedIndex.__new__(GeneralizedIndex), state)
+        if "embedding_" in attributes:
+            shaped(model.embedding_, model.embedding_.dtype, len(model.index_), None)
+    return model
+
+
+def _places_of_code(state: State) -> list[tuple[State, str, str]]:
+    """Where an index holds what may be the user's code, and the parameter that it came from."""
+    return [
+        (state["space"], "metric", "metric"),
+        (state["space"], "kwds", "metric_kwds"),
+        (state["options"], "nearest_neighbor_backend", "nearest_neighbor_backend"),
+    ]
+
+
+def _without_code(state: State) -> State:
+    state["backend"].pop("built", None)
+    for holder, key, _ in _places_of_code(state):
+        holder[key] = holder[key] if is_plain(holder[key]) else None
+    return state
