@@ -1,25 +1,31 @@
 """Save and load fitted models."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from umap_ext import __version__
+import umap_ext
 from umap_ext.estimator import UMAP
+from umap_ext.runtime.devices import torch_device
 from umap_ext.storage.archive import read_tree, write_tree
 from umap_ext.storage.checks import is_plain
 from umap_ext.storage.indexes import FORMAT_VERSION, State
 from umap_ext.storage.maps import map_state, restore_map
 
+if TYPE_CHECKING:
+    from umap_ext.neural.base import NetworkEstimator
+
+ESTIMATORS = ("UMAP", "ParametricUMAP", "NeuralProjection")
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
-def save(model: UMAP, path: str | os.PathLike[str]) -> None:
-    check_is_fitted(model, "graph_")
-    if type(model) is not UMAP:
-        raise TypeError(f"A {type(model).__name__} would load as a plain UMAP: use pickle or joblib for it")
+def save(model: "UMAP | NetworkEstimator", path: str | os.PathLike[str]) -> None:
+    check_is_fitted(model, "graph_" if isinstance(model, UMAP) else "network_")
+    kind = next(parent.__name__ for parent in type(model).__mro__ if parent.__name__ in ESTIMATORS)
+    if type(model) is not getattr(umap_ext, kind):
+        raise TypeError(f"A {type(model).__name__} would load as a plain {kind}: use pickle or joblib for it")
     parameters, generators, left_out = {}, {}, []
     for name, value in model.get_params(deep=False).items():
         if name == "precomputed_knn" and value is not None:
@@ -34,25 +40,40 @@ def save(model: UMAP, path: str | os.PathLike[str]) -> None:
             left_out.append(name)
     tree = {
         "version": FORMAT_VERSION,
-        "written_by": __version__,
-        "estimator": "UMAP",
+        "written_by": umap_ext.__version__,
+        "estimator": kind,
         "parameters": parameters,
         "generators": generators,
         "left_out": left_out,
-        **map_state(model),
+        **_fitted_state(model),
     }
     write_tree(tree, path)
 
 
-def load(path: str | os.PathLike[str], **code: Any) -> UMAP:
+def _fitted_state(model: "UMAP | NetworkEstimator") -> State:
+    if isinstance(model, UMAP):
+        return map_state(model)
+    from umap_ext.storage.networks import network_state
+
+    return network_state(model)
+
+
+def load(path: str | os.PathLike[str], *, device: str = "cpu", **code: Any) -> Any:
     """Open a file written by `model.save`. Nothing in the file is run.
 
     Parameters
     ----------
     path : str or path
+    device : str, default="cpu"
+        Where the model will work, whatever it was fitted on.
     **code
         The parameters that were code rather than data, such as `metric=my_function`. A file never
-        holds code, so they must be given again.
+        holds code, so they must be given again. A `torch.nn.Module` is copied, and the copy gets its
+        weights from the file.
+
+    Returns
+    -------
+    UMAP, ParametricUMAP or NeuralProjection
 
     Examples
     --------
@@ -64,6 +85,8 @@ def load(path: str | os.PathLike[str], **code: Any) -> UMAP:
     ...     load(f"{folder}/iris.umap").embedding_.shape
     (150, 2)
     """
+    if device != "cpu":
+        torch_device(device)
     try:
         tree = read_tree(path)
         if tree["version"] > FORMAT_VERSION:
@@ -71,18 +94,26 @@ def load(path: str | os.PathLike[str], **code: Any) -> UMAP:
                 f"{path} is in format {tree['version']}, from umap_ext {tree.get('written_by')}. This "
                 f"release reads formats up to {FORMAT_VERSION}: upgrade umap_ext."
             )
-        if set(code) != set(tree["left_out"]):
-            needed = ", ".join(f"{name}=..." for name in tree["left_out"]) or "no other argument"
-            raise ValueError(f"A model file holds no code. Load {path} with {needed}")
-        return _model(tree, code)
+        if tree["estimator"] not in ESTIMATORS:
+            raise ValueError(f"{path} holds a {tree['estimator']!r}, which this release does not have")
+        kind = getattr(umap_ext, tree["estimator"])
+        needed = [name for name in tree["left_out"] if name not in getattr(kind, "_only_for_fitting", ())]
+        if not set(needed) <= set(code) <= set(tree["left_out"]):
+            arguments = ", ".join(f"{name}=..." for name in needed) or "no other argument"
+            raise ValueError(f"A model file holds no code. Load {path} with {arguments}")
+        return _model(kind, tree, device, code)
     except (LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} does not hold a whole model: {error!r}") from error
 
 
-def _model(tree: State, code: dict[str, Any]) -> UMAP:
+def _model(kind: type, tree: State, device: str, code: dict[str, Any]) -> Any:
     generators = {name: _generator(*stored) for name, stored in tree["generators"].items()}
-    model = UMAP(**tree["parameters"], **generators, **code)
-    return restore_map(model, tree, code)
+    model = kind(**{**tree["parameters"], "device": device}, **generators, **code)
+    if isinstance(model, UMAP):
+        return restore_map(model, tree, code)
+    from umap_ext.storage.networks import restore_network
+
+    return restore_network(model, tree)
 
 
 def _generator(kind: str, state: State) -> Any:

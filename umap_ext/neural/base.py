@@ -1,0 +1,134 @@
+"""What the estimators that train a network have in common."""
+
+import contextlib
+import copy
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+from torch import Tensor, nn
+
+from umap_ext.inputs.rows import check_rows, reject_non_finite
+from umap_ext.neural.scaling import VALUES_AT_ONCE, as_tensor, row_blocks
+from umap_ext.neural.training import History, torch_threads
+from umap_ext.runtime.arrays import Array, Rows
+from umap_ext.runtime.devices import torch_device
+
+MAX_ROWS_AT_ONCE = 4096
+
+
+class NetworkEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A subclass has the parameters `device` and `n_jobs`, a `fit` that ends in `_keep`, and two hooks.
+
+    The hooks are `_to_plain` and `_from_plain`. Every fitted tensor belongs inside `network_`, which
+    is moved to `device` when it is used, and to the CPU when it is saved or pickled.
+    """
+
+    # Parameters that may be code, but that `load` does not ask for because only `fit` uses them.
+    _only_for_fitting: ClassVar[tuple[str, ...]] = ()
+    device: str
+    n_jobs: int | None
+    network_: nn.Module
+    history_: History
+    _times: dict[str, float]
+    _n_features_out: int
+
+    @property
+    def times(self) -> dict[str, float]:
+        check_is_fitted(self, "network_")
+        return self._times
+
+    def _to_plain(self) -> dict[str, Any]:
+        """Return, as JSON values and arrays, what `_from_plain` needs. Weights are stored apart."""
+        raise NotImplementedError
+
+    def _from_plain(self, state: dict[str, Any]) -> nn.Module:
+        """Restore the subclass's own attributes, and return a network of the fitted shape."""
+        raise NotImplementedError
+
+    @contextlib.contextmanager
+    def _torch(self) -> Iterator[torch.device]:
+        device = torch_device(self.device)
+        with torch_threads(self.n_jobs):
+            yield device
+
+    @contextlib.contextmanager
+    def _inference(self) -> Iterator[torch.device]:
+        """Work with the fitted network, on the device that the parameter names now."""
+        check_is_fitted(self, "network_")
+        with self._torch() as device, torch.no_grad():
+            if next(self.network_.parameters()).device != device:
+                with torch.inference_mode(False):
+                    self.network_.to(device)
+            yield device
+
+    def _keep(self, X: Any, rows: Rows, n_outputs: int, **fitted: Any) -> None:
+        """Replace the fitted state. Call it last, so that a fit that fails leaves the former one whole."""
+        validate_data(self, X if hasattr(X, "shape") else rows, skip_check_array=True)
+        for name in [name for name in vars(self) if name.endswith("_") and not name.endswith("_in_")]:
+            delattr(self, name)
+        vars(self).update(fitted, _n_features_out=n_outputs)
+
+    def _check_new_rows(self, X: Any) -> Rows:
+        check_is_fitted(self, "network_")
+        rows = check_rows(X)
+        if rows.shape[1] != self.n_features_in_:
+            reject_non_finite(rows)  # scikit-learn's convention names this cause first
+        validate_data(self, X if hasattr(X, "shape") else rows, skip_check_array=True, reset=False)
+        return rows
+
+    def transform(self, X: Any) -> Any:
+        """Place rows. They may be dense, memory-mapped or sparse, and are read a block at a time."""
+        rows = self._check_new_rows(X)
+        with self._inference() as device:
+            return by_blocks(lambda block: self._project(block, device), rows, self._rows_at_once(rows))
+
+    def _project(self, block: Rows, device: torch.device) -> Tensor:
+        return self.network_(as_tensor(block, device))
+
+    def _rows_at_once(self, rows: Rows) -> int:
+        return rows_at_once(rows.shape[1])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file of plain arrays and JSON, which `umap_ext.load` opens."""
+        from umap_ext.storage.models import save
+
+        save(self, path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: _on_cpu(value) for name, value in super().__getstate__().items()}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def rows_at_once(width: int) -> int:
+    return min(max(VALUES_AT_ONCE // width, 1), MAX_ROWS_AT_ONCE)
+
+
+def by_blocks(work: Callable[[Rows], Tensor], rows: Rows, size: int) -> Array:
+    """Gather what `work` makes of each block: as float64 for float64 rows, or else as float32."""
+    result, done = np.empty(0), 0
+    for block in row_blocks(rows, size):
+        part = work(block).cpu().numpy()
+        if not np.isfinite(part).all():
+            row = done + int(np.isfinite(part).all(1).argmin())
+            raise ValueError(f"Row {row} of X is so far from the fitted rows that the network overflows")
+        if not done:
+            result = np.empty((rows.shape[0], part.shape[1]), "f8" if rows.dtype == np.float64 else "f4")
+        result[done : done + len(part)] = part
+        done += len(part)
+    return result
+
+
+def _on_cpu(value: Any) -> Any:
+    if isinstance(value, nn.Module) and any(not weights.is_cpu for weights in value.parameters()):
+        return copy.deepcopy(value).cpu()
+    return value
