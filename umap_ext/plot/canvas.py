@@ -24,7 +24,9 @@ def palette(count: int) -> Array:
     """Return `count` RGB colours that are as easy to tell apart as that number allows."""
     maps = require("matplotlib", "plot").colormaps
     if count <= 20:
-        return maps["tab20"](np.r_[0:20:2, 1:20:2][:count])[:, :3]
+        colors = maps["tab20"](np.r_[0:20:2, 1:20:2])[:, :3]
+        colors[17] = 0.1, 0.1, 0.3  # in place of a light grey, which would pass for unlabelled
+        return colors[:count]
     # Steps of the golden ratio put classes with neighbouring numbers far apart in colour.
     return maps["turbo"](np.arange(count) * 0.618034 % 1)[:, :3]
 

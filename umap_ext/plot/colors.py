@@ -1,11 +1,11 @@
 """From the labels or values of rows to their colours."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from umap_ext.inputs.targets import UNLABELLED
+from umap_ext.inputs.targets import UNLABELLED, Labels
 from umap_ext.metrics.checks import check_labels
 from umap_ext.plot.canvas import Axes, add_legend, palette
 from umap_ext.runtime.arrays import Array
@@ -21,7 +21,13 @@ class Coloring(NamedTuple):
     known: Array  # the other rows are grey, and lie underneath
     paint: Callable[[Array], Array]  # from values to RGB
     explain: Callable[[Axes], Any]  # draws the legend or the colour bar
-    averages: bool = False  # whether a mean of values is a value
+    classes: Sequence[Any] = ()  # in the order of the legend, if the values are places among them
+    span: tuple[float, float] | None = None  # the ends of the colour bar, if the values are quantities
+
+    def drawing_order(self) -> Array:
+        """Put grey rows first, and the rest at random so that no class hides another."""
+        order = np.random.default_rng(0).permutation(len(self.known))
+        return order[np.argsort(self.known[order], kind="stable")]
 
 
 def choose_coloring(count: int, labels: Any, values: Any, cmap: Any) -> Coloring:
@@ -29,30 +35,40 @@ def choose_coloring(count: int, labels: Any, values: Any, cmap: Any) -> Coloring
         raise ValueError("Give labels or values to colour by, not both")
     if values is not None:
         return _by_value(count, values, cmap)
-    if labels is not None:
-        return _by_label(count, labels)
-    return Coloring(np.zeros(count, int), np.ones(count, bool), palette(1).__getitem__, lambda ax: None)
-
-
-def _by_label(count: int, labels: Any) -> Coloring:
+    if labels is None:
+        return Coloring(np.zeros(count, int), np.ones(count, bool), palette(1).__getitem__, lambda ax: None)
     read = check_labels(labels, count)
-    known, order = read.codes != UNLABELLED, range(len(read.classes))
+    numbers = _as_numbers(read.classes)
+    if numbers is not None and len(numbers) > LONGEST_LEGEND and (numbers != numbers.round()).any():
+        return _by_value(count, np.append(numbers, np.nan)[read.codes], cmap)
+    return _by_label(read, read.classes if numbers is None else numbers.tolist())
+
+
+def _as_numbers(classes: list[Any]) -> Array | None:
+    """Read the classes as numbers if they all are, also as the text of a table's cells."""
     try:
-        ranked = sorted(order, key=read.classes.__getitem__)
+        return np.array(classes, np.float64)
+    except (ValueError, OverflowError):
+        return None
+
+
+def _by_label(read: Labels, keys: list[Any]) -> Coloring:
+    known, order = read.codes != UNLABELLED, range(len(keys))
+    try:
+        ranked = sorted(order, key=keys.__getitem__)
     except TypeError:  # names and numbers together have no order
         ranked = list(order)
-    colors = np.vstack([palette(len(ranked))[np.argsort(ranked)], GREY])
+    classes, colors = [read.classes[code] for code in ranked], np.vstack([palette(len(ranked)), GREY])
 
     def explain(ax: Axes) -> None:
-        entries = [(colors[code], read.classes[code]) for code in ranked]
-        if not known.all():
-            entries.append((GREY, "unlabelled"))
-        if len(entries) <= LONGEST_LEGEND:
+        names = classes if known.all() else [*classes, "unlabelled"]
+        if len(names) <= LONGEST_LEGEND:
             line = require("matplotlib.lines", "plot").Line2D
-            dots = [line([], [], color=color, marker="o", linestyle="") for color, _ in entries]
-            add_legend(ax, dots, [name for _, name in entries])
+            dots = [line([], [], color=color, marker="o", linestyle="") for color in colors[: len(names)]]
+            add_legend(ax, dots, names)
 
-    return Coloring(read.codes, known, colors.__getitem__, explain)
+    places = np.append(np.argsort(ranked), UNLABELLED)[read.codes]
+    return Coloring(places, known, colors.__getitem__, explain, classes)
 
 
 def _by_value(count: int, values: Any, cmap: Any) -> Coloring:
@@ -77,5 +93,5 @@ def _by_value(count: int, values: Any, cmap: Any) -> Coloring:
         known,
         lambda shown: scale.to_rgba(shown)[:, :3],
         lambda ax: ax.figure.colorbar(scale, ax=ax, shrink=0.7, extend=arrows),
-        averages=True,
+        span=scale.get_clim(),
     )

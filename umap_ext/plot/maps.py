@@ -38,7 +38,8 @@ def embedding(
     Y : array-like of shape (n_samples, 2 or more)
         The first two columns are drawn.
     labels : array-like of shape (n_samples,), optional
-        Names or numbers. Rows with -1 or a missing value are grey.
+        Names or numbers. Rows with -1 or a missing value are grey. More than 24 different numbers
+        that are not all whole count as `values`.
     values : array-like of shape (n_samples,), optional
         Quantities, such as a score for each row. Rows with NaN are grey.
     ax : matplotlib Axes, optional
@@ -66,8 +67,7 @@ def embedding(
     if Y.shape[1] < 2:
         raise ValueError("Y has one column, and a picture of a map needs two")
     coloring, ax = choose_coloring(len(Y), labels, values, cmap), own_axes(ax, (7.5, 6.5))
-    order = np.random.default_rng(0).permutation(len(Y))
-    order = order[np.argsort(coloring.known[order], kind="stable")]
+    order = coloring.drawing_order()
     if len(Y) > MOST_DOTS and point_size is None:
         _draw_image(ax, Y[order, :2], coloring, order)
     else:
@@ -109,7 +109,7 @@ def _draw_image(ax: Axes, points: Array, coloring: Coloring, order: Array) -> No
     filled, top = np.flatnonzero(counts), np.zeros(len(counts), np.intp)
     np.maximum.at(top, cells, np.arange(len(cells)))
     shown = values[top[filled]]
-    if coloring.averages:
+    if coloring.span:
         sums, sizes = (np.bincount(cells, weights)[filled] for weights in (np.where(known, values, 0), known))
         shown = sums / np.maximum(sizes, 1)
     crowding = np.log(counts[filled])

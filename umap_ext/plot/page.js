@@ -1,0 +1,192 @@
+// Plotly draws the dots and is given only numbers and colours. Users' text becomes text nodes.
+
+const LONGEST_LEGEND = 500;
+const LONGEST_TIP = 400;
+const GREY = -1;
+const DOUBLE_CLICK_MS = 250;
+
+const byId = (id) => document.getElementById(id);
+const [map, tip, legend, search] = ["map", "tip", "legend", "search"].map(byId);
+const data = JSON.parse(byId("data").textContent);
+byId("data").remove();
+
+const order = unpack(data.order, Int32Array);
+const codes = unpack(data.codes, Int32Array);
+const values = data.values && unpack(data.values, Float64Array);
+const dimensions = data.dimensions.map((column) => unpack(column, Float32Array));
+const flat = dimensions.length === 1;
+if (flat) {
+  dimensions.push(new Float32Array(order.length));
+  order.forEach((row, place) => (dimensions[1][row] = (place * 0.618034) % 1));
+}
+const entries = legendEntries();
+let shown = order;
+
+function unpack(text, Type) {
+  const letters = atob(text);
+  const bytes = new Uint8Array(letters.length);
+  for (let place = 0; place < bytes.length; place++) bytes[place] = letters.charCodeAt(place);
+  return new Type(bytes.buffer);
+}
+
+function element(tag, ...children) {
+  const made = document.createElement(tag);
+  made.append(...children);
+  return made;
+}
+
+function dot(color) {
+  const made = element("i");
+  made.style.background = color;
+  return made;
+}
+
+function whole(number) {
+  return number.toLocaleString("en");
+}
+
+function rounded(number, digits) {
+  return String(Number(number.toPrecision(digits)));
+}
+
+function colorOf(code) {
+  return code === GREY ? data.grey : data.colors[code];
+}
+
+function nameOf(code) {
+  return code === GREY ? (values ? "no value" : "unlabelled") : data.classes?.[code];
+}
+
+// The largest classes have an entry each, and the rest share one.
+function legendEntries() {
+  const sizes = new Map();
+  for (const code of codes) sizes.set(code, (sizes.get(code) ?? 0) + 1);
+  const entry = (name, color, members) => {
+    const size = members.reduce((sum, code) => sum + sizes.get(code), 0);
+    return { name, color, members, size, visible: true };
+  };
+  const largest = [...(data.classes ?? []).keys()].sort((one, other) => sizes.get(other) - sizes.get(one));
+  const rest = largest.splice(LONGEST_LEGEND);
+  const made = largest.sort((one, other) => one - other).map((code) => entry(nameOf(code), colorOf(code), [code]));
+  if (rest.length) made.push(entry(`other labels (${whole(rest.length)})`, "none", rest));
+  if (sizes.has(GREY)) made.push(entry(nameOf(GREY), data.grey, [GREY]));
+  return made;
+}
+
+function showLegend() {
+  for (const entry of entries) {
+    const name = element("span", entry.name);
+    entry.button = element("button", dot(entry.color), name, element("small", whole(entry.size)));
+    entry.button.title = entry.name;
+    entry.button.ariaPressed = true;
+    entry.button.onclick = (event) => {
+      entry.visible = !entry.visible;
+      if (event.detail === 2) {
+        const alone = entries.every((other) => other.visible === (other === entry));
+        for (const other of entries) other.visible = alone || other === entry;
+      }
+      for (const other of entries) other.button.ariaPressed = other.visible;
+      drawSoon();
+    };
+    legend.append(entry.button);
+  }
+  byId("hint").hidden = !entries.length;
+  if (data.bar) {
+    const [strip, ...ends] = byId("bar").children;
+    strip.style.background = `linear-gradient(to right, ${data.bar.colors})`;
+    ends.forEach((end, side) => end.append(rounded(data.bar.span[side], 4)));
+    byId("bar").hidden = false;
+  }
+}
+
+function describe(row, longest) {
+  const cut = (text) => (text.length > longest ? text.slice(0, longest) + "…" : text);
+  const code = codes[row];
+  const label = values && code !== GREY ? rounded(values[row], 10) : nameOf(code);
+  const lines = label === undefined ? [] : [element("div", dot(colorOf(code)), element("b", cut(label)))];
+  for (const [name, texts] of data.columns) {
+    if (texts[row]) lines.push(element("div", name && element("small", `${name}: `), cut(texts[row])));
+  }
+  return [...lines, element("small", `row ${row}`)];
+}
+
+function showTip({ points, event }) {
+  tip.replaceChildren(...describe(shown[points[0].pointIndex], LONGEST_TIP));
+  const beside = (at, size, room) => Math.max(0, at + 14 + size < room ? at + 14 : at - 14 - size);
+  tip.style.left = `${beside(event.clientX, tip.offsetWidth, innerWidth)}px`;
+  tip.style.top = `${beside(event.clientY, tip.offsetHeight, innerHeight)}px`;
+}
+
+function wantedRows() {
+  const hidden = new Set(entries.flatMap((entry) => (entry.visible ? [] : entry.members)));
+  const query = search.value.trim().toLowerCase();
+  const holds = (text) => text?.toLowerCase().includes(query);
+  const found = (row) => holds(nameOf(codes[row])) || data.columns.some(([, texts]) => holds(texts[row]));
+  return order.filter((row) => !hidden.has(codes[row]) && (!query || found(row)));
+}
+
+// The view is that of all the rows, so that it stays still while they are filtered.
+function axis(positions) {
+  const low = positions.reduce((one, other) => Math.min(one, other));
+  const high = positions.reduce((one, other) => Math.max(one, other));
+  const margin = (high - low) / 25 || 0.01;
+  return { visible: false, range: [low - margin, high + margin] };
+}
+
+async function draw() {
+  const axes = ["across", "up"].map((id) => byId(id).selectedIndex);
+  const [across, up] = axes.map((number) => dimensions[number]);
+  shown = wantedRows();
+  tip.replaceChildren();
+  const dots = {
+    type: "scattergl",
+    mode: "markers",
+    hoverinfo: "none",
+    x: Float32Array.from(shown, (row) => across[row]),
+    y: Float32Array.from(shown, (row) => up[row]),
+    marker: {
+      size: Math.max(2, Math.min(10, 45 / shown.length ** 0.25)),
+      color: Array.from(shown, (row) => colorOf(codes[row])),
+    },
+  };
+  const layout = {
+    xaxis: axis(across),
+    yaxis: { ...axis(up), scaleanchor: flat ? false : "x" },
+    uirevision: String(axes),
+    dragmode: "pan",
+    hovermode: "closest",
+    margin: { l: 0, r: 0, t: 0, b: 0 },
+  };
+  const config = {
+    responsive: true,
+    scrollZoom: true,
+    doubleClick: "reset",
+    showTips: false,
+    displaylogo: false,
+    modeBarButtons: [["pan2d", "zoom2d", "zoomIn2d", "zoomOut2d", "resetScale2d", "toImage"]],
+    toImageButtonOptions: { filename: "map", scale: 2 },
+  };
+  await Plotly.react(map, [dots], layout, config);
+  const part = shown.length < order.length ? `${whole(shown.length)} of ` : "";
+  byId("count").textContent = `${part}${whole(order.length)} ${order.length === 1 ? "row" : "rows"}`;
+}
+
+let waiting;
+function drawSoon() {
+  clearTimeout(waiting);
+  waiting = setTimeout(draw, DOUBLE_CLICK_MS);
+}
+
+["across", "up"].forEach((id, chosen) => {
+  byId(id).append(...dimensions.map((_, number) => element("option", number + 1)));
+  byId(id).selectedIndex = chosen;
+  byId(id).onchange = draw;
+});
+byId("axes").hidden = dimensions.length === 2;
+search.hidden = !data.columns.length && !data.classes?.length;
+search.oninput = drawSoon;
+showLegend();
+await draw();
+map.on("plotly_hover", showTip);
+map.on("plotly_unhover", () => tip.replaceChildren());
+map.on("plotly_click", ({ points }) => byId("pinned").replaceChildren(...describe(shown[points[0].pointIndex], Infinity)));

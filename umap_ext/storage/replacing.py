@@ -1,0 +1,30 @@
+"""Replace a file in one step."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield an empty file to write, which takes the place of `path` once it is whole and on disk.
+
+    Its name ends as that of `path` does, for writers that go by the suffix.
+    """
+    target = Path(path).resolve()
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial{''.join(target.suffixes[-2:])[-32:]}")
+    try:
+        partial.touch(exist_ok=False)
+        if target.exists():
+            shutil.copymode(target, partial)
+        yield partial
+        with open(partial, "r+b") as file:
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, f"Could not save: {error.strerror or error}", str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
