@@ -21,7 +21,7 @@ class Coloring(NamedTuple):
     known: Array  # the other rows are grey, and lie underneath
     paint: Callable[[Array], Array]  # from values to RGB
     explain: Callable[[Axes], Any]  # draws the legend or the colour bar
-    classes: Sequence[Any] = ()  # in the order of the legend, if the values are places among them
+    classes: Sequence[str] = ()  # in the order of the legend, if the values are places among them
     span: tuple[float, float] | None = None  # the ends of the colour bar, if the values are quantities
 
     def drawing_order(self) -> Array:
@@ -52,13 +52,18 @@ def _as_numbers(classes: list[Any]) -> Array | None:
         return None
 
 
+def _name(label: Any) -> str:
+    # A column of whole numbers turns to floats once a cell is missing.
+    return str(label).removesuffix(".0") if isinstance(label, float) else str(label)
+
+
 def _by_label(read: Labels, keys: list[Any]) -> Coloring:
     known, order = read.codes != UNLABELLED, range(len(keys))
     try:
         ranked = sorted(order, key=keys.__getitem__)
     except TypeError:  # names and numbers together have no order
         ranked = list(order)
-    classes, colors = [read.classes[code] for code in ranked], np.vstack([palette(len(ranked)), GREY])
+    classes, colors = [_name(read.classes[code]) for code in ranked], np.vstack([palette(len(ranked)), GREY])
 
     def explain(ax: Axes) -> None:
         names = classes if known.all() else [*classes, "unlabelled"]
