@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from umap_ext.inputs.blocks import in_scratch_file, is_chunked, is_dask, row_blocks
 from umap_ext.runtime.arrays import Array, Rows
 
 MAX_ROWS = 2**31 - 1  # row ids are int32
@@ -16,14 +17,36 @@ class NonFiniteError(ValueError):
     """The rows hold NaN or infinity."""
 
 
-def check_rows(X: Any) -> Rows:
-    """Return a numeric two-dimensional array or CSR matrix. Its values are checked when they are read."""
+def check_rows(X: Any, unread: bool = False) -> Rows:
+    """Return a numeric two-dimensional array or CSR matrix. Its values are checked when they are read.
+
+    Chunked rows (Dask, Zarr, Parquet) become a memory map of a scratch file, or stay as they are if `unread`.
+    """
+    if is_chunked(X):
+        X = _check_chunked(X)
+        return X if unread else in_scratch_file(row_blocks(X), X.shape, X.dtype)
     if np.ma.is_masked(X):
         raise ValueError("X has masked values: fill them in or drop their rows")
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "buif"):
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
     if X.dtype.kind == "O":
         X = X.astype(np.float64)  # a list that holds None, which becomes NaN
+    return _check_kind_and_count(X)
+
+
+def _check_chunked(X: Any) -> Any:
+    if is_dask(X) and np.isnan(X.shape).any():
+        X = X.copy().compute_chunk_sizes()
+    if len(X.shape) != 2 or 0 in X.shape:
+        raise ValueError(f"X must be a table with at least one row and one column, not of shape {X.shape}")
+    if is_dask(X) and type(X._meta) is not np.ndarray and not isinstance(X._meta, np.memmap):
+        raise ValueError(
+            f"The chunks of a Dask array must be plain numpy arrays, not {type(X._meta).__name__}"
+        )
+    return _check_kind_and_count(X)
+
+
+def _check_kind_and_count(X: Rows) -> Rows:
     if X.dtype.kind not in "buif":
         raise ValueError(f"X must hold numbers, not {X.dtype}")
     if X.shape[0] > MAX_ROWS:
@@ -33,19 +56,20 @@ def check_rows(X: Any) -> Rows:
 
 def reject_non_finite(X: Rows, allow_nan: bool = False) -> None:
     """Name the first NaN or infinity, if there is one."""
-    values = X.data if sparse.issparse(X) else X
-    if values.dtype.kind != "f":
+    if X.dtype.kind != "f":
         return
-    bad = np.isinf(values) if allow_nan else ~np.isfinite(values)
-    if not bad.any():
-        return
-    at = int(bad.argmax())
-    if sparse.issparse(X):
-        row, column = int(np.searchsorted(X.indptr, at, side="right")) - 1, X.indices[at]
-    else:
-        row, column = divmod(at, X.shape[1])
-    cause = "NaN" if np.isnan(X[row, column]) else "infinity"
-    raise NonFiniteError(f"Input X contains {cause}, first in row {row}, column {column}")
+    before = 0
+    for values in [X.data] if sparse.issparse(X) else row_blocks(X):
+        bad = np.isinf(values) if allow_nan else ~np.isfinite(values)
+        if bad.any():
+            at = int(bad.argmax())
+            if sparse.issparse(X):
+                row, column = int(np.searchsorted(X.indptr, at, side="right")) - 1, X.indices[at]
+            else:
+                row, column = divmod(before + at, X.shape[1])
+            cause = "NaN" if np.isnan(values.flat[at]) else "infinity"
+            raise NonFiniteError(f"Input X contains {cause}, first in row {row}, column {column}")
+        before += values.size
 
 
 def as_dense(X: Rows) -> Array:

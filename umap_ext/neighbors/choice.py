@@ -96,6 +96,9 @@ class SearchOptions:
 
     def automatic_backends(self, space: Space, k: int) -> Iterator[Backend]:
         """Yield the fastest backend for these rows, then those to turn to while its recall is too low."""
+        if (own := space.own_backend()) is not None:
+            yield own
+            return
         count, width = space.rows.shape
         work = count * (space.rows.nnz if sparse.issparse(space.rows) else count * (width + ROW_OVERHEAD))
         if isinstance(space, SparseSpace):

@@ -7,6 +7,7 @@ import numpy as np
 
 from umap_ext.inputs.repeats import Repeats, hash_rows
 from umap_ext.neighbors.backends.base import Backend, Task
+from umap_ext.neighbors.backends.deferred import DeferredBackend
 from umap_ext.neighbors.backends.descent import (
     DescentBackend,
     GivenBackend,
@@ -105,6 +106,8 @@ def _space(state: State, width: int) -> Space:
 
 
 def _backend_state(backend: Backend) -> State:
+    if not backend.saved:
+        return {"kind": "deferred", "name": backend.name}
     if type(backend) is ExactBackend:
         return {"kind": "exact"}
     if type(backend) is GivenBackend:
@@ -125,7 +128,10 @@ def _backend(state: State, task: Task, options: SearchOptions) -> Backend:
     backend: Any
     if kind == "partition":
         return _partition(state, task)
-    if kind == "faiss":
+    if kind == "deferred":
+        backend = DeferredBackend(options, str(state.get("name", kind)))
+        backend.build(task)
+    elif kind == "faiss":
         from umap_ext.neighbors.backends.faiss.backend import FaissBackend
 
         backend = FaissBackend.__new__(FaissBackend)

@@ -67,6 +67,10 @@ class Space(ABC):
         """Return the stored row that each query equals, or -1."""
         return self.repeats.find(self.rows, queries)
 
+    def own_backend(self) -> Any:
+        """Return the `Backend` that must search these rows, if they are held where only one can."""
+        return None
+
     def residue_of(self, X: Rows) -> Any:
         return None
 

@@ -1,6 +1,7 @@
 """Choose the space that serves a metric on some rows."""
 
 import copy
+import importlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ from umap_ext.neighbors.spaces.precomputed import PrecomputedSpace
 from umap_ext.neighbors.spaces.reductions import find_reduction
 from umap_ext.neighbors.spaces.sparse import SPARSE_METRICS, SparseSpace
 from umap_ext.runtime.arrays import Rows
+from umap_ext.runtime.devices import active_device
 
 ALIASES = {
     "l2": "euclidean",
@@ -45,6 +47,13 @@ def resolve_metric(metric: Any, metric_kwds: Mapping[str, Any] | None, allow_nan
 
 def choose_space(X: Rows, metric: Metric, k: int, dense: bool) -> Space:
     """Return the space holding `X`. `dense` is for a backend that cannot take sparse rows."""
+    space = _space_on_cpu(X, metric, k, dense)
+    if active_device() is not None:
+        return importlib.import_module("umap_ext.gpu.space").on_device(space)
+    return space
+
+
+def _space_on_cpu(X: Rows, metric: Metric, k: int, dense: bool) -> Space:
     if metric.name == "precomputed":
         return PrecomputedSpace(metric, max(4 * k, 128)).with_rows(X)
     reduction = find_reduction(metric, X.shape[1])

@@ -1,0 +1,72 @@
+"""Rows that are read a block at a time: memory maps, chunked arrays, and scratch files made from those."""
+
+import itertools
+import math
+import mmap
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from umap_ext.runtime.arrays import Array
+
+BLOCK_VALUES = 2**22
+
+
+class ScratchMap(mmap.mmap):
+    """The map of a file that has no name, so that nothing can change it and nothing is left behind."""
+
+
+def is_chunked(X: Any) -> bool:
+    """Say whether `X` is a Dask, Zarr or like array, or `ParquetRows`: cheap to read only in whole chunks."""
+    return hasattr(X, "dtype") and getattr(X, "chunks", None) is not None
+
+
+def is_dask(X: Any) -> bool:
+    return is_chunked(X) and hasattr(X, "to_delayed")
+
+
+def mapping_of(X: Any) -> mmap.mmap | None:
+    """Return the memory map that an array is a view of, if any."""
+    while isinstance(X, np.ndarray | memoryview):
+        X = X.base if isinstance(X, np.ndarray) else X.obj
+    return X if isinstance(X, mmap.mmap) else None
+
+
+def row_blocks(X: Any) -> Iterator[Array]:
+    """Yield dense rows in order, as arrays of a few million values or of one stored chunk."""
+    if hasattr(X, "batches"):
+        yield from X.batches()
+        return
+    count, step = X.shape[0], max(BLOCK_VALUES // X.shape[1], 1)
+    if is_dask(X):
+        starts = np.cumsum([0, *X.chunks[0]]).tolist()
+    else:
+        chunk = X.chunks[0] if is_chunked(X) else 1
+        starts = [*range(0, count, max(step // chunk, 1) * chunk), count]
+    for start, stop in itertools.pairwise(starts):
+        if start < stop:
+            yield np.asarray(X[start:stop])
+
+
+def in_scratch_file(blocks: Iterable[Array], shape: tuple[int, ...], dtype: Any) -> Array:
+    """Write blocks of rows to the temporary folder, and return them as one read-only memory map."""
+    dtype = np.dtype(dtype).newbyteorder("=")
+    size = math.prod(shape) * dtype.itemsize
+    with tempfile.TemporaryFile(buffering=0) as file:
+        for block in blocks:
+            left = np.ascontiguousarray(block, dtype).reshape(-1).view(np.uint8)
+            try:
+                while len(left):
+                    left = left[file.write(left.data) :]
+            except OSError as error:
+                raise OSError(
+                    error.errno,
+                    f"These rows need a scratch file of {size / 1e9:.3g} GB, which could not be written: "
+                    f"{error.strerror}. Set TMPDIR to a folder with room",
+                    tempfile.gettempdir(),
+                ) from error
+        if file.tell() != size:
+            raise ValueError(f"The blocks of X do not add up to the shape that it states, {shape}")
+        return np.ndarray(shape, dtype, ScratchMap(file.fileno(), 0, access=mmap.ACCESS_READ))

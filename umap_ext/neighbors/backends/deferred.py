@@ -1,0 +1,55 @@
+"""Stands in for a backend that built a graph somewhere else: on a GPU, or on a cluster."""
+
+import threading
+from typing import Any
+
+from umap_ext.neighbors.backends.base import Backend, Task
+from umap_ext.neighbors.backends.exact import ExactBackend
+from umap_ext.neighbors.choice import SearchOptions
+from umap_ext.neighbors.tuning import shortfall, tune
+from umap_ext.runtime.arrays import Array, Rows
+
+
+class DeferredBackend(Backend):
+    """Builds and tunes the automatic backend at its first search."""
+
+    saved = False
+    needs_dense_rows = False
+    task: Task
+    _built: Backend | None = None
+
+    def __init__(self, options: SearchOptions, name: str = "deferred") -> None:
+        self.options, self._name, self._lock = options, name, threading.Lock()
+
+    @property
+    def name(self) -> str:
+        """That of the backend which built the graph."""
+        return self._name
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
+    def build(self, task: Task) -> None:
+        self.task, self._built = task, None
+
+    def prepare(self) -> None:
+        self._backend().prepare()
+
+    def search(self, queries: Rows, k: int) -> Array:
+        return self._backend().search(queries, k)
+
+    def _backend(self) -> Backend:
+        with self._lock:
+            if self._built is None:
+                task = self.task
+                for backend in self.options.automatic_backends(task.space, task.k):
+                    backend.build(task)
+                    if isinstance(backend, ExactBackend) or shortfall(tune(backend, task), task) <= 0:
+                        break
+                if not isinstance(backend, ExactBackend):
+                    backend.neighbors(task)  # ends the building
+                self._built = backend
+            return self._built
