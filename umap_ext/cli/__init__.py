@@ -1,0 +1,1 @@
+"""The `umap-ext` command."""

@@ -1,0 +1,152 @@
+"""The commands and their arguments. Each imports its work when it runs, so that --help answers at once."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from umap_ext import __version__
+from umap_ext.cli.groups import with_groups
+from umap_ext.cli.options import Machine, MapOptions, Outputs
+from umap_ext.files.options import Columns, Reading
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Input = Annotated[
+    Path,
+    typer.Argument(
+        metavar="INPUT",
+        help=".csv or .tsv (also compressed), .parquet, .npy, .npz, .h5ad, or a folder of Parquet or Zarr.",
+    ),
+]
+Metric = Annotated[
+    str | None, typer.Option(help="Any of UMAP's. By default euclidean, and cosine for texts.")
+]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"umap-ext {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def umap_ext(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Turn a file of numbers or texts into a UMAP map: umap-ext embed data.csv --html map.html"""
+
+
+@app.command()
+@with_groups
+def embed(
+    source: Input,
+    outputs: Outputs,
+    columns: Columns,
+    options: MapOptions,
+    reading: Reading,
+    machine: Machine,
+    save_model: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The model, for transform.", rich_help_panel=Outputs.__doc__),
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS",
+            help="A Dask cluster whose workers can read INPUT.",
+            rich_help_panel=Machine.__doc__,
+        ),
+    ] = None,
+) -> None:
+    """Map the rows of a file."""
+    from umap_ext.cli import mapping
+
+    mapping.embed(source, outputs, columns, options, reading, machine, save_model, scheduler)
+
+
+@app.command()
+@with_groups
+def transform(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="From embed --save-model, or model.save.")],
+    source: Input,
+    outputs: Outputs,
+    columns: Columns,
+    reading: Reading,
+    machine: Machine,
+) -> None:
+    """Place new rows on a saved map. Columns are matched by name."""
+    from umap_ext.cli import mapping
+
+    mapping.transform(model, source, outputs, columns, reading, machine)
+
+
+@app.command()
+@with_groups
+def score(
+    source: Input,
+    positions: Annotated[
+        Path, typer.Argument(metavar="MAP", help="A position for each row, as embed writes.")
+    ],
+    columns: Columns,
+    reading: Reading,
+    machine: Machine,
+    metric: Metric = None,
+    k: Annotated[int, typer.Option("--k", "-k", min=1, help="The size of a neighbourhood.")] = 7,
+    sample_size: Annotated[
+        int, typer.Option(min=2, help="Score at most this many rows, each against all.")
+    ] = 10_000,
+    as_json: Annotated[bool, typer.Option("--json", help="Print only the scores, as JSON.")] = False,
+) -> None:
+    """Score how faithful a map is to its data."""
+    from umap_ext.cli import measuring
+
+    measuring.score(source, positions, columns, reading, machine, metric, k, sample_size, as_json)
+
+
+@app.command()
+@with_groups
+def study(
+    source: Input,
+    columns: Columns,
+    reading: Reading,
+    machine: Machine,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="A row for each fit: .csv or .parquet."),
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A picture of recall against time.")
+    ] = None,
+    grid: Annotated[
+        str, typer.Option(help="short, published, or a JSON file with a list of settings.")
+    ] = "short",
+    metric: Metric = None,
+    n_neighbors: Annotated[list[int] | None, typer.Option(help="By default 15. It may be repeated.")] = None,
+    repeats: Annotated[int, typer.Option(min=1, help="Fits of each setting.")] = 3,
+    random_state: Annotated[int, typer.Option(min=0)] = 0,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Takes each result as it comes; run again to go on.")
+    ] = None,
+) -> None:
+    """Compare neighbour indexes on your data, by time and recall."""
+    from umap_ext.cli import measuring
+
+    settings = {"n_neighbors": n_neighbors or [15], "repeats": repeats, "random_state": random_state}
+    measuring.study(source, columns, reading, machine, Outputs(output, plot), grid, metric, resume, settings)
+
+
+@app.command()
+@with_groups
+def demo(outputs: Outputs) -> None:
+    """Map handwritten digits, which need no download. With no output named, it writes demo.png."""
+    from umap_ext.cli import demonstration
+
+    demonstration.demo(outputs if any(outputs.by_flag().values()) else Outputs(plot=Path("demo.png")))

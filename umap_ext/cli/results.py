@@ -1,0 +1,84 @@
+"""Check the outputs of a map before the work, and write them after it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from umap_ext.cli.options import Outputs
+from umap_ext.cli.terminal import say, working
+from umap_ext.files.contents import Column, as_text
+from umap_ext.files.writing import MAPS, check_ending, check_outputs, write_map
+from umap_ext.runtime.arrays import Array
+from umap_ext.runtime.extras import require
+from umap_ext.storage.replacing import replacing
+
+PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp", ".eps", ".tif", ".tiff")
+MOST_HOVER_COLUMNS = 8
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """All that is shown with the positions."""
+
+    title: str
+    carried: Mapping[str, Column]
+    colors: dict[str, Array] = field(default_factory=dict)  # "labels" or "values", as the plots take them
+    hover: Collection[str] = ()
+
+
+def check(
+    outputs: Outputs,
+    inputs: Collection[Path | None],
+    further: Mapping[str, Path | None] | None = None,
+    endings: Collection[str] = MAPS,
+) -> None:
+    check_outputs({**outputs.by_flag(), **(further or {})}, inputs)
+    check_ending("--output", outputs.output, endings)
+    check_ending("--plot", outputs.plot, PICTURES)
+    check_ending("--html", outputs.html, (".html", ".htm"))
+    if outputs.plot or outputs.html:
+        require("matplotlib", "plot")
+    if outputs.html:
+        require("plotly", "plot")
+
+
+def check_shape(outputs: Outputs, rows: int, dimensions: int) -> None:
+    if outputs.plot and dimensions < 2:
+        raise ValueError("--plot needs a map of at least two dimensions")
+    if outputs.html:
+        from umap_ext.plot.interactive import MOST_ROWS
+
+        if rows > MOST_ROWS:
+            raise ValueError(f"--html holds at most {MOST_ROWS:,} rows, not {rows:,}. Use --plot")
+
+
+def new_figure(width: float, height: float) -> Any:
+    return require("matplotlib.figure", "plot").Figure((width, height), dpi=120, layout="constrained")
+
+
+def save_figure(figure: Any, path: Path) -> None:
+    with replacing(path) as partial:
+        figure.savefig(partial, format=path.suffix[1:].lower())
+    say(f"Saved {path}")
+
+
+def write(outputs: Outputs, positions: Array, shown: Annotations) -> None:
+    if outputs.output:
+        with working(f"Writing {outputs.output}"):
+            write_map(outputs.output, positions, shown.carried)
+        say(f"Saved {outputs.output}")
+    if outputs.plot:
+        from umap_ext.plot.maps import embedding
+
+        figure = new_figure(7.5, 6.5)
+        embedding(positions, ax=figure.subplots(), title=shown.title, **shown.colors)  # type: ignore[arg-type]
+        save_figure(figure, outputs.plot)
+    if outputs.html:
+        from umap_ext.plot.interactive import interactive
+
+        with working(f"Writing {outputs.html}"):
+            names = list(shown.hover)[:MOST_HOVER_COLUMNS]
+            hover = {name: as_text(shown.carried[name]).fill_null("").to_pylist() for name in names}
+            interactive(positions, hover=hover or None, title=shown.title, **shown.colors).save(outputs.html)
+        say(f"Saved {outputs.html}")

@@ -1,0 +1,1 @@
+"""Read the files that people have, and write the ones that they ask for."""

@@ -1,0 +1,109 @@
+"""Read .npy, .npz and .h5ad files."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from umap_ext.files.contents import Column, Contents
+from umap_ext.files.options import Reading, listed
+from umap_ext.runtime.extras import require
+
+USUAL_NAMES = ("X", "x", "data", "embeddings", "vectors", "features")
+
+
+def read_npy(path: Path, options: Reading) -> Contents:
+    with path.open("rb") as file:
+        np.lib.format.read_magic(file)
+    try:
+        array = np.lib.format.open_memmap(path, "r")
+    except ValueError as error:
+        if "Python objects" not in str(error):
+            raise
+        raise ValueError(
+            "It holds pickled objects, which could run code. Save an array of numbers"
+        ) from error
+    return _from_array(array, {})
+
+
+def read_npz(path: Path, options: Reading) -> Contents:
+    with zipfile.ZipFile(path) as archive:
+        names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+        if {"format", "shape", "data"} <= set(names):
+            return _from_array(sparse.load_npz(path), {})
+        headers = {name: _header(archive, name) for name in names}
+    shapes = {name: shape for name, (shape, dtype) in headers.items() if not dtype.hasobject}
+    if (chosen := options.array) is None:
+        tables = [name for name, shape in shapes.items() if len(shape) > 1 or len(shapes) == 1]
+        chosen = next(
+            (name for name in USUAL_NAMES if name in tables), tables[0] if len(tables) == 1 else None
+        )
+    if chosen not in shapes:
+        described = [f"{name} {shapes.get(name, '(pickled, so never read)')}" for name in names]
+        raise ValueError(
+            f"Name the array of features with --array. It holds {listed(described, 20) or 'none'}"
+        )
+    beside = [name for name, shape in shapes.items() if name != chosen and shape == shapes[chosen][:1]]
+    with np.load(path, allow_pickle=False) as arrays:
+        contents = _from_array(arrays[chosen], {name: _column(arrays[name]) for name in beside})
+    if len(names) > 1 + len(beside):
+        contents.notes.append(f"Read the array {chosen}; --array chooses another")
+    return contents
+
+
+def _header(archive: zipfile.ZipFile, name: str) -> tuple[tuple[int, ...], Any]:
+    with archive.open(f"{name}.npy") as member:
+        first = np.lib.format.read_magic(member) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
+        shape, _, dtype = read(member)
+    return shape, dtype
+
+
+def _column(values: Any) -> Column:
+    if values.ndim > 1:
+        return pa.FixedSizeListArray.from_arrays(_column(values.ravel()), values[0].size)
+    return pa.array(values.astype(str if values.dtype.kind == "S" else values.dtype.newbyteorder("=")))
+
+
+def _from_array(array: Any, beside: dict[str, Column]) -> Contents:
+    if array.dtype.names and array.ndim == 1:
+        return Contents({name: _column(array[name]) for name in array.dtype.names} | beside)
+    if array.dtype.kind not in "buif":
+        raise ValueError(f"It holds {array.dtype.name} values, not real numbers")
+    if array.ndim < 2 or 0 in array.shape:
+        raise ValueError(f"Its shape is {array.shape}, but a map needs rows and columns")
+    notes = []
+    if sparse.issparse(array):
+        array = sparse.csr_matrix(array)
+        array.check_format(full_check=True)
+    elif array.ndim > 2:
+        notes.append(f"Each item of shape {array.shape[1:]} is flattened to a row")
+        array = array.reshape(len(array), -1)
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    return Contents(beside, array, named=False, notes=notes)
+
+
+def read_h5ad(path: Path, options: Reading) -> Contents:
+    """Read one matrix, the names of its columns and the cells' annotations, and leave the rest on disk."""
+    h5py, read = require("h5py", "cli"), require("anndata.io", "cli").read_elem
+    with h5py.File(path, "r") as file:
+        present = [name for name in ("X", "raw/X") if name in file]
+        present += [f"{group}/{name}" for group in ("layers", "obsm") for name in file.get(group, ())]
+        wanted = options.array or "X"
+        chosen = next((name for name in present if wanted in (name, name.partition("/")[2])), None)
+        if chosen is None or "obs" not in file:
+            raise ValueError(
+                f"It has no matrix {wanted}. Choose with --array from {listed(present, 20) or 'none'}"
+            )
+        matrix, cells, names = read(file[chosen]), read(file["obs"]), None
+        if not chosen.startswith("obsm/"):
+            names = read(file["raw/var" if chosen == "raw/X" else "var"]).index.astype(str).tolist()
+    columns = {cells.index.name or "obs_names": pa.array(cells.index.astype(str))}
+    columns |= {str(name): pa.array(values, from_pandas=True) for name, values in cells.items()}
+    matrix = _from_array(matrix if sparse.issparse(matrix) else np.asarray(matrix), {}).matrix
+    notes = [f"Read {chosen}; --array chooses from {listed(present)}"] if len(present) > 1 else []
+    return Contents(columns, matrix, names, named=names is not None, notes=notes)

@@ -1,0 +1,156 @@
+"""Read CSV and TSV files, every cell as it was typed."""
+
+import bz2
+import codecs
+import gzip
+import itertools
+import lzma
+import zipfile
+from collections import deque
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from umap_ext.files.cells import is_number_like, shown
+from umap_ext.files.contents import Column, Contents, row_number
+from umap_ext.files.dialect import Dialect, sniff
+from umap_ext.files.header import Top, find_top, ragged
+from umap_ext.files.names import repeated, unnamed
+from umap_ext.files.options import Reading, listed
+
+BLOCK = 2**24  # bytes parsed at once, which a row must not exceed
+HOW_TO_DECODE = "Give its encoding, such as --encoding cp1252 for Western Windows or --encoding utf-16"
+
+
+def _unzip(path: Path) -> bytes:
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX/" not in name]
+        if len(names) != 1:
+            raise ValueError(f"It holds {len(names)} files, not one: {listed(names)}")
+        return archive.read(names[0])
+
+
+UNPACKERS: dict[str, Callable[[Path], bytes]] = {
+    ".gz": lambda path: gzip.decompress(path.read_bytes()),
+    ".bz2": lambda path: bz2.decompress(path.read_bytes()),
+    ".xz": lambda path: lzma.decompress(path.read_bytes()),
+    ".zst": lambda path: pa.input_stream(pa.py_buffer(path.read_bytes()), "zstd").read(),
+    ".zip": _unzip,
+}
+
+
+def read_delimited(path: Path, options: Reading, expected: Collection[str]) -> Contents:
+    text = _as_utf8(UNPACKERS.get(path.suffix.lower(), Path.read_bytes)(path), options.encoding)
+    dialect = sniff(text, options)
+    if not (head := dialect.head(text, options.skip_rows or 0)):
+        raise ValueError("It is empty" + (" below --skip-rows" if options.skip_rows else ""))
+    top = find_top(head, options, expected)
+    table, notes = _parse(text, dialect, top, options.skip_footer or 0), list[str]()
+    if top.titles:
+        notes.append(f"Skipped the title above the table: {shown(top.titles[0].cells[0])}")
+    if top.names is None:
+        notes.append(f"There is no header, so the columns are {unnamed(0)} to {unnamed(top.width - 1)}")
+    given = top.names or [""] * top.width
+    names = [name or unnamed(at) for at, name in enumerate(given)]
+    if twice := repeated(names):
+        raise ValueError(
+            f"More than one column is named {listed(twice)}. Rename them, or go by their places with "
+            f"--no-header --skip-rows {top.data_line - 1}"
+        )
+
+    def locate(row: int) -> str:
+        line = next(itertools.islice(dialect.records(text, top.data_line - 1), row, None)).line
+        return f"{row_number(row)} (line {line:,})"
+
+    columns = {
+        name: column
+        for name, own_name, column in zip(names, given, table.columns, strict=True)
+        if own_name or column[0].as_py().strip() or not _blank(column).all()
+    }
+    index = names[:1] if top.names and not given[0] else []
+    semicolons = dialect.delimiter == ";"
+    return Contents(
+        columns, named=bool(top.names), index=index, locate=locate, semicolons=semicolons, notes=notes
+    )
+
+
+def _as_utf8(data: bytes, encoding: str) -> bytes:
+    try:
+        if not (codecs.lookup(encoding).name == "utf-8" and data.isascii()):
+            data = data.decode(encoding).removeprefix("\ufeff").encode()
+    except LookupError as error:
+        raise ValueError(f"There is no --encoding {encoding!r}") from error
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"Line {line:,} is not {encoding} text. {HOW_TO_DECODE}") from error
+    if 4 * data.count(0, 0, 400) > len(data[:400]):
+        raise ValueError(f"It is not {encoding} text. {HOW_TO_DECODE}")
+    return data if data.endswith((b"\n", b"\r")) else data + b"\n"
+
+
+def _blank(column: Column) -> np.ndarray:
+    return pc.equal(pc.utf8_trim_whitespace(column), "").to_numpy()
+
+
+def _parse(text: bytes, dialect: Dialect, top: Top, footer: int) -> Any:
+    """Return the rows of data. Arrow parses them, since it is faster than DuckDB on wide rows."""
+    uneven, names, skip = list[str](), [str(at) for at in range(top.width)], top.data_line - 1
+    quoted = bool(dialect.quote) and dialect.quote.encode() in text
+
+    def judge(row: Any) -> str:
+        if row.text.replace(dialect.delimiter, "").replace(dialect.quote, "").strip():
+            uneven.append(row.text)
+        return "error" if len(uneven) > footer else "skip"
+
+    parsing = csv.ParseOptions(
+        delimiter=dialect.delimiter,
+        quote_char=dialect.quote or False,
+        escape_char=dialect.escape or False,
+        newlines_in_values=quoted,
+        invalid_row_handler=judge,
+    )
+    reading = csv.ReadOptions(column_names=names, skip_rows=skip, block_size=BLOCK)
+    typing = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
+    try:
+        table = _without_empty_rows(csv.read_csv(pa.py_buffer(text), reading, parsing, typing))
+    except pa.ArrowInvalid:
+        _check_rows(text, dialect, top, footer)
+        raise
+    # A stray quote swallows the lines below it, and Arrow does not mind.
+    if uneven or (quoted and _may_hide_rows(table)):
+        _check_rows(text, dialect, top, footer)
+    if len(table) <= footer - len(uneven):
+        raise ValueError("It has no rows above --skip-footer")
+    return table.slice(0, len(table) - footer + len(uneven))
+
+
+def _may_hide_rows(table: Any) -> bool:
+    """Look for line breaks in all but the columns of numbers, where they will be refused anyway."""
+    words = (column for column in table.columns if len(table) and not is_number_like(column[0].as_py()))
+    columns = itertools.chain(words, table.columns[:1], table.columns[-1:])
+    return any(pc.any(pc.match_substring_regex(column, "[\r\n]")).as_py() for column in columns)
+
+
+def _check_rows(text: bytes, dialect: Dialect, top: Top, footer: int) -> None:
+    """Go through the file slowly, to name the first line that is at fault."""
+    waiting: deque[Any] = deque()
+    for row in dialect.records(text, top.data_line - 1, strict=True):
+        waiting.append(row)
+        if len(waiting) > footer and len((row := waiting.popleft()).cells) != top.width:
+            raise ragged(row, top.width)
+
+
+def _without_empty_rows(table: Any) -> Any:
+    empty = np.arange(len(table))
+    for column in table.columns:
+        empty = empty[_blank(column if len(empty) == len(table) else column.take(empty))]
+        if not len(empty):
+            return table
+    kept = np.ones(len(table), bool)
+    kept[empty] = False
+    return table.filter(kept)

@@ -1,0 +1,135 @@
+"""How a text file separates and quotes its cells."""
+
+import csv
+import io
+import itertools
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+
+from umap_ext.files.cells import is_number_like
+from umap_ext.files.options import Reading
+
+HEAD_ROWS, FEWEST_HEAD_ROWS, HEAD_CELLS = 400, 40, 30_000
+SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "none": ""}
+SEALED = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
+SNIFF = """
+    SELECT Delimiter FROM sniff_csv(?, all_varchar = true, header = false, comment = '', quote = '"',
+        escape = '"', strict_mode = false, null_padding = true, ignore_errors = true, parallel = false,
+        max_line_size = 33554432)
+"""
+
+
+class Record(NamedTuple):
+    line: int  # on which it starts, from 1
+    cells: list[str]
+
+
+class QuoteError(ValueError):
+    """A quoted cell does not end where it should."""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    quote: str = '"'
+    escape: str | None = None
+
+    def records(self, text: bytes, skip: int = 0, strict: bool = False) -> Iterator[Record]:
+        """Yield the rows that are not empty, below the first `skip` lines."""
+        csv.field_size_limit(2**31 - 1)
+        reader = csv.reader(
+            itertools.islice(_lines(text), skip, None),
+            delimiter=self.delimiter,
+            quotechar=self.quote or None,
+            quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
+            escapechar=self.escape,
+            strict=strict,
+        )
+        line = skip + 1
+        try:
+            for cells in reader:
+                if any(map(str.strip, cells)):
+                    yield Record(line, cells)
+                line = skip + reader.line_num + 1
+        except csv.Error as error:
+            raise QuoteError(
+                f"A quote that opens on line {line:,} does not close at the end of a cell. "
+                "If quotes are plain text in this file, pass --quote none"
+            ) from error
+
+    def head(self, text: bytes, skip: int = 0, strict: bool = False) -> list[Record]:
+        """Return the first rows: fewer of them if they are wide."""
+        rows, cells = list[Record](), 0
+        for row in itertools.islice(self.records(text, skip, strict), HEAD_ROWS):
+            rows.append(row)
+            if (cells := cells + len(row.cells)) > HEAD_CELLS and len(rows) >= FEWEST_HEAD_ROWS:
+                break
+        return rows
+
+
+def _lines(text: bytes) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(text), "utf-8", "replace", newline="")
+
+
+def usual_width(rows: list[Record]) -> int:
+    """Return the commonest number of cells, in the half of the rows that is clear of any title."""
+    lower = rows[len(rows) // 2 :] if len(rows) > 8 else rows
+    return Counter(len(row.cells) for row in reversed(lower)).most_common(1)[0][0] if rows else 0
+
+
+def sniff(text: bytes, options: Reading) -> Dialect:
+    skip = options.skip_rows or 0
+    if options.delimiter is None:
+        dialect = Dialect(_delimiter(text, skip))
+    else:
+        dialect = Dialect(_character("--delimiter", options.delimiter))
+    if options.quote is not None:
+        return replace(dialect, quote=options.quote and _character("--quote", options.quote, empty=True))
+    # Spark escapes quotes with a backslash, and tab-separated files often do not quote at all.
+    choices = [dialect, replace(dialect, escape="\\")]
+    choices += [replace(dialect, quote="")] if dialect.delimiter == "\t" else []
+    return next((choice for choice in choices if _quotes_close(choice, text, skip)), dialect)
+
+
+def _character(flag: str, given: str, empty: bool = False) -> str:
+    character = SPELLED.get(given.lower(), given)
+    if not (len(character) == 1 or (empty and not character)) or not character.isascii():
+        raise ValueError(f"{flag} must be one ASCII character, not {given!r}")
+    return character
+
+
+def _quotes_close(dialect: Dialect, text: bytes, skip: int) -> bool:
+    try:
+        dialect.head(text, skip, strict=True)
+    except QuoteError:
+        return False
+    return True
+
+
+def _delimiter(text: bytes, skip: int) -> str:
+    lines = [line.rstrip("\r\n") for line in itertools.islice(_lines(text), skip, skip + FEWEST_HEAD_ROWS)]
+    # DuckDB sees only a copy of the first lines, so it never takes the user's path for a pattern or a URL.
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=SEALED) as database:
+        (sample := Path(folder, "head.csv")).write_text("\n".join(lines) + "\n", "utf-8", newline="")
+        try:
+            ((guess,),) = database.execute(SNIFF, [str(sample)]).fetchall()
+        except duckdb.Error:
+            guess = ","
+
+    def even_rows(delimiter: str) -> int:
+        rows = Dialect(delimiter).head(text, skip)
+        width = usual_width(rows)
+        return sum(len(row.cells) == width > 1 for row in rows)
+
+    # It prefers the most columns, so it splits at decimal commas. A rarer mark that splits as evenly wins.
+    counts = {mark: even_rows(mark) for mark in dict.fromkeys(["\t", ";", guess, ","])}
+    words = next((line.split(" ") for line in reversed(lines) if line.strip()), [])
+    if len(words) > 1 and 2 * sum(map(is_number_like, words)) > len(words) and not any(counts.values()):
+        return " "  # as numpy.savetxt writes
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else guess

@@ -1,0 +1,129 @@
+"""Choose the columns that the map is made of, and put them side by side."""
+
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from umap_ext.files.contents import Contents
+from umap_ext.files.identifiers import judge_values, named_as_id
+from umap_ext.files.names import Names, key
+from umap_ext.files.numbers import Numbers, kind_of
+from umap_ext.files.options import Reading, listed
+from umap_ext.runtime.arrays import Array
+
+TILE = 64  # columns that are turned into rows together
+
+
+class Features(NamedTuple):
+    X: Any
+    names: list[str]
+    left_out: dict[str, str]  # the reason for each column that was not chosen
+
+
+def _in_threads(function: Any, items: Collection[Any]) -> list[Any]:
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return list(pool.map(function, items))
+
+
+def take_features(contents: Contents, names: list[str], options: Reading, allow_missing: bool) -> Features:
+    """Use exactly these columns, in this order."""
+    values = _read(contents, names, options, allow_missing)
+    return Features(_side_by_side(contents, list(values.values()), options), names, {})
+
+
+def choose_features(
+    contents: Contents, taken: Collection[str], wanted: list[str], options: Reading, allow_missing: bool
+) -> Features:
+    """Use the columns of numbers that are neither `taken` nor ids: all, or those that `wanted` matches."""
+    names, patterns, insisted = Names(list(contents.columns)), list[str](), list[str]()
+    for name in wanted:
+        if name not in names and set(name) & set("*?["):
+            patterns.append(key(name))
+        elif (found := names.find(name, "--feature-columns")) in taken:
+            raise ValueError(f"Column {found!r} is given both to --feature-columns and to another option")
+        else:
+            insisted.append(found)
+    free = [name for name in contents.columns if name not in taken and name not in insisted]
+    if wanted:
+        matches = {
+            pattern: {name for name in free if fnmatchcase(key(name), pattern)} for pattern in patterns
+        }
+        if unmatched := [pattern for pattern in patterns if not matches[pattern]]:
+            raise ValueError(
+                f"No column matches --feature-columns {unmatched[0]!r}. They are {listed(free, 20)}"
+            )
+        free = [name for name in free if any(name in found for found in matches.values())]
+    left_out = _not_measures(contents, free, bool(wanted))
+    chosen = {*insisted, *free} - left_out.keys()
+    values = _read(contents, [name for name in contents.columns if name in chosen], options, allow_missing)
+    first = next(iter(contents.columns))
+    for name in [name for name in values if name not in insisted]:
+        verdict = judge_values(values[name], name == first)
+        if verdict == "doubtful" and not wanted:
+            raise ValueError(
+                f"Column {name!r} holds a different whole number in every row, so it may be an id. Pass "
+                f"--id-column {name!r} if it is, or --feature-columns '*' if it is a measure"
+            )
+        if verdict not in (None, "doubtful"):
+            left_out[name] = str(verdict)
+            del values[name]
+    if not values:
+        reasons = listed([f"{name} ({reason})" for name, reason in left_out.items()]) or "none is left"
+        raise ValueError(
+            f"No column holds features: {reasons}. Pass --text-column to map texts, "
+            "--feature-columns to insist, or --delimiter if the cells were split wrongly"
+        )
+    return Features(_side_by_side(contents, list(values.values()), options), list(values), left_out)
+
+
+def _not_measures(contents: Contents, free: list[str], asked_for: bool) -> dict[str, str]:
+    kinds = {name: kind_of(contents.columns[name]) for name in free}
+    vectors = [name for name in free if kinds[name] == "vectors"]
+    if len(vectors) > 1 and not asked_for:
+        raise ValueError(f"Several columns hold vectors: {listed(vectors)}. Choose with --feature-columns")
+    reasons: dict[str, str | None] = {}
+    for name, kind in kinds.items():
+        if name in contents.index:
+            reasons[name] = "saved index"
+        elif kind == "numbers":
+            beside = "beside vectors" if vectors and not asked_for else None
+            reasons[name] = named_as_id(name, contents.columns[name]) or beside
+        elif kind != "vectors":
+            reasons[name] = kind
+    return {name: reason for name, reason in reasons.items() if reason}
+
+
+def _read(contents: Contents, names: list[str], options: Reading, allow_missing: bool) -> dict[str, Array]:
+    numbers = Numbers(contents, names, options.decimal, allow_missing)
+    return dict(zip(names, _in_threads(numbers.read, names), strict=True))
+
+
+def _side_by_side(contents: Contents, columns: list[Array], options: Reading) -> Array:
+    if any(column.ndim == 2 for column in columns):
+        return columns[0] if len(columns) == 1 else np.column_stack(columns)
+    if options.skip_footer is None and _ends_in_totals(columns):
+        raise ValueError(
+            f"The last row, {contents.locate(len(contents) - 1)}, holds the sums of the rows above it. "
+            "Pass --skip-footer 1 to leave it out, or --skip-footer 0 to map it"
+        )
+    X = np.empty((len(contents), len(columns)), np.result_type(*{column.dtype for column in columns}))
+
+    def fill(start: int) -> None:
+        X[:, start : start + TILE] = np.stack(columns[start : start + TILE]).T
+
+    _in_threads(fill, range(0, len(columns), TILE))
+    return X
+
+
+def _ends_in_totals(columns: list[Array]) -> bool:
+    telling = [column for column in columns if len(column) > 3 and column[-1]][:TILE]
+    sums = sum(
+        np.count_nonzero(column) > 3
+        and np.isclose(np.nansum(column[:-1], dtype=np.float64), column[-1], 1e-3)
+        for column in telling
+    )
+    return 2 * sums > len(telling)

@@ -1,0 +1,170 @@
+"""Where a table starts in a text file, and whether its first row holds names."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from umap_ext.files.cells import is_missing, is_number_like, is_vector_like, shown
+from umap_ext.files.dialect import Record, usual_width
+from umap_ext.files.names import key, unnamed
+from umap_ext.files.options import Reading
+
+LONG_RUN = 8  # so many numbers are not in order by chance
+YEARS = range(1900, 2101)
+
+
+class Top(NamedTuple):
+    names: list[str] | None  # blank where a column has none
+    width: int
+    data_line: int  # the first line of data
+    titles: list[Record]
+
+
+def ragged(row: Record, width: int) -> ValueError:
+    return ValueError(
+        f"Line {row.line:,} has {len(row.cells)} cells where the table has {width}: "
+        f"{shown(' | '.join(row.cells))}. Mend it, or pass --delimiter, --skip-rows or --skip-footer"
+    )
+
+
+def find_top(rows: list[Record], options: Reading, expected: Collection[str]) -> Top:
+    """Tell titles, names and data apart in the first rows. `expected` are names that the user gave."""
+    body = _Body(rows)
+    at = 0 if options.skip_rows is not None else body.first_row(expected, options.header is not False)
+    first, titles = rows[at], rows[:at]
+    header = options.header
+    if header is None:
+        header = _mentions(first, expected) or body.holds_names(first, expected)
+    for title in titles:
+        cells = _filled(title)
+        is_data = 2 * sum(map(is_number_like, cells)) > len(cells)
+        if is_data or (not header and options.header is None and 2 * len(cells) > max(body.width, 2)):
+            raise ragged(title, body.width) if len(title.cells) != body.width else _in_doubt(title)
+    if not header:
+        return Top(None, body.width, first.line, titles)
+    if at + 1 == len(rows):
+        raise ValueError("It has a header but no rows")
+    if (names := body.names(first)) is None:
+        raise ragged(first, body.width)
+    return Top(names, body.width, rows[at + 1].line, titles)
+
+
+def _filled(row: Record) -> list[str]:
+    return [cell for cell in row.cells if cell.strip()]
+
+
+def _is_value(cell: str) -> bool:
+    return is_number_like(cell) or is_vector_like(cell)
+
+
+def _mentions(row: Record, expected: Collection[str]) -> bool:
+    wanted = set(map(key, expected))
+    found = wanted.intersection(map(key, _filled(row)))
+    return not all(map(is_number_like, found)) or (len(found) > 1 and found == wanted)
+
+
+def _in_doubt(row: Record, reason: str = "") -> ValueError:
+    return ValueError(
+        f"Line {row.line:,} could be a title, column names or data{reason}. "
+        "Pass --header or --no-header, with --skip-rows for any lines above the table"
+    )
+
+
+def _numbers(cells: list[str]) -> np.ndarray:
+    try:
+        return np.array([float(cell.replace(",", ".")) for cell in cells if is_number_like(cell)])
+    except ValueError:
+        return np.empty(0)
+
+
+class _Body:
+    """What rows of data look like, judged by the lower half of the first rows."""
+
+    def __init__(self, rows: list[Record]) -> None:
+        self.rows, self.width = rows, usual_width(rows)
+        full = [row.cells for row in rows if len(row.cells) == self.width]
+        self.lower = full[len(full) // 2 :]
+        self.columns = [
+            [cell for cell in cells if not is_missing(cell)] for cells in zip(*self.lower, strict=True)
+        ]
+        self.numeric = [
+            at
+            for at, cells in enumerate(self.columns)
+            if cells and 2 * sum(map(_is_value, cells)) >= len(cells)
+        ]
+
+    def _in_numeric(self, cells: list[str]) -> list[str]:
+        return [cells[at] for at in self.numeric]
+
+    def _is_data(self, row: Record) -> bool:
+        values = sum(map(_is_value, self._in_numeric(row.cells))) if len(row.cells) == self.width else 0
+        return 2 * values > len(self.numeric)
+
+    def first_row(self, expected: Collection[str], may_be_header: bool) -> int:
+        """Return the place of the first row below any titles."""
+        data = next((at for at, row in enumerate(self.rows) if self._is_data(row)), len(self.rows))
+        ranks = [self._rank(row, expected if may_be_header else ()) for row in self.rows[:data]]
+        if may_be_header and any(ranks):
+            return ranks.index(max(ranks))
+        return next((at for at, rank in enumerate(ranks) if rank > 1), data % len(self.rows))
+
+    def _rank(self, row: Record, expected: Collection[str]) -> int:
+        """Say how much a row is like a header, from 0 for a title."""
+        if (names := self.names(row)) is None:
+            return 0
+        used = [bool(name) for name, cells in zip(names, self.columns, strict=True) if cells]
+        if not all(used[1:]) and 2 * sum(used) <= len(used):
+            return 0
+        if _mentions(row, expected):
+            return 4
+        return 1 if len(row.cells) != self.width else 2 + all(used[1:])
+
+    def names(self, row: Record) -> list[str] | None:
+        """Return a name for each column, or None if the row has too few or too many."""
+        names = [cell.strip() for cell in row.cells]
+        if len(names) == self.width + 1 and (names[0] == "#" or not names[-1]):
+            return names[1:] if names[-1] else names[:-1]
+        if len(names) == self.width - 1 and not self.columns[-1]:
+            return [*names, ""]
+        if len(names) == self.width - 1 > 1 and self._starts_with_row_names():
+            return ["", *names]  # as R writes
+        return names if len(names) == self.width else None
+
+    def _starts_with_row_names(self) -> bool:
+        first = [cells[0].strip() for cells in self.lower]
+        counts = all(map(str.isdecimal, first)) and bool(np.all(np.diff(_numbers(first)) == 1))
+        return len(set(first)) == len(first) and (counts or 0 not in self.numeric)
+
+    def holds_names(self, row: Record, expected: Collection[str]) -> bool:
+        if len(row.cells) != self.width:
+            return not all(map(_is_value, _filled(row)))
+        if not self.numeric:
+            return not {unnamed(at) for at in range(self.width)}.intersection(map(key, expected))
+        cells = self._in_numeric(row.cells)
+        words = [cell for cell in cells if not (_is_value(cell) or is_missing(cell))]
+        if len(words) > sum(map(_is_value, cells)):
+            return True
+        if row.cells is self.lower[-1]:
+            return False
+        numbers, below = _numbers(cells), _numbers(self._in_numeric(self.lower[-1]))
+        no_corner = not row.cells[0].strip() and len(self.columns[0]) == len(self.lower)
+        counts = len(numbers) > 1 and numbers[0] in (0, 1) and bool(np.all(np.diff(numbers) == 1))
+        if counts and (
+            words or no_corner or len(numbers) >= LONG_RUN or (numbers[0] == 0 and np.any(below % 1))
+        ):
+            return True  # as pandas numbers its columns
+        if words:
+            raise _in_doubt(row, f": it has {shown(words[0])} in {unnamed(row.cells.index(words[0]))}")
+        if no_corner or (counts and len(numbers) > 2) or (_is_scale(numbers) and not _is_scale(below)):
+            raise _in_doubt(row, ": it is unlike the rows below")
+        return False
+
+
+def _is_scale(numbers: np.ndarray) -> bool:
+    """Say whether numbers run as years, times or wavelengths do."""
+    steps = np.diff(numbers)
+    if len(numbers) < 2 or not (np.all(steps > 0) or np.all(steps < 0)):
+        return False
+    even = len(numbers) > 2 and np.allclose(steps, steps[0])
+    return even or len(numbers) >= LONG_RUN or all(number in YEARS for number in numbers.tolist())

@@ -1,0 +1,62 @@
+"""From a column to the labels, or the quantities, of its rows."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+
+from umap_ext.files.cells import is_missing
+from umap_ext.files.contents import Contents, as_text
+from umap_ext.files.numbers import Numbers, kind_of
+from umap_ext.runtime.arrays import Array
+
+WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})(\.0*)?")
+MINUS_ONE = "\u22121"  # as a class: the library takes "-1" for unlabelled
+MOST_NUMBERED_CLASSES = 50
+
+
+class Labels(NamedTuple):
+    values: Array  # objects, with None where a row has no label
+    summary: str
+
+
+def holds_quantities(contents: Contents, name: str) -> bool:
+    """Say whether a column has too many different numbers, with fractions, for them to be classes."""
+    column = contents.columns[name]
+    if kind_of(column) != "numbers":
+        return False
+    cells = [cell.strip() for cell in pc.unique(as_text(column)).to_pylist() if not is_missing(cell)]
+    fractions = any(re.search(r"[.,]\d*[1-9]", cell) for cell in cells)
+    return fractions and len(cells) > min(MOST_NUMBERED_CLASSES, len(column) // 2)
+
+
+def read_quantities(contents: Contents, name: str, decimal: str | None) -> Array:
+    return Numbers(contents, [name], decimal, allow_missing=True).read(name).astype(np.float64)
+
+
+def read_labels(contents: Contents, name: str, unlabelled: str | None) -> Labels:
+    column = contents.columns[name]
+    cells = pc.utf8_trim_whitespace(as_text(column).fill_null(""))
+    distinct = pc.unique(cells)
+    typed = distinct.to_pylist()
+    unknown = {"", "nan"} if column.type in ("float", "double") else {""}
+    # pandas writes whole numbers as 3.0 once one of them is missing.
+    plain = [match[1] if (match := WHOLE.fullmatch(text)) else text for text in typed]
+    if unlabelled is not None:
+        unknown.add(unlabelled.strip())
+    elif set(plain) - unknown != {"-1", "1"}:
+        unknown.add("-1")
+    names = [None if {text, bare} & unknown else bare for text, bare in zip(typed, plain, strict=True)]
+    classes = {name for name in names if name is not None}
+    numbered = all(map(WHOLE.fullmatch, classes)) and "-1" not in classes
+    meanings: dict[str | None, Any] = {text: int(text) if numbered else text for text in classes}
+    meanings |= {None: None, "-1": MINUS_ONE}
+    values = np.array([meanings[name] for name in names], object)[pc.index_in(cells, distinct).to_numpy()]
+    known = sum(value is not None for value in values)
+    summary = f"{name}, with {len(classes):,} classes on {known:,} of {len(values):,} rows"
+    if unlabelled is None and "-1" in plain and "-1" not in classes:
+        summary += ". -1 means unlabelled; pass --unlabelled '' if it is a class"
+    elif markers := sorted(filter(is_missing, classes)):
+        summary += f". {markers[0]!r} is a class; pass --unlabelled {markers[0]!r} if it means unlabelled"
+    return Labels(values, summary)

@@ -1,0 +1,47 @@
+"""Find columns by name, whatever their letter case and the spaces round them."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from umap_ext.files.options import listed
+
+
+def key(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def unnamed(position: int) -> str:
+    return f"column{position + 1}"
+
+
+def repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+class Names:
+    """The names of a file's columns."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names, self._alike = names, defaultdict(list)
+        for name in names:
+            self._alike[key(name)].append(name)
+
+    def __contains__(self, wanted: str) -> bool:
+        return key(wanted) in self._alike
+
+    def find(self, wanted: str, asker: str) -> str:
+        """Return the file's own spelling of a name that `asker` needs."""
+        alike = self._alike.get(key(wanted), [])
+        if not alike:
+            present = f"The columns are {listed(self.names, 20)}" if self.names else "It has no named columns"
+            raise ValueError(f"There is no column {wanted!r} for {asker}. {present}")
+        if alike.count(wanted) == 1:
+            return wanted
+        if len(alike) > 1:
+            raise ValueError(f"{wanted!r}, for {asker}, could be any of the columns {listed(alike)}")
+        return alike[0]
+
+    def split(self, lists: Iterable[str] | None) -> list[str]:
+        """Split lists of names at their commas, unless the comma is part of a name."""
+        return [part for text in lists or () for part in ([text] if text in self else text.split(","))]

@@ -1,0 +1,192 @@
+"""From columns of cells to numbers, with any cell that is not one named."""
+
+import contextlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from umap_ext.files.cells import MISSING, SPACERS, TRUTHS, is_missing, is_number_like, is_vector_like, shown
+from umap_ext.files.contents import Column, Contents, is_numeric, is_text, is_vectors
+from umap_ext.runtime.arrays import Array
+
+SAMPLE = 32  # cells from each of a column's start, middle and end
+PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # a fraction, or thousands
+ADVICE = "Mend it, or keep the column out of the map with --id-column"
+
+
+def sample(column: Column) -> Column:
+    if len(column) <= 3 * SAMPLE:
+        return column
+    parts = [column.slice(start, SAMPLE) for start in (0, len(column) // 2, len(column) - SAMPLE)]
+    return pa.chunked_array([chunk for part in parts for chunk in getattr(part, "chunks", [part])])
+
+
+def _cast(column: Column, kind: object) -> Column | None:
+    try:
+        return column.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+
+
+def kind_of(column: Column) -> str:
+    """Return "numbers" or "vectors" if at least half of the filled cells are such, or "text" or "empty"."""
+    if column.null_count == len(column):
+        return "empty"
+    if not is_text(column):
+        return "vectors" if is_vectors(column) else "numbers" if is_numeric(column.type) else "text"
+    few = sample(column)
+    if (numbers := _cast(few, pa.float64())) is not None and pc.any(pc.is_finite(numbers)).as_py():
+        return "numbers"
+    cells = [cell for cell in few.to_pylist() if not is_missing(cell)]
+    cells = cells or sample(column.filter(pc.invert(_missing(column)))).to_pylist()
+    if not cells:
+        return "empty"
+    if 2 * sum(map(is_vector_like, cells)) >= len(cells):
+        return "vectors"
+    return "numbers" if 2 * sum(map(is_number_like, cells)) >= len(cells) else "text"
+
+
+def _missing(column: Column) -> Column:
+    return pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(column.fill_null(""))), pa.array(sorted(MISSING)))
+
+
+def _decimal_marks(cells: Iterable[str]) -> Iterable[str]:
+    """Yield the decimal mark that each cell shows, if it leaves no doubt."""
+    for cell in cells:
+        marks = [character for character in cell if character in ".,"]
+        if marks and is_number_like(cell) and not EITHER.fullmatch(cell.strip()):
+            yield marks[-1] if marks.count(marks[-1]) == 1 else _other(marks[-1])
+
+
+def _other(mark: str) -> str:
+    return "," if mark == "." else "."
+
+
+@dataclass
+class Numbers:
+    """Reads columns that share a decimal mark."""
+
+    contents: Contents
+    names: list[str]
+    given_mark: str | None = None
+    allow_missing: bool = False
+
+    @cached_property
+    def mark(self) -> str | None:
+        """The decimal mark, or None if the file leaves it open."""
+        if self.given_mark:
+            return self.given_mark
+        columns = [column for name in self.names if is_text(column := self.contents.columns[name])]
+        chunks = [
+            chunk.cast(pa.string()) for column in columns for chunk in pa.chunked_array(sample(column)).chunks
+        ]
+        cells = pa.chunked_array(chunks, pa.string())
+        if not (self.contents.semicolons or pc.any(pc.match_substring(cells, ",")).as_py()):
+            return "."
+        marked = pc.unique(cells.filter(pc.match_substring_regex(cells, "[.,]"))).to_pylist()
+        marks = list(_decimal_marks(marked[:: len(marked) // 2000 + 1]))
+        return max(".,", key=marks.count) if marks else None
+
+    def read(self, name: str) -> Array:
+        """Return a number for each row, or a row of them if the column holds vectors."""
+        column = self.contents.columns[name]
+        if is_vectors(column) or (is_text(column) and is_vector_like(column[0].as_py() or "")):
+            return self._vectors(name, column)
+        if not (is_text(column) or is_numeric(column.type)):
+            column = column.cast(pa.string())
+        return self._values(name, column, self.mark)
+
+    def _vectors(self, name: str, column: Column) -> Array:
+        if is_text(column):
+            column = pc.split_pattern_regex(pc.utf8_trim(column, "[] \r\n"), r"\s*,\s*|\s+")
+        lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+        width = int(np.bincount(lengths).argmax())
+        if len(wrong := np.flatnonzero((lengths != width) | (lengths == 0))):
+            cause = f"has {lengths[wrong[0]]} values" + (f" where most rows have {width}" if width else "")
+            raise ValueError(f"Column {name!r}, {self.contents.locate(wrong[0])}, {cause}")
+        return self._values(name, pc.list_flatten(column), ".", width).reshape(-1, width)
+
+    def _values(self, name: str, cells: Column, mark: str | None, width: int = 1) -> Array:
+        if is_text(cells):
+            numbers = _read_plain(cells, mark)
+            numbers = _read_written(cells, mark, bool(self.given_mark)) if numbers is None else numbers
+        elif pa.types.is_boolean(cells.type) or pa.types.is_decimal(cells.type):
+            numbers = cells.cast(pa.uint8() if pa.types.is_boolean(cells.type) else pa.float64())
+        else:
+            numbers = cells
+        values = numbers.to_numpy(zero_copy_only=False)
+        if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+            if self.allow_missing:
+                finite |= (
+                    _missing(cells).to_numpy(zero_copy_only=False) if is_text(cells) else np.isnan(values)
+                )
+            if not finite.all():
+                at = int(finite.argmin())
+                raise self._bad_cell(name, at // width, cells[at].as_py())
+        return values
+
+    def _bad_cell(self, name: str, row: int, cell: object) -> ValueError:
+        text, place = (
+            "" if cell is None else str(cell).strip(),
+            f"Column {name!r}, {self.contents.locate(row)}",
+        )
+        if EITHER.fullmatch(text) or (any(_decimal_marks([text])) and re.fullmatch(r"[-+]?[\d.,]+", text)):
+            if not self.given_mark:
+                return ValueError(
+                    f"{place}, holds {shown(text)}, and the decimal mark is in doubt. "
+                    "Pass --decimal . or --decimal , (the other mark then groups thousands)"
+                )
+            return ValueError(f"{place}, holds {shown(text)}, which is no number with --decimal {self.mark}")
+        if is_missing(text):
+            cause = f"holds {shown(text)}" if text else "is empty"
+            cause, advice = f"{cause}, so a value is missing", f"{ADVICE}, or pass --metric nan_euclidean"
+        else:
+            cause, advice = f"holds {shown(text)}, which is not a plain, finite number", ADVICE
+        if row == 0:
+            advice += ". If the row is part of the header, delete it or pass --skip-rows"
+        elif row == len(self.contents) - 1:
+            advice += ". If the row holds totals or notes, pass --skip-footer 1"
+        return ValueError(f"{place}, {cause}. {advice}")
+
+
+def _read_plain(cells: Column, mark: str | None) -> Column | None:
+    """Read a column at Arrow's speed, unless a cell needs more care."""
+    few = sample(cells)
+    if _cast(few, pa.int32()) is not None and (whole := _cast(cells, pa.int32())) is not None:
+        return whole
+    if mark == "," and not pc.any(pc.match_substring(cells, ".")).as_py():
+        cells = pc.replace_substring(cells, ",", ".")
+    elif mark != ".":
+        return None
+    with contextlib.suppress(pa.ArrowInvalid):
+        sample(cells).cast(pa.float64())  # a cast goes through every cell before it fails
+        return cells.cast(pa.float64())
+    return None
+
+
+def _read_written(cells: Column, mark: str | None, certain: bool) -> Column:
+    """Read numbers as people write them. A cell that is not one, or could be either of two, gives null."""
+    cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), "\u2212", "-")
+    for word, digit in TRUTHS.items():
+        cells = pc.if_else(pc.equal(pc.utf8_lower(cells), word), pa.scalar(digit, cells.type), cells)
+    point, groups = mark or ".", SPACERS
+    grouped = r"^[-+]?[1-9]\d{{0,2}}([{0}]\d{{3}})+([{1}]\d*)?$"
+    # A lone 1,234 could be a slip for 1.234, so the column must show elsewhere that it groups thousands.
+    proof = rf"\d[{_other(point)}]\d{{3}}[.,]\d"
+    if mark and (certain or pc.any(pc.match_substring_regex(cells, proof)).as_py()):
+        groups += _other(point)
+    is_grouped = pc.match_substring_regex(cells, grouped.format(groups, point))
+    cells = pc.if_else(is_grouped, pc.replace_substring_regex(cells, f"[{groups}]", ""), cells)
+    if mark is None:
+        valid = pc.invert(pc.match_substring_regex(cells, f"^{EITHER.pattern}$"))
+    else:
+        valid = pc.invert(pc.match_substring(cells, _other(mark)))
+        cells = pc.replace_substring(cells, mark, ".")
+    valid = pc.and_(valid, pc.match_substring_regex(cells, PLAIN))
+    return pc.if_else(valid, cells, pa.scalar(None, cells.type)).cast(pa.float64())

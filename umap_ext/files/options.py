@@ -1,0 +1,60 @@
+"""What a user can say about a file. Each field is an option of the command, under the same name."""
+
+# ruff: noqa: RUF009  (`option` returns a dataclass field)
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+def option(text: str, default: Any = None, *flags: str, **settings: Any) -> Any:
+    """Declare a field, with its help and whatever else `typer.Option` should know of it."""
+    return field(default=default, metadata={"flags": flags, "help": text, **settings})
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """Give a few names in full, and the ends of a long list."""
+    shown = [*names[: most - 2], "...", names[-1]] if len(names) > most else names
+    return ", ".join(shown)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How the file is written"""
+
+    delimiter: str | None = option("What separates cells: a character, tab or space.", metavar="CHAR")
+    decimal: str | None = option("The decimal mark: a point or a comma.", metavar="CHAR")
+    quote: str | None = option("What encloses a cell; none if quotes are plain text.", metavar="CHAR")
+    header: bool | None = option("Whether the first row holds the column names.")
+    skip_rows: int | None = option("Lines above the table.", min=0)
+    skip_footer: int | None = option("Rows below the data, such as totals.", min=0)
+    encoding: str = option("Of a text file, such as cp1252 or utf-16.", "utf-8")
+    array: str | None = option("The array of an .npz, or of an .h5ad as in obsm/X_pca.", metavar="NAME")
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"--decimal must be a point or a comma, not {self.decimal!r}")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Which column is what"""
+
+    label_column: str | None = option("Labels. A blank means unlabelled.", metavar="NAME")
+    unlabelled: str | None = option("The label that also means unlabelled: by default -1.", metavar="TEXT")
+    color_column: str | None = option("Colours the map without shaping it.", metavar="NAME")
+    text_column: str | None = option("Raw texts, which are embedded first.", metavar="NAME")
+    id_column: list[str] | None = option("Carried to the output, never a feature.", metavar="NAMES")
+    feature_columns: list[str] | None = option("Just these: a,b or a pattern, as 'pixel*'.", metavar="NAMES")
+    metadata: Path | None = option("A table of labels, ids or texts, a row for each row.", metavar="FILE")
+
+    def __post_init__(self) -> None:
+        if self.text_column is not None and self.feature_columns:
+            raise ValueError("The map is made of --text-column or of --feature-columns: give one of them")
+
+    def names(self) -> list[str]:
+        """Return the columns that the options mention."""
+        given = [self.label_column, self.color_column, self.text_column]
+        given += [*(self.id_column or ()), *(self.feature_columns or ())]
+        return [name for name in given if name is not None]

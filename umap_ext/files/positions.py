@@ -1,0 +1,45 @@
+"""Read a map back."""
+
+import itertools
+from pathlib import Path
+
+import numpy as np
+
+from umap_ext.files.contents import Contents, as_text
+from umap_ext.files.dataset import Dataset
+from umap_ext.files.features import choose_features, take_features
+from umap_ext.files.names import repeated
+from umap_ext.files.options import Reading
+from umap_ext.files.reading import blaming, read_contents
+from umap_ext.files.writing import POSITION
+from umap_ext.inputs.rows import as_dense
+from umap_ext.runtime.arrays import Array
+
+
+def read_positions(path: Path, data: Dataset) -> Array:
+    """Return a position for each row of `data`: from the columns that `embed` writes, or else all numbers."""
+    contents = read_contents(path, Reading())
+    with blaming(path):
+        if contents.whole is not None:
+            raise ValueError("It is too large to be a map")
+        if len(contents) != len(data):
+            raise ValueError(f"It has {len(contents):,} rows, but the data has {len(data):,}")
+        if contents.matrix is not None:
+            return np.asarray(as_dense(contents.matrix))
+        _check_order(contents, data)
+        own = list(
+            itertools.takewhile(contents.columns.__contains__, map(POSITION.format, itertools.count()))
+        )
+        if own:
+            return take_features(contents, own, Reading(), False).X
+        return choose_features(contents, list(data.beside.columns), [], Reading(), False).X
+
+
+def _check_order(contents: Contents, data: Dataset) -> None:
+    """Notice a map that was sorted after it was written, if its ids show that."""
+    for name in contents.columns.keys() & data.beside.columns.keys():
+        ours, theirs = (
+            as_text(side.columns[name]).fill_null("").to_pylist() for side in (contents, data.beside)
+        )
+        if ours != theirs and not repeated(ours) and set(ours) == set(theirs):
+            raise ValueError(f"Its rows are not in the order of the data, going by the column {name!r}")

@@ -1,0 +1,44 @@
+"""Turn raw texts into vectors with a sentence-transformers model."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from umap_ext.runtime.arrays import Floats
+from umap_ext.runtime.extras import require
+
+PROBE = "A sentence by which to know this model again."
+
+
+class TextModel:
+    """A model from a folder, or else from the Hugging Face hub by its name."""
+
+    def __init__(self, name: str, device: str = "cpu") -> None:
+        folder = Path(name).expanduser()
+        if not folder.is_dir() and (name.startswith((".", "~")) or folder.is_absolute()):
+            raise ValueError(f"There is no folder {name} with a text model. Name it with --text-model")
+        self.name = str(folder.resolve()) if folder.is_dir() else name
+        library = require("sentence_transformers", "text")
+        try:
+            self._model: Any = library.SentenceTransformer(self.name, device=device, trust_remote_code=False)
+        except Exception as error:  # the hub's client and each loader have errors of their own
+            cause = str(error).strip().partition("\n")[0]
+            raise ValueError(
+                f"--text-model {name} is no folder or name that can be loaded: {cause}"
+            ) from error
+
+    def embed(self, texts: list[str], progress: bool = False) -> Floats:
+        """Return a vector for each text. Equal texts are embedded once, and so coincide."""
+        places: dict[str, int] = {}
+        rows = [places.setdefault(text, len(places)) for text in texts]
+        return np.asarray(self._model.encode(list(places), show_progress_bar=progress), np.float32)[rows]
+
+    def fingerprint(self) -> Floats:
+        return self.embed([PROBE])[0]
+
+    def matches(self, fingerprint: Floats) -> bool:
+        own = self.fingerprint()
+        return own.shape == fingerprint.shape and np.linalg.norm(own - fingerprint) <= 0.02 * np.linalg.norm(
+            own
+        )
