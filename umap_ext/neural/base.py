@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor, nn
 
 from umap_ext.inputs.rows import check_rows, reject_non_finite
-from umap_ext.neural.scaling import VALUES_AT_ONCE, as_tensor, row_blocks
+from umap_ext.neural.scaling import VALUES_AT_ONCE, as_tensor, reject_non_finite_blocks, row_blocks
 from umap_ext.neural.training import History, torch_threads
 from umap_ext.runtime.arrays import Array, Rows
 from umap_ext.runtime.devices import torch_device
@@ -85,13 +85,18 @@ class NetworkEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         """Place rows. They may be dense, memory-mapped or sparse, and are read a block at a time."""
         rows = self._check_new_rows(X)
         with self._inference() as device:
-            return by_blocks(lambda block: self._project(block, device), rows, self._rows_at_once(rows))
+            size, mixed = self._rows_at_once(rows), self._mixes_rows()
+            return by_blocks(lambda block: self._project(block, device), rows, size, mixed)
 
     def _project(self, block: Rows, device: torch.device) -> Tensor:
         return self.network_(as_tensor(block, device))
 
     def _rows_at_once(self, rows: Rows) -> int:
         return rows_at_once(rows.shape[1])
+
+    def _mixes_rows(self) -> bool:
+        """Whether the rows of a block affect each other."""
+        return False
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file of plain arrays and JSON, which `umap_ext.load` opens."""
@@ -113,19 +118,32 @@ def rows_at_once(width: int) -> int:
     return min(max(VALUES_AT_ONCE // width, 1), MAX_ROWS_AT_ONCE)
 
 
-def by_blocks(work: Callable[[Rows], Tensor], rows: Rows, size: int) -> Array:
+def row_groups(count: int, size: int, mixed: bool = False) -> list[Array]:
+    """Divide row numbers into rising groups of at most `size`.
+
+    Mixed groups are random and equal in size, so that each resembles the whole even if that is sorted.
+    """
+    if not mixed:
+        return np.split(np.arange(count), range(size, count, size))
+    drawn = np.random.default_rng(0).permutation(count)
+    return [np.sort(group) for group in np.array_split(drawn, -(-count // size))]
+
+
+def by_blocks(work: Callable[[Rows], Tensor], rows: Rows, size: int, mixed: bool = False) -> Array:
     """Gather what `work` makes of each block: as float64 for float64 rows, or else as float32."""
-    result, done = np.empty(0), 0
-    for block in row_blocks(rows, size):
+    result, groups = None, row_groups(rows.shape[0], size, mixed)
+    if mixed:
+        reject_non_finite_blocks(rows)
+    blocks = (rows[group] for group in groups) if mixed else row_blocks(rows, size)
+    for group, block in zip(groups, blocks, strict=True):
         part = work(block).cpu().numpy()
         if not np.isfinite(part).all():
-            row = done + int(np.isfinite(part).all(1).argmin())
-            raise ValueError(f"Row {row} of X is so far from the fitted rows that the network overflows")
-        if not done:
+            row = "A row" if mixed else f"Row {group[np.isfinite(part).all(1).argmin()]}"
+            raise ValueError(f"{row} of X is so far from the fitted rows that the network overflows")
+        if result is None:
             result = np.empty((rows.shape[0], part.shape[1]), "f8" if rows.dtype == np.float64 else "f4")
-        result[done : done + len(part)] = part
-        done += len(part)
-    return result
+        result[group] = part
+    return np.asarray(result)
 
 
 def _on_cpu(value: Any) -> Any:

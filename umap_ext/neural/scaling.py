@@ -26,6 +26,11 @@ def row_blocks(rows: Rows, size: int | None = None) -> Iterator[Rows]:
         yield block
 
 
+def reject_non_finite_blocks(rows: Rows) -> None:
+    for _ in row_blocks(rows):
+        pass
+
+
 def as_tensor(rows: Rows, device: torch.device) -> Tensor:
     """Return a dense copy on the device: float32, or float64 if the values may need it."""
     dtype = np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64

@@ -35,7 +35,8 @@ class Training:
     epochs: int
     learning_rate: float = 1e-3
     schedule: Literal["constant", "cosine", "one_cycle"] = "constant"
-    t_max: int = 20
+    t_max: float = 20
+    warm_up_epochs: float = 0.0  # of a "cosine" schedule
     betas: tuple[float, float] = (0.9, 0.999)
     weight_decay: float = 0.0  # decoupled, as in AdamW
     max_gradient_norm: float | None = None
@@ -44,7 +45,8 @@ class Training:
 
     def rate(self, epoch: int, step: int, steps_in_epoch: int) -> float:
         if self.schedule == "cosine":
-            return self.learning_rate * (1 + math.cos(math.pi * epoch / self.t_max)) / 2
+            warm = min((epoch + (step + 1) / steps_in_epoch) / (self.warm_up_epochs or 1e-9), 1)
+            return warm * self.learning_rate * (1 + math.cos(math.pi * epoch / self.t_max)) / 2
         if self.schedule == "one_cycle":
             done = (epoch + (step + 0.5) / steps_in_epoch) / self.epochs
             return self.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))

@@ -40,7 +40,7 @@ def map_state(model: UMAP) -> State:
     return {
         "attributes": {name: getattr(model, name) for name in ATTRIBUTES if name in vars(model)},
         "targets": vars(targets) if isinstance(targets, Labels) else targets,
-        "index": _without_code(index_state(model.index_)) if hasattr(model, "index_") else None,
+        "index": index_to_file(model.index_) if hasattr(model, "index_") else None,
     }
 
 
@@ -51,11 +51,8 @@ def restore_map(model: UMAP, tree: State, code: dict[str, Any]) -> UMAP:
         setattr(model, name, attributes[name])
     model._targets = Labels(**targets) if isinstance(targets, dict) else targets
     if (state := tree["index"]) is not None:
-        for holder, key, name in _places_of_code(state):
-            if name in code:
-                holder[key] = code[name]
         with use_threads(model.n_jobs):
-            model.index_ = restore_index(GeneralizedIndex.__new__(GeneralizedIndex), state)
+            model.index_ = index_from_file(state, code)
         if "embedding_" in attributes:
             shaped(model.embedding_, model.embedding_.dtype, len(model.index_), None)
     return model
@@ -70,7 +67,16 @@ def _places_of_code(state: State) -> list[tuple[State, str, str]]:
     ]
 
 
-def _without_code(state: State) -> State:
+def index_from_file(state: State, code: dict[str, Any]) -> GeneralizedIndex:
+    for holder, key, name in _places_of_code(state):
+        if name in code:
+            holder[key] = code[name]
+    return restore_index(GeneralizedIndex.__new__(GeneralizedIndex), state)
+
+
+def index_to_file(index: GeneralizedIndex) -> State:
+    """Return the index's state without the user's code."""
+    state = index_state(index)
     state["backend"].pop("built", None)
     for holder, key, _ in _places_of_code(state):
         holder[key] = holder[key] if is_plain(holder[key]) else None
