@@ -1,6 +1,7 @@
 """The symmetric fuzzy graph of a set of neighbour lists."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -8,7 +9,8 @@ from scipy import sparse
 from umap_ext.graph.memberships import memberships
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
-from umap_ext.runtime.jit import kernel
+from umap_ext.runtime.devices import with_twin
+from umap_ext.runtime.jit import formula, kernel
 from umap_ext.runtime.threads import run_kernel
 
 
@@ -27,6 +29,7 @@ def disconnect(neighbors: Neighbors, limit: float, undefined: Array, undefined_n
     return Neighbors(neighbors.indices, np.where(cut, np.float32(np.inf), neighbors.distances))
 
 
+@with_twin("graph")
 def fuzzy_graph(
     neighbors: Neighbors, local_connectivity: float = 1.0, union_share: float = 1.0
 ) -> FuzzyGraph:
@@ -74,6 +77,11 @@ def symmetrise(directed: Rows, union_share: float = 1.0) -> Rows:
     return sparse.csr_matrix((weights, columns, np.cumsum(sizes)), directed.shape)
 
 
+@formula
+def blend(a: Any, b: Any, union_share: Any, intersection_share: Any) -> Any:
+    return union_share * (a + b - a * b) + intersection_share * (a * b)
+
+
 @kernel
 def _merge(
     start: int,
@@ -98,7 +106,7 @@ def _merge(
             from_left = out_columns[left] <= in_columns[right]
             from_right = in_columns[right] <= out_columns[left]
             a, b = out_weights[left] * np.float32(from_left), in_weights[right] * np.float32(from_right)
-            weight = union_share * (a + b - a * b) + (np.float32(1) - union_share) * (a * b)
+            weight = blend(a, b, union_share, np.float32(1) - union_share)
             columns[used], weights[used] = min(out_columns[left], in_columns[right]), weight
             used += np.uint64(weight > 0)
             left += np.uint64(from_left)

@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from umap_ext.runtime.arrays import Floats, aligned_empty, round_up
+from umap_ext.runtime.devices import with_twin
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import run_kernel
 from umap_ext.runtime.vector_math import decay
 from umap_ext.runtime.vectors import LANES, lane_sum, load, splat, store
 
 TOLERANCE = 1e-5
+MOST_STEPS = 64
 NARROWEST = 1e-3  # sigma is at least this share of a row's mean distance
 NEVER = np.float32(1e30)  # the gap of a neighbour that does not count
 
@@ -23,6 +25,7 @@ class Memberships(NamedTuple):
     rhos: Floats
 
 
+@with_twin("graph")
 def memberships(distances: Floats, local_connectivity: float) -> Memberships:
     """Let `local_connectivity` neighbours weigh 1, and all but the first sum to log2(k)."""
     count, k = distances.shape
@@ -55,7 +58,7 @@ def _rho(distances: Floats, local_connectivity: float) -> np.float32:
 def _steepness(gaps: Floats, wanted: float) -> float:
     """Solve sum(exp(-gaps * s)) = wanted. Its logarithm is convex, so Newton's steps never overshoot."""
     steepness = 1e-20
-    for _ in range(64):
+    for _ in range(MOST_STEPS):
         total = slope = splat(np.float32(0))
         for at in range(0, len(gaps), LANES):
             weights = decay(load(gaps, at) * steepness)

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from umap_ext.layout.pulls import PULLS, csr_parts, prefetch_edges, pull_table
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
+from umap_ext.runtime.devices import with_twin
 from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.jit import kernel
 from umap_ext.runtime.threads import run_kernel
@@ -40,7 +41,7 @@ def coarsen(edges: Rows, rng: np.random.Generator) -> list[Level]:
         if len(groups) > 0.8 * count:  # what is left is mostly separate parts
             break
         levels.append(Level(edges, groups.labels))
-        edges = _contract(edges, groups)
+        edges = contract(edges, groups)
     return [*levels, Level.top(edges)]
 
 
@@ -63,11 +64,12 @@ def _gather(links: Array, labels: Ids, sizes: Ids, votes: Ids) -> None:
             sizes[best] += 1
 
 
-def _contract(edges: Rows, groups: Groups) -> Rows:
+@with_twin("coarsening")
+def contract(edges: Rows, groups: Groups) -> Rows:
     parts, sizes = csr_parts(edges), np.zeros(len(groups) + 1, np.int64)
     ends = np.concatenate([[0], np.cumsum(np.diff(edges.indptr)[groups.members])])[groups.starts]
 
-    def contract(start: int, stop: int) -> tuple[Ids, Floats]:
+    def add_up(start: int, stop: int) -> tuple[Ids, Floats]:
         most = min(ends[stop] - ends[start], (stop - start) * len(groups)) + 1
         out, sums = (np.empty(most, np.int32), np.empty(most, np.float32)), np.zeros(len(groups), np.float32)
         used = _sum_edges(
@@ -75,7 +77,7 @@ def _contract(edges: Rows, groups: Groups) -> Rows:
         )
         return out[0][:used], out[1][:used]
 
-    blocks = run_kernel(contract, len(groups), 10 + 4 * edges.nnz / len(groups))
+    blocks = run_kernel(add_up, len(groups), 10 + 4 * edges.nnz / len(groups))
     columns, weights = map(np.concatenate, zip(*blocks, strict=True))
     return sparse.csr_matrix((weights, columns, np.cumsum(sizes)), (len(groups), len(groups)))
 

@@ -8,20 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umap_ext.layout.forces import attraction, repulsion, tension
-from umap_ext.layout.pulls import PULLS, PullTable
-from umap_ext.runtime.arrays import Array, Floats
+from umap_ext.layout.forces import CALM, FIRST_POWER, MOMENTUM, POWER_MEMORY, edge_pull, repulsion
+from umap_ext.layout.pulls import PULLS, PullTable, pull_table
+from umap_ext.runtime.arrays import CACHE_LINE, Array, Floats, Ids, Rows, aligned_full
 from umap_ext.runtime.atomics import fetch_add, yield_core
+from umap_ext.runtime.devices import with_twin
 from umap_ext.runtime.jit import inlined, kernel
+from umap_ext.runtime.threads import run_together, thread_count
 from umap_ext.runtime.vectors import LANES, Lanes, load, scratch_floats, splat, square_root, store
 
 TILE = 16  # blocks of LANES vertices that a thread takes at once
 ARRIVED, FINISHED = 0, 1  # places of two counters
 MOST_PUSHES = 64  # a higher negative_sample_rate makes each stronger
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-TENSION = 0.04
-MOMENTUM, POWER_MEMORY = 0.5, 0.88  # Adam's two decay rates
-CALM = 0.06  # forces below this are not scaled up, so a separate cluster stops drifting
+MOST_UNROLLED = 8  # dimensions up to this get compiled code of their own
 TINY = 1e-15  # keeps decaying averages out of the slow subnormal range
 
 
@@ -39,6 +39,47 @@ class Sampling(NamedTuple):
     pull_exponent: np.float32
     push_exponent: np.float32
     seed: np.uint64
+
+
+class Start(NamedTuple):
+    """A graph whose vertex `order[i]` is numbered i, with positions and mobility by that number."""
+
+    edges: Rows
+    order: Ids
+    positions: Floats
+    mobility: Floats
+    turns: int  # epochs before a vertex's pulls repeat
+
+
+class Epochs:
+    def __init__(self, start: Start, sampling: Sampling, rng: np.random.Generator) -> None:
+        self.table, self.sampling = pull_table(start.edges, start.order, start.turns, rng), sampling
+        (self.count, dims), padded = start.positions.shape, len(self.table.shares)
+        self.state = State(
+            aligned_full((2, padded, dims), 0, np.float32),
+            aligned_full((padded // LANES, dims + 1, LANES), 0, np.float32),
+            np.zeros(padded, np.float32),
+        )
+        self.state.positions[0, : self.count] = start.positions
+        self.state.moments[:, dims] = FIRST_POWER
+        self.state.mobility[: self.count] = start.mobility
+
+    def positions(self, epoch: int) -> Floats:
+        return self.state.positions[epoch % 2, : self.count]
+
+    def run(self, first_epoch: int, schedule: Floats) -> None:
+        """Run an epoch for each (step, push) of `schedule`."""
+        blocks, dims = len(self.state.moments), self.state.positions.shape[2]
+        threads = max(1, min(thread_count(), blocks // (2 * TILE)))
+        claims = aligned_full((len(schedule), threads, CACHE_LINE // 8), 0, np.int64)
+        axes, counters = (0,) * dims if dims <= MOST_UNROLLED else (), np.zeros(2, np.int64)
+        arguments = axes, first_epoch, schedule, self.state, self.table, self.sampling, counters, claims
+        run_together(lambda: _run_epochs(*arguments), threads)
+
+
+@with_twin("epochs")
+def prepare_epochs(start: Start, sampling: Sampling, rng: np.random.Generator) -> Epochs:
+    return Epochs(start, sampling, rng)
 
 
 @inlined
@@ -116,13 +157,8 @@ def _move_tile(
                     axis * LANES,
                     load(near, (pull * dims + axis) * LANES) - load(own, axis * LANES),
                 )
-            squared = _squared_length(dims, offsets)
-            _add_scaled(
-                dims,
-                force,
-                offsets,
-                (attraction(squared, sampling.pull_exponent) + TENSION * tension(squared)) * share,
-            )
+            factor = edge_pull(_squared_length(dims, offsets), sampling.pull_exponent)
+            _add_scaled(dims, force, offsets, factor * share)
 
         moments = state.moments[block]
         power = load(moments, dims * LANES) * POWER_MEMORY + _squared_length(dims, force) * (1 - POWER_MEMORY)
@@ -138,7 +174,7 @@ def _move_tile(
 
 
 @kernel
-def run_epochs(
+def _run_epochs(
     axes: tuple[int, ...],
     first_epoch: int,
     schedule: Floats,
@@ -148,7 +184,7 @@ def run_epochs(
     counters: Array,
     claims: Array,
 ) -> None:
-    """Run an epoch for each (step, push) of `schedule`, on whichever threads call this together.
+    """Run the epochs on whichever threads call this together.
 
     `axes` has an entry for each dimension, which makes their number a constant; or none, for any number.
     `claims` counts the tiles taken in each epoch from each thread's share. A thread takes its own

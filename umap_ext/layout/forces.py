@@ -1,29 +1,35 @@
-"""UMAP's force law, in the curve's unit. Each function gives the factor on the offset between two points."""
+"""UMAP's force law in the curve's unit, and the step that follows it, for numba's vectors and for tensors.
 
-import numpy as np
+Each force is the factor on the offset between two points.
+"""
 
-from umap_ext.runtime.jit import inlined
-from umap_ext.runtime.vector_math import rough_power
+import umap_ext.runtime.vector_math  # noqa: F401  (it defines ** on vectors)
+from umap_ext.runtime.jit import formula
 from umap_ext.runtime.vectors import Lanes
 
 # Added to squared distances. They bound the forces as clipping would, but alike in every direction.
 SOFT_PULL, SOFT_PUSH = 0.012, 0.02
+TENSION = 0.04
+MOMENTUM, POWER_MEMORY = 0.5, 0.88  # Adam's two decay rates
+FIRST_POWER = 0.1  # so that the first steps are not blown up
+CALM = 0.06  # forces below this are not scaled up, so a separate cluster stops drifting
 
 
-@inlined
-def attraction(squared: Lanes, b: np.float32) -> Lanes:
+@formula
+def attraction(squared: Lanes, b: float) -> Lanes:
     """The slope of log(1 + d ** 2b), over 2b d."""
-    power = rough_power(squared + SOFT_PULL, b)
-    return power / ((squared + SOFT_PULL) * (power + 1))
+    softened = squared + SOFT_PULL
+    power = softened**b
+    return power / (softened * (power + 1))
 
 
-@inlined
-def tension(squared: Lanes) -> Lanes:
-    """A pull of constant strength on long edges, where `attraction` has faded. It mends torn clusters."""
-    return rough_power(squared + 1, np.float32(-0.5))
+@formula
+def edge_pull(squared: Lanes, b: float) -> Lanes:
+    """Attraction, and a pull of constant strength where that has faded. The latter mends torn clusters."""
+    return attraction(squared, b) + TENSION * (squared + 1) ** -0.5
 
 
-@inlined
-def repulsion(squared: Lanes, b: np.float32) -> Lanes:
+@formula
+def repulsion(squared: Lanes, b: float) -> Lanes:
     """The slope of log(1 + d ** -2b), over -2b d."""
-    return 1 / ((squared + SOFT_PUSH) * (rough_power(squared, b) + 1))
+    return 1 / ((squared + SOFT_PUSH) * (squared**b + 1))

@@ -7,14 +7,11 @@ from typing import Any
 import numpy as np
 
 from umap_ext.graph.operations import with_weights
-from umap_ext.layout.epochs import MOST_PUSHES, TILE, Sampling, State, run_epochs
-from umap_ext.layout.pulls import PULLS, pull_table
+from umap_ext.layout.epochs import MOST_PUSHES, TILE, Sampling, Start, prepare_epochs
+from umap_ext.layout.pulls import PULLS
 from umap_ext.layout.settings import LayoutSettings
-from umap_ext.runtime.arrays import CACHE_LINE, Floats, Ids, Rows, aligned_full
-from umap_ext.runtime.threads import run_together, thread_count
-from umap_ext.runtime.vectors import LANES
+from umap_ext.runtime.arrays import Floats, Ids, Rows
 
-MOST_UNROLLED = 8  # dimensions up to this get compiled code of their own
 WORK_BETWEEN_CHECKS = 4e8  # interactions times dimensions: about a tenth of a second
 MANY_EDGES = 48  # for a vertex
 STEP_DECAY = 1.7
@@ -55,26 +52,15 @@ class Optimizer:
         stands_for: Ids,
         settings: LayoutSettings,
         rng: np.random.Generator,
-        mobility: Floats | float = 1.0,
+        mobility: Floats | None = None,
     ) -> None:
         """`stands_for` gives, for each row of the whole map, the vertex that stands for it here."""
         count, dims = start.shape
         small = len(stands_for) < 10_000  # where twice the samples cost next to nothing
         edges = _evened(edges) if count == len(stands_for) else edges
         turns = 16 if small else 8 if len(stands_for) < 30_000 or edges.nnz > MANY_EDGES * count else 4
-        self.settings = settings
-        self.table = pull_table(edges, order, turns if count == len(stands_for) else 4, rng)
-        self.numbers = np.empty(count, np.uint32)
+        self.settings, self.numbers = settings, np.empty(count, np.uint32)
         self.numbers[order] = np.arange(count)
-        padded = len(self.table.shares)
-        self.state = State(
-            aligned_full((2, padded, dims), 0, np.float32),
-            aligned_full((padded // LANES, dims + 1, LANES), 0, np.float32),
-            np.zeros(padded, np.float32),
-        )
-        self.state.positions[0, :count] = start.take(order, axis=0)
-        self.state.moments[:, dims] = 0.1  # so that the first steps are not blown up
-        self.state.mobility[self.numbers] = mobility
         pushes = int(np.clip((8 if small else 4) * settings.negative_sample_rate, 4, MOST_PUSHES))
         # In more dimensions far rows outnumber near ones, so repulsion must fade faster.
         fading = 1 + min(0.25 * np.log2(max(dims / 2, 1)), 0.5)
@@ -85,11 +71,16 @@ class Optimizer:
         self.sampling = Sampling(
             np.uint64(len(stands_for)), pushers, pushes, sharing, np.float32(b), np.float32(b * fading), seed
         )
+        mobilities = np.ones(count, np.float32) if mobility is None else mobility[order]
+        turns = turns if count == len(stands_for) else 4
+        self.epochs = prepare_epochs(
+            Start(edges, order, start.take(order, axis=0), mobilities, turns), self.sampling, rng
+        )
         self.epoch, self.isolated = 0, np.diff(edges.indptr) == 0
 
     @property
     def positions(self) -> Floats:
-        positions = self.state.positions[self.epoch % 2].take(self.numbers, axis=0)
+        positions = self.epochs.positions(self.epoch).take(self.numbers, axis=0)
         if self.isolated.any() and not self.isolated.all():  # nothing holds them: keep them by the map's edge
             linked = positions[~self.isolated]
             margin = np.ptp(linked, axis=0) / 10
@@ -98,13 +89,11 @@ class Optimizer:
 
     def run(self, phase: Phase, until: int, advance: Callable[[int], Any] = lambda epochs: None) -> None:
         """Go on to epoch `until`, returning to Python often enough for Ctrl-C and the progress bar."""
-        _, count, dims = self.state.positions.shape
-        at_once = int(
-            np.clip(WORK_BETWEEN_CHECKS / (count * dims * (self.sampling.pushes + 3 * PULLS)), 1, 10_000)
-        )
+        work = len(self.numbers) * self.settings.n_components * (self.sampling.pushes + 3 * PULLS)
+        at_once = int(np.clip(WORK_BETWEEN_CHECKS / work, 1, 10_000))
         while self.epoch < until:
             schedule = self._schedule(phase, np.arange(self.epoch, min(self.epoch + at_once, until)))
-            self._run_together(schedule)
+            self.epochs.run(self.epoch, schedule)
             self.epoch += len(schedule)
             advance(len(schedule))
 
@@ -117,11 +106,3 @@ class Optimizer:
         # In UMAP an edge pulls both its ends, and pushes one of them `negative_sample_rate` times.
         nominal = settings.repulsion_strength * settings.negative_sample_rate / 2
         return np.column_stack([steps, rising * nominal / self.sampling.pushes]).astype(np.float32)
-
-    def _run_together(self, schedule: Floats) -> None:
-        blocks, dims = len(self.state.moments), self.state.positions.shape[2]
-        threads = max(1, min(thread_count(), blocks // (2 * TILE)))
-        claims = aligned_full((len(schedule), threads, CACHE_LINE // 8), 0, np.int64)
-        axes, counters = (0,) * dims if dims <= MOST_UNROLLED else (), np.zeros(2, np.int64)
-        arguments = axes, self.epoch, schedule, self.state, self.table, self.sampling, counters, claims
-        run_together(lambda: run_epochs(*arguments), threads)

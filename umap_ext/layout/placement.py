@@ -5,14 +5,17 @@ import numpy as np
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.forces import attraction
 from umap_ext.runtime.arrays import Floats, Ids, aligned_full, round_up
+from umap_ext.runtime.devices import with_twin
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import run_kernel
 from umap_ext.runtime.vectors import LANES, Lanes, lane_sum, load, splat, store
 
 STEPS = 8
+TRACE = 1e-12  # added to each weight, so that a row without any still has a position
 SEATS = 16  # nearest neighbours that are tried as the first position
 
 
+@with_twin("placement")
 def place(neighbors: Ids, weights: Floats, positions: Floats, curve: Curve) -> Floats:
     """Return the positions at which the neighbours' pulls balance.
 
@@ -62,7 +65,7 @@ def _settle(
     for row in range(start, stop):
         point, nearest = out[row], positions[neighbors[row, 0]]
         for place in range(neighbors.shape[1]):
-            own_weights[place] = weights[row, place] + np.float32(1e-12)
+            own_weights[place] = weights[row, place] + np.float32(TRACE)
             for axis in range(dims):
                 around[axis, place] = (positions[neighbors[row, place], axis] - nearest[axis]) / unit
         best, most = 0, np.float32(0)

@@ -1,11 +1,13 @@
 """Pictures of maps and of a study. Each function takes and returns matplotlib axes."""
 
+from umap_ext.plot.interactive import interactive
 from umap_ext.plot.maps import aligned_maps, embedding
 from umap_ext.plot.tradeoffs import procrustes_vs_recall, recall_histogram, recall_vs_time, stage_times
 
 __all__ = [
     "aligned_maps",
     "embedding",
+    "interactive",
     "procrustes_vs_recall",
     "recall_histogram",
     "recall_vs_time",

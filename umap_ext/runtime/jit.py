@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba.extending import register_jitable
 
 # Without numba's runtime a function cannot allocate, and a view costs no atomic reference count.
 OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -26,6 +27,11 @@ def kernel(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a function that only other compiled functions call."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(function)
+
+
+def formula(function: Callable[..., Any]) -> Any:
+    """Like `inlined`, for plain arithmetic that Python may also call, on torch's tensors."""
+    return register_jitable(forceinline=True, **OPTIONS)(function)
 
 
 def summing(function: Callable[..., Any]) -> Any:

@@ -1,9 +1,13 @@
 """Exponentials and powers of vectors, without a call to the maths library."""
 
-import numpy as np
+import operator
 
-from umap_ext.runtime.jit import inlined
+import numpy as np
+from numba.extending import overload
+
+from umap_ext.runtime.jit import OPTIONS, inlined
 from umap_ext.runtime.vectors import (
+    FLOATS,
     Lanes,
     bits_as_floats,
     float_bits,
@@ -38,3 +42,9 @@ def rough_power(x: Lanes, exponent: np.float32) -> Lanes:
     """
     bits = to_floats(float_bits(x)) * exponent + np.float32(ONE_BITS * (1 - exponent))
     return bits_as_floats(to_ints(minimum(maximum(bits, 5.7e8), 1.56e9)))
+
+
+@overload(operator.pow, jit_options={"forceinline": True, **OPTIONS})
+def _power(x, exponent):  # type: ignore[no-untyped-def]
+    """Make `**` on vectors the rough power. numba needs the two signatures to be equal."""
+    return (lambda x, exponent: rough_power(x, np.float32(exponent))) if x == FLOATS else None

@@ -1,0 +1,23 @@
+import pytest
+import torch
+
+from umap_ext.runtime.devices import TORCH_ON_CPU
+
+NEEDS_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
+
+
+@pytest.fixture(params=[TORCH_ON_CPU, pytest.param("cuda", marks=NEEDS_CUDA)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def small_tiles(monkeypatch):
+    """Make a few thousand rows take many blocks."""
+    monkeypatch.setattr("umap_ext.gpu.arrays.tile_bytes", lambda device: 2**20)
+
+
+@pytest.fixture
+def small_cells(monkeypatch):
+    monkeypatch.setattr("umap_ext.gpu.backend.LARGEST_EXHAUSTIVE", 1000)
+    monkeypatch.setattr("umap_ext.gpu.backend.CELL_SIZE", 100)

@@ -1,0 +1,25 @@
+"""Repeat a run of small kernels as a CUDA graph, since launching them takes longer than running them."""
+
+import threading
+from collections.abc import Callable
+
+import torch
+
+_capturing = threading.Lock()
+# The last graph of each device keeps its pool of memory alive, which spares the next one allocating.
+_latest: dict[torch.device, tuple[torch.cuda.Stream, torch.cuda.CUDAGraph]] = {}
+
+
+def recorded(work: Callable[[], None], device: torch.device) -> Callable[[], None]:
+    """Return a function that does `work`, which must write its results into tensors that exist already."""
+    with _capturing:
+        stream, earlier = _latest.get(device) or (torch.cuda.Stream(device), None)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.stream(stream):
+            graph.capture_begin(earlier and earlier.pool(), capture_error_mode="thread_local")
+            try:
+                work()
+            finally:
+                graph.capture_end()
+        _latest[device] = stream, graph
+    return graph.replay

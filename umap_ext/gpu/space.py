@@ -1,0 +1,84 @@
+"""Dense rows that are measured on a device."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from umap_ext.gpu.arrays import blocks, download, upload
+from umap_ext.gpu.nearest import exactly_nearest
+from umap_ext.neighbors.spaces.base import Space
+from umap_ext.neighbors.spaces.dense import DenseSpace
+from umap_ext.runtime.arrays import Floats, Ids
+from umap_ext.runtime.devices import active_device
+
+RESIDENT_SHARE = 0.4  # of the free memory; the graph and the layout need the rest
+
+
+def on_device(space: Space) -> Space:
+    """Return the space to use on the active device. Only Euclidean search among dense rows moves there."""
+    if not isinstance(space, DenseSpace) or space.geometry != "euclidean":
+        return space
+    moved = DeviceSpace.__new__(DeviceSpace)
+    vars(moved).update(space.__getstate__(), device=active_device())
+    return moved
+
+
+def free_bytes(device: torch.device) -> float:
+    if device.type == "cpu":
+        return np.inf
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
+
+
+class DeviceSpace(DenseSpace):
+    """The rows go to the device once if they fit there, and otherwise a block at a time."""
+
+    device: torch.device
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "resident"}
+
+    @cached_property
+    def resident(self) -> torch.Tensor | None:
+        count, width = self.rows.shape
+        if 4 * count * width > RESIDENT_SHARE * free_bytes(self.device):
+            return None
+        rows = torch.empty(count, width, dtype=torch.float32, device=self.device)
+        for run in blocks(count, 4 * width, self.device):
+            rows[run] = upload(self.rows[run], torch.device("cpu"))
+        return rows
+
+    def everyone(self) -> torch.Tensor:
+        return torch.arange(self.rows.shape[0], dtype=torch.int32, device=self.device)
+
+    def take(self, ids: torch.Tensor) -> torch.Tensor:
+        if self.resident is None:
+            return upload(self.rows[download(ids)], self.device)
+        return self.resident.index_select(0, ids)
+
+    def block_of(self, queries: Floats, run: slice) -> torch.Tensor:
+        if queries is self.rows and self.resident is not None:
+            return self.resident[run]
+        return upload(queries[run], self.device)
+
+    def scores(self, queries: Floats, candidates: Ids, order: Ids | None = None) -> Floats:
+        out = torch.empty(candidates.shape, dtype=torch.float32)
+        for run in blocks(len(out), 4 * candidates.shape[1] * self.rows.shape[1], self.device):
+            ids = upload(candidates[run], self.device).clamp_min(0)
+            offsets = (
+                self.take(ids.ravel()).unflatten(0, ids.shape).sub_(self.block_of(queries, run)[:, None])
+            )
+            out[run] = offsets.square_().sum(2)
+        return out.numpy()
+
+    def exact(self, queries: Floats, k: int) -> Ids:
+        runs = blocks(queries.shape[0], 8 * (self.rows.shape[1] + 2 * k), self.device)
+        found = (exactly_nearest(self.block_of(queries, run), self.take, self.everyone(), k) for run in runs)
+        return np.concatenate([download(ids) for ids in found])
+
+    def own_backend(self) -> Any:
+        from umap_ext.gpu.backend import DeviceBackend
+
+        return DeviceBackend()
