@@ -1,10 +1,11 @@
-"""Pictures of maps and of a study. Each function takes and returns matplotlib axes."""
+"""Pictures of maps and of a study, on matplotlib axes or as a page to explore."""
 
-from umap_ext.plot.interactive import interactive
+from umap_ext.plot.interactive import InteractiveMap, interactive
 from umap_ext.plot.maps import aligned_maps, embedding
 from umap_ext.plot.tradeoffs import procrustes_vs_recall, recall_histogram, recall_vs_time, stage_times
 
 __all__ = [
+    "InteractiveMap",
     "aligned_maps",
     "embedding",
     "interactive",
