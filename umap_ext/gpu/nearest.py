@@ -13,7 +13,7 @@ GROUP = 16  # scores that are ruled out together, by their best
 COLUMNS = GROUP**2  # tiles are padded to a multiple of this, so that groups of groups form
 # In float16, offsets are scaled so that the usual one has length USUAL. Squares up to LONGEST fit.
 USUAL, LONGEST = 8.0, 170.0
-RESOLUTION = 1 / 64  # rounding to float16 blurs distances below this share of an offset's length
+RESOLUTION = 1 / 32  # rounding to float16 blurs distances below this share of an offset's length
 
 Take = Callable[[torch.Tensor], torch.Tensor]
 
