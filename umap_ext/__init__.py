@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from umap_ext import metrics, plot, study
+    from umap_ext import metrics, plot, scale, study
     from umap_ext.estimator import UMAP
     from umap_ext.neighbors.backends.base import Backend
     from umap_ext.neighbors.index import GeneralizedIndex
@@ -26,6 +26,7 @@ __all__ = [
     "load",
     "metrics",
     "plot",
+    "scale",
     "study",
 ]
 
