@@ -16,6 +16,9 @@ from umap_ext.graph.operations import RowGraph, combine, over_all_rows
 from umap_ext.graph.vertices import Vertices
 from umap_ext.inputs.rows import check_rows, reject_non_finite
 from umap_ext.inputs.targets import Targets, check_targets
+from umap_ext.labels.graph import guided_graph
+from umap_ext.labels.guide import Guide
+from umap_ext.labels.seating import lay_out_classes
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.embedding import lay_out, take_in
 from umap_ext.layout.inverse import invert
@@ -29,6 +32,8 @@ from umap_ext.placing import NewRows
 from umap_ext.runtime.arrays import Floats, Ids, Rows
 from umap_ext.runtime.progress import Stopwatch
 from umap_ext.runtime.seeds import draw_seed
+from umap_ext.scale.lazy import lazy_on_dask
+from umap_ext.scale.memory import require_memory
 from umap_ext.upstream.curved import invert_upstream
 from umap_ext.upstream.layout import lay_out_upstream
 from umap_ext.upstream.options import check_upstream_parameters
@@ -109,6 +114,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
     _times: dict[str, float]
     _original: Ids  # for each row, the first one equal to it
     _targets: Targets | None
+    _guide: Guide | None = None
     _seed: int
 
     @property
@@ -140,7 +146,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         watch = Stopwatch(bool(self.verbose))
         with self._hardware():
             with watch.stage("neighbors"):
-                rows, seed = check_rows(X), draw_seed(self.random_state)
+                rows, seed = check_rows(X, unread=True), draw_seed(self.random_state)
+                require_memory(rows, self.n_neighbors, int(self.n_components))
                 count, options = rows.shape[0], self._index_options()
                 settings = self._layout_settings(seed, count)
                 targets = None if y is None else check_targets(y, count, self.target_metric)
@@ -155,19 +162,21 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
                     rows, random_state=seed, ensure_all_finite=ensure_all_finite, **options
                 )
             vertices = Vertices(index, given)
-            graph, layout = self._graph(vertices, targets, seed, watch), None
+            (graph, guide), layout = self._graph(vertices, targets, seed, watch), None
             if self.transform_mode == "embedding":
                 if not isinstance(settings.init, str):
                     settings = dataclasses.replace(settings, init=settings.init[vertices.first])
-                layout = self._lay_out(graph.edges, vertices, settings, watch)
+                layout = self._lay_out(graph.edges, vertices, settings, watch, guide)
         validate_data(self, X if hasattr(X, "shape") else rows, skip_check_array=True)
-        self._keep(vertices, graph, targets, layout, settings, watch)
+        self._keep(vertices, graph, targets, guide, layout, settings, watch)
         return _output_dtype(rows)
 
-    def _graph(self, vertices: Vertices, targets: Targets | None, seed: int, watch: Stopwatch) -> FuzzyGraph:
+    def _graph(
+        self, vertices: Vertices, targets: Targets | None, seed: int, watch: Stopwatch
+    ) -> tuple[FuzzyGraph, Guide | None]:
         with watch.stage("graph"):
             limit, how = self._disconnection_limit(), self._supervision(seed)
-            return vertices.graph(limit, self.local_connectivity, self.set_op_mix_ratio, targets, how)
+            return guided_graph(vertices, limit, self.local_connectivity, self.set_op_mix_ratio, targets, how)
 
     def _lay_out(
         self,
@@ -175,12 +184,15 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         vertices: Vertices | None,
         settings: LayoutSettings,
         watch: Stopwatch,
+        guide: Guide | None = None,
         known: int = 0,
     ) -> Layout:
         """In an update, the first `known` vertices are on the map already."""
         if known and self._keeps_force_law():
             return take_in(edges, known, settings, watch)
         if not self._uses_upstream_layout():
+            if guide is not None and vertices is not None:
+                return lay_out_classes(edges, vertices.locate, guide, settings, watch)
             return lay_out(edges, None if vertices is None else vertices.locate, settings, watch)
         with watch.stage("layout"):
             return lay_out_upstream(edges, vertices, settings, self.get_params(deep=False), known)
@@ -190,6 +202,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         vertices: Vertices,
         graph: FuzzyGraph,
         targets: Targets | None,
+        guide: Guide | None,
         layout: Layout | None,
         settings: LayoutSettings,
         watch: Stopwatch,
@@ -198,6 +211,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         for name in [name for name in vars(self) if name.endswith("_") and not name.endswith("_in_")]:
             delattr(self, name)
         self.index_, self.recall_, self._targets = vertices.index, vertices.index.recall, targets
+        self._guide = guide and guide.for_index(vertices.index)
         self._original = vertices.first[vertices.of_row]
         shown = vertices.first if self.unique else slice(None)
         self.graph_ = (
@@ -222,6 +236,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
                 self.rad_orig_, self.rad_emb_ = (radii[shown_at] for radii in layout.radii)
         self._times = {**dict.fromkeys(STAGES, 0.0), **watch.seconds, "total": watch.elapsed}
 
+    @lazy_on_dask
     def transform(self, X: Any, ensure_all_finite: bool | str = True) -> Any:
         """Place rows on the fitted map. A row's position depends on that row alone.
 
@@ -229,7 +244,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         """
         with self._hardware():
             rows = self._check_new_rows(X)
-            new = self._find(rows)
+            new = self._find(rows, self._guide)
             new.warn_of_isolated()
             if self.transform_mode == "embedding":
                 return self._place(new).astype(_output_dtype(rows), copy=False)
@@ -252,14 +267,15 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
                 "A model combined by *, + or - has no rows of its own, so it cannot take new ones"
             )
 
-    def _find(self, rows: Rows) -> NewRows:
+    def _find(self, rows: Rows, guide: Guide | None) -> NewRows:
         effort = self.transform_queue_size / USUAL_QUEUE_SIZE
-        return NewRows.find(self.index_, rows, effort, self._disconnection_limit())
+        return NewRows.find(self.index_, rows, effort, self._disconnection_limit(), guide)
 
     def _place(self, new: NewRows) -> Floats:
         curved = None if self._has_flat_output() else self.get_params(deep=False)
         return new.positions(self.embedding_, Curve(self._a, self._b), self.local_connectivity, curved)
 
+    @lazy_on_dask
     def novelty(self, X: Any) -> Floats:
         """Score how unlike the fitted rows each row of `X` is, which its position cannot show.
 
@@ -267,7 +283,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         for an ordinary row; 2 means twice as far from everything as is usual there.
         """
         with self._hardware():
-            return novelty_scores(self._find(self._check_new_rows(X)).matches, self.index_.distinct_graph)
+            matches = self._find(self._check_new_rows(X), None).matches
+            return novelty_scores(matches, self.index_.distinct_graph)
 
     def inverse_transform(self, X: Any) -> Floats:
         """Predict the rows that points on the map stand for. The result is dense."""
@@ -297,13 +314,15 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
                     targets = check_targets(y, rows.shape[0], self.target_metric, targets)
                 vertices = Vertices(copy.copy(self.index_).update(rows))
             settings = self._layout_settings(self._seed, None)
-            graph, layout = self._graph(vertices, targets, self._seed, watch), None
+            (graph, guide), layout = self._graph(vertices, targets, self._seed, watch), None
             if self.transform_mode == "embedding":
                 with watch.stage("init"):
-                    start = np.vstack([self.embedding_, self._place(self._find(rows))])[vertices.first]
+                    start = np.vstack([self.embedding_, self._place(self._find(rows, self._guide))])[
+                        vertices.first
+                    ]
                 settings, known = dataclasses.replace(settings, init=start), self.index_.space.rows.shape[0]
-                layout = self._lay_out(graph.edges, vertices, settings, watch, known)
-        self._keep(vertices, graph, targets, layout, settings, watch)
+                layout = self._lay_out(graph.edges, vertices, settings, watch, guide, known)
+        self._keep(vertices, graph, targets, guide, layout, settings, watch)
         return self
 
     def __mul__(self, other: "UMAP") -> "UMAP":

@@ -9,9 +9,12 @@ from scipy import sparse
 from umap_ext.graph.fuzzy import as_matrix, disconnect
 from umap_ext.graph.memberships import memberships
 from umap_ext.graph.vertices import warn_of_isolated
+from umap_ext.labels.classifier import lists_of
+from umap_ext.labels.guide import Guide
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.placement import beside, place
-from umap_ext.neighbors.index import GeneralizedIndex, Matches
+from umap_ext.neighbors.contract import Neighbors
+from umap_ext.neighbors.index import QUERY_VALUES, GeneralizedIndex, Matches
 from umap_ext.runtime.arrays import Floats, Ids, Rows
 from umap_ext.upstream.curved import place_upstream
 
@@ -22,24 +25,36 @@ class NewRows:
 
     index: GeneralizedIndex
     matches: Matches
-    distances: Floats  # infinite where a pair is disconnected
+    linked: Neighbors  # at an infinite distance where a pair is disconnected
+    damping: Floats | float = 1.0  # factors on the weights
 
     @classmethod
-    def find(cls, index: GeneralizedIndex, rows: Rows, effort: float, limit: float) -> "NewRows":
+    def find(
+        cls, index: GeneralizedIndex, rows: Rows, effort: float, limit: float, guide: Guide | None = None
+    ) -> "NewRows":
         matches = index.query_distinct(rows, index.n_neighbors, effort)
         linked = disconnect(matches.neighbors, limit, matches.undefined, index.space.undefined_rows)
-        return cls(index, matches, linked.distances)
+        if guide is None:
+            return cls(index, matches, linked)
+        size = max(QUERY_VALUES // (min(rows.shape[1], 4096) + 8 * index.n_neighbors), 256)
+        blocks = [slice(start, start + size) for start in range(0, rows.shape[0], size)]
+        parts = [guide.steer(index, rows[block], lists_of(linked, block)) for block in blocks]
+        indices, distances, damping = map(np.concatenate, zip(*parts, strict=True))
+        return cls(index, matches, Neighbors(indices, distances), damping)
 
     def warn_of_isolated(self) -> None:
-        warn_of_isolated(np.isinf(self.distances.min(axis=1)))
+        warn_of_isolated(np.isinf(self.linked.distances.min(axis=1)))
+
+    def _weights(self, local_connectivity: float) -> Floats:
+        return memberships(self.linked.distances, local_connectivity).weights * self.damping
 
     def positions(
         self, fitted: Floats, curve: Curve, local_connectivity: float, curved: dict[str, Any] | None
     ) -> Floats:
         """Place the rows. `curved` holds the model's parameters if its output metric is not Euclidean."""
         first, fitted = self.index.space.repeats.first, np.ascontiguousarray(fitted, np.float32)
-        near = first[self.matches.neighbors.indices]
-        weights = memberships(self.distances, local_connectivity).weights
+        near = first[self.linked.indices]
+        weights = self._weights(local_connectivity)
         if curved is None:
             positions = place(near, weights, fitted, curve)
         else:
@@ -52,8 +67,8 @@ class NewRows:
 
     def edges(self, graph: Rows, columns: Ids, local_connectivity: float) -> Rows:
         """Return the rows' edges to the vertices of `graph`, where `columns` numbers the distinct rows."""
-        weights = memberships(self.distances, max(local_connectivity - 1, 0)).weights
-        new = as_matrix(columns[self.matches.neighbors.indices], weights, graph.shape[1])
+        weights = self._weights(max(local_connectivity - 1, 0))
+        new = as_matrix(columns[self.linked.indices], weights, graph.shape[1])
         known = self.matches.equal >= 0
         lines = np.where(known, len(known) + np.cumsum(known) - 1, np.arange(len(known)))
         edges = sparse.vstack([new, graph[columns[self.matches.equal[known]]]], format="csr")[lines]

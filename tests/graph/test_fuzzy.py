@@ -42,13 +42,15 @@ def test_disconnection_equals_umap_learns(digits):
     assert_same_graph(model.graph_, upstream_graph(digits[0], 15, 22)[0])
 
 
-def test_labels_shape_the_graph_as_in_umap_learn(digits):
+def test_discrete_targets_weigh_edges_as_in_umap_learn(digits):
     from umap.umap_ import discrete_metric_simplicial_set_intersection
 
     X, y = digits
-    y = np.where(np.arange(len(y)) % 3, y, -1)
+    y = np.where(np.arange(len(y)) % 3, y % 2, -1)
     theirs = discrete_metric_simplicial_set_intersection(upstream_graph(X, 15)[0], y)
-    assert_same_graph(UMAP(transform_mode="graph").fit(X, y).graph_, theirs, 1e-3)
+    model = UMAP(transform_mode="graph", target_metric="ordinal", target_metric_kwds={"support_size": 1})
+    model.fit(X, np.where(y < 0, np.nan, y))
+    assert_same_graph(model.graph_, theirs, 1e-3)
 
 
 def test_intersection_and_union_equal_umap_learns():

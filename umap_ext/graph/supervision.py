@@ -1,4 +1,4 @@
-"""Reshape a fuzzy graph by the targets of its vertices."""
+"""Reshape a fuzzy graph by targets that have distances. Plain classes go through `umap_ext.labels`."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +26,10 @@ class Supervision:
     n_neighbors: int
     seed: int
 
+    @property
+    def odds(self) -> float:
+        return self.weight / max(1 - self.weight, 1e-9)
+
 
 def supervise(edges: Rows, targets: Targets, how: Supervision) -> Rows:
     known = targets.codes != UNLABELLED if isinstance(targets, Labels) else np.isfinite(targets.sum(axis=1))
@@ -34,7 +38,7 @@ def supervise(edges: Rows, targets: Targets, how: Supervision) -> Rows:
     if not isinstance(targets, Labels) and how.metric not in DISCRETE_VALUES:
         return _intersect_with_values(edges, targets, known, how)
     heads, tails = edge_heads(edges), edges.indices
-    odds = how.weight / max(1 - how.weight, 1e-9)
+    odds = how.odds
     penalties = np.where(
         known[heads] & known[tails],
         np.minimum(PENALTY * odds * _discrete_distances(targets, heads, tails, known, how), LARGEST_PENALTY),
@@ -46,8 +50,6 @@ def supervise(edges: Rows, targets: Targets, how: Supervision) -> Rows:
 def _discrete_distances(
     targets: Targets, heads: Array, tails: Array, known: Array, how: Supervision
 ) -> Array:
-    if isinstance(targets, Labels) and how.metric == "categorical":
-        return targets.codes[heads] != targets.codes[tails]
     from umap_ext.upstream.distances import discrete_distances
 
     if isinstance(targets, Labels):

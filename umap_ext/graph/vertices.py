@@ -1,4 +1,4 @@
-"""The vertices of a map, and their fuzzy graph."""
+"""The vertices of a map, and their neighbours."""
 
 import warnings
 from dataclasses import dataclass
@@ -6,9 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from umap_ext.graph.fuzzy import FuzzyGraph, disconnect, fuzzy_graph
-from umap_ext.graph.supervision import Supervision, supervise
-from umap_ext.inputs.targets import Targets, merge_copies
+from umap_ext.graph.fuzzy import disconnect
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.runtime.arrays import Array, Floats, Ids
@@ -56,24 +54,25 @@ class Vertices:
     def locate(self, groups: Groups) -> Floats:
         return self.index.space.locate(Groups(groups.labels, self.stored[groups.members], groups.starts))
 
-    def graph(
-        self,
-        limit: float,
-        local_connectivity: float,
-        union_share: float,
-        targets: Targets | None,
-        how: Supervision,
-    ) -> FuzzyGraph:
+    def are_measurable(self) -> bool:
+        """Say whether the index's space can give the distance between any two vertices."""
+        if self.index.space.metric.name == "precomputed":
+            return False
+        if self.given is None:
+            return True
+        measured = self.index.distinct_graph.distances
+        return measured.shape == self.given.distances.shape and bool(
+            np.allclose(measured[:, -1], self.given.distances[:, -1], rtol=1e-3)
+        )
+
+    def linked(self, limit: float) -> Neighbors:
+        """Return the neighbours, with those that are disconnected at an infinite distance."""
         count = len(self.first)
         undefined = self.index.space.undefined_rows if self.given is None else np.zeros(count, bool)
         neighbors = disconnect(self.neighbors, limit, undefined, undefined)
-        graph = fuzzy_graph(neighbors, local_connectivity, union_share)
         if count > 1:
             warn_of_isolated(np.isinf(neighbors.distances[:, 1])[self.of_row])
-        if targets is None:
-            return graph
-        edges = supervise(graph.edges, merge_copies(targets, self.of_row, count), how)
-        return FuzzyGraph(edges, graph.sigmas, graph.rhos)
+        return neighbors
 
 
 def warn_of_isolated(isolated: Array) -> None:

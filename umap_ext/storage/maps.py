@@ -7,6 +7,7 @@ from umap_ext.inputs.targets import Labels
 from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.runtime.threads import use_threads
 from umap_ext.storage.checks import is_plain, shaped
+from umap_ext.storage.guides import guide_state, restore_guide
 from umap_ext.storage.indexes import State, index_state, restore_index
 
 # Fitted attributes that are plain values already.
@@ -37,9 +38,13 @@ ATTRIBUTES = (
 
 def map_state(model: UMAP) -> State:
     targets = getattr(model, "_targets", None)
+    if model._guide is not None:
+        with use_threads(model.n_jobs):
+            model._guide.trained(model.index_)  # so that no later release classifies new rows differently
     return {
         "attributes": {name: getattr(model, name) for name in ATTRIBUTES if name in vars(model)},
         "targets": vars(targets) if isinstance(targets, Labels) else targets,
+        "guide": model._guide and guide_state(model._guide),
         "index": index_to_file(model.index_) if hasattr(model, "index_") else None,
     }
 
@@ -51,8 +56,10 @@ def restore_map(model: UMAP, tree: State, code: dict[str, Any]) -> UMAP:
         setattr(model, name, attributes[name])
     model._targets = Labels(**targets) if isinstance(targets, dict) else targets
     if (state := tree["index"]) is not None:
-        with use_threads(model.n_jobs):
+        with model._hardware():
             model.index_ = index_from_file(state, code)
+        if tree.get("guide") is not None:
+            model._guide = restore_guide(tree["guide"], model.index_.space.rows.shape[0])
         if "embedding_" in attributes:
             shaped(model.embedding_, model.embedding_.dtype, len(model.index_), None)
     return model

@@ -1,0 +1,152 @@
+"""Predict a row's class from the labelled rows, and say how far the prediction should be followed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from umap_ext.inputs.targets import UNLABELLED
+from umap_ext.labels.ridge import BLOCK, Ridge, fit_ridge
+from umap_ext.labels.subsets import affordable
+from umap_ext.labels.votes import Votes, decide, poll, spread
+from umap_ext.neighbors.contract import Neighbors
+from umap_ext.neighbors.spaces.base import Space
+from umap_ext.runtime.arrays import Array, Floats, Ids
+from umap_ext.runtime.groups import Groups
+from umap_ext.runtime.threads import for_blocks
+
+MOST_TRIED = 1024  # labelled rows on which the classifier is tried
+FOLDS, ENOUGH_TRIED, ROWS_IN_ALL_FOLDS = 4, 500, 2_000_000
+ROWS_FOR_A_CLASS = 8  # with more classes than the centres can hold at this rate, only the neighbours vote
+FULL_SKILL = 0.3  # Cohen's kappa from which predictions count in full
+CLEAR_MARGIN, LEAST_SURE = 0.1, 0.5
+# Labels around a row, over what is usual for its class: below the first it belongs to no known class.
+STRANGE, FAMILIAR = 0.25, 0.5
+
+
+class Classes(NamedTuple):
+    codes: Ids
+    strengths: Floats  # 1 for a given label, 0 where nothing is known
+
+    def of(self, rows: Array | slice) -> "Classes":
+        return Classes(self.codes[rows], self.strengths[rows])
+
+
+class Classifier(NamedTuple):
+    """A blend of kernel ridge regression on a row and the votes of its neighbours."""
+
+    ridge: Ridge | None
+    labels_around: Votes  # for each fitted row
+    guesses: Votes  # each fitted row's label, or else the ridge's best class
+    neighbor_share: float
+    usual_masses: Floats  # of the labels around the labelled rows of each class
+    skill: float  # from 0, for labels that the rows do not predict, to 1
+
+    def predict(self, neighbors: Neighbors, own: Ids, by_ridge: Votes | None) -> Classes:
+        """`own` gives the rows' numbers among the fitted ones, or -1."""
+        heard = poll(neighbors, own, self.labels_around, len(self.usual_masses))
+        if by_ridge is None:
+            codes, margins = decide((1, heard.as_shares()))
+        else:
+            guessed, half = (
+                poll(neighbors, own, self.guesses, len(self.usual_masses)),
+                self.neighbor_share / 2,
+            )
+            codes, margins = decide((1 - 2 * half, by_ridge), (half, heard.as_shares()), (half, guessed))
+        familiarity = heard.masses.sum(axis=1) / self.usual_masses[codes]
+        strengths = self.skill * np.interp(margins, [0, CLEAR_MARGIN], [LEAST_SURE, 1])
+        strengths *= np.interp(familiarity, [STRANGE, FAMILIAR], [0, 1])
+        return Classes(codes, strengths.astype(np.float32))
+
+
+def given_classes(codes: Ids) -> Classes:
+    return Classes(codes.copy(), (codes != UNLABELLED).astype(np.float32))
+
+
+def classify(space: Space | None, neighbors: Neighbors, codes: Ids, seed: int) -> tuple[Classifier, Classes]:
+    """Fit a classifier, and fill in the missing labels. Without a `space` only the neighbours vote."""
+    classifier, classes = _fit(space, neighbors, codes, seed), given_classes(codes)
+    unknown, by_ridge = np.flatnonzero(codes == UNLABELLED).astype(np.int32), None
+    if space is not None and classifier.ridge is not None and len(unknown):
+        vote, rows = classifier.ridge.voter(space), space.rows
+        by_ridge = Votes.joined(for_blocks(lambda a, b: vote(rows[unknown[a:b]]), len(unknown), BLOCK))
+        classifier.guesses.codes[unknown, 0], classifier.guesses.masses[unknown, 0] = by_ridge.codes[:, 0], 1
+
+    def predict(start: int, stop: int) -> None:
+        block, votes = unknown[start:stop], by_ridge and by_ridge.of(np.arange(start, stop))
+        found = classifier.predict(lists_of(neighbors, block), block, votes)
+        classes.codes[block], classes.strengths[block] = found
+
+    for_blocks(predict, len(unknown), 4096)
+    return classifier, classes
+
+
+def lists_of(neighbors: Neighbors, rows: Array | slice) -> Neighbors:
+    return Neighbors(neighbors.indices[rows], neighbors.distances[rows])
+
+
+def _fit(space: Space | None, neighbors: Neighbors, codes: Ids, seed: int) -> Classifier:
+    """Every choice is made on labelled rows whose own label is left out."""
+    rng, class_count = np.random.default_rng(seed), int(codes.max()) + 1
+    labelled = np.flatnonzero(codes != UNLABELLED).astype(np.int32)
+    sizes = np.bincount(codes[labelled], minlength=class_count)
+    sample = _sample(labelled, codes, sizes, MOST_TRIED if space is None else affordable(space), rng)
+    tried, fitted = sample[-MOST_TRIED:], None
+    if space is not None and class_count * ROWS_FOR_A_CLASS <= affordable(space):
+        fitted = fit_ridge(space, sample, codes[sample], class_count, len(tried))
+    places = np.flatnonzero(sizes[codes[tried]] > 1)  # a class's only label cannot be predicted
+    places, heard = _left_out_votes(neighbors, codes, tried, places, class_count)
+    truth, ridge, share, sources = codes[tried[places]], None, 1.0, [(1.0, heard)]
+    if fitted is not None:
+        ridge, by_ridge = fitted[0], fitted[1].of(places)
+        share = _best_share(heard, by_ridge, Votes.for_one(truth))
+        sources = [(1 - share, by_ridge), (share, heard)]
+    skill, around = _skill(decide(*sources)[0], truth, class_count), spread(neighbors, codes, class_count)
+    masses = poll(lists_of(neighbors, labelled), labelled, around, class_count).masses.sum(axis=1)
+    # One row's worth of the mean over all classes steadies that of a class with few labels.
+    usual = (np.bincount(codes[labelled], masses, class_count) + masses.mean() + 1e-12) / (sizes + 1)
+    ridge = ridge if skill and share < 1 else None
+    return Classifier(ridge, around, Votes.for_one(codes), share, usual.astype(np.float32), skill)
+
+
+def _sample(labelled: Ids, codes: Ids, sizes: Array, count: int, rng: np.random.Generator) -> Ids:
+    """Draw labelled rows in a random order, making sure of a few from every class."""
+    shuffled = rng.permutation(labelled)
+    groups, ranks = Groups.of(codes[shuffled], len(sizes)), np.empty(len(shuffled), np.int64)
+    ranks[groups.members] = np.arange(len(shuffled)) - np.repeat(groups.starts[:-1], sizes)
+    first = ranks < count // (4 * len(sizes))
+    return rng.permutation(np.concatenate([shuffled[first], shuffled[~first]])[:count])
+
+
+def _left_out_votes(
+    neighbors: Neighbors, codes: Ids, tried: Ids, places: Array, class_count: int
+) -> tuple[Array, Votes]:
+    """Hide the labels of `tried[places]`, a fold at a time. Return the places reached, and their votes."""
+    size = -(-np.count_nonzero(codes != UNLABELLED) // FOLDS)
+    folds = min(-(-ENOUGH_TRIED // size), max(ROWS_IN_ALL_FOLDS // len(codes), 1), FOLDS)
+    places = places[: folds * size]
+    places = places[np.argsort(codes[tried[places]], kind="stable")]  # so each fold takes part of a class
+    parts = [places[fold::folds] for fold in range(folds)]
+
+    def hear(rows: Ids) -> Votes:
+        shown = codes.copy()
+        shown[rows] = UNLABELLED
+        return poll(lists_of(neighbors, rows), rows, spread(neighbors, shown, class_count), class_count)
+
+    return np.concatenate(parts), Votes.joined(hear(tried[part]) for part in parts).as_shares()
+
+
+def _best_share(heard: Votes, own: Votes, truth: Votes) -> float:
+    """Minimise the blend's squared error, which is far steadier than accuracy. A half is the prior."""
+    gain = heard.agreement(truth) - own.agreement(truth) - heard.agreement(own) + own.agreement(own)
+    length = heard.agreement(heard) - 2 * heard.agreement(own) + own.agreement(own)
+    return float(np.clip((gain + 0.5) / (length + 1), 0, 1))
+
+
+def _skill(predicted: Ids, truth: Ids, class_count: int) -> float:
+    """Scale Cohen's kappa, less twice the standard error that it has by chance."""
+    if not len(truth):
+        return 0.0
+    shares = np.append(np.bincount(truth, minlength=class_count) / len(truth), 0)  # the last is UNLABELLED's
+    chance = shares[predicted].mean()
+    lead = (predicted == truth).mean() - chance - 2 * np.sqrt(chance * (1 - chance) / len(truth))
+    return float(np.clip(lead / max(1 - chance, 1e-9) / FULL_SKILL, 0, 1))

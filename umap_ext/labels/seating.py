@@ -1,0 +1,60 @@
+"""Start the classes apart. Hardly an edge joins them, so the layout would not sort them out."""
+
+import dataclasses
+
+import numpy as np
+
+from umap_ext.labels.classifier import Classes
+from umap_ext.labels.guide import Guide
+from umap_ext.layout.embedding import lay_out
+from umap_ext.layout.settings import Layout, LayoutSettings
+from umap_ext.layout.start import LARGEST_DENSE, Locator, distance_start, group_means
+from umap_ext.runtime.arrays import Floats, Rows
+from umap_ext.runtime.groups import Groups
+from umap_ext.runtime.progress import Stopwatch
+from umap_ext.runtime.threads import serial_blas
+
+SEAT_WEIGHT = 3.0  # against the spread of the rows themselves
+LEAST_ROOM, MOST_ROOM = 1.25, 3.0
+
+
+def lay_out_classes(
+    edges: Rows, locate: Locator, guide: Guide, settings: LayoutSettings, watch: Stopwatch
+) -> Layout:
+    classes = guide.classes
+    sizes = np.bincount(classes.codes + 1, classes.strengths)[1:]
+    chosen = not isinstance(settings.init, str) or settings.init not in ("auto", "recursive")
+    if chosen or len(sizes) > LARGEST_DENSE:
+        return lay_out(edges, locate, settings, watch)
+    say = min(guide.odds, 1.0) * float(classes.strengths.mean())
+    with watch.stage("init"), serial_blas:
+        locate = _with_seats(locate, classes, SEAT_WEIGHT * say, settings)
+    # The layout gives room by size, but a small class needs as much clearance as a large one.
+    unevenness = np.count_nonzero(sizes) * np.square(sizes / sizes.sum()).sum()
+    room = min(unevenness ** (0.6 * say), MOST_ROOM)
+    if room > LEAST_ROOM:
+        bare = dataclasses.replace(settings, epochs=0, snapshots=None, verbose=False)
+        with watch.stage("init"):
+            start = lay_out(edges, locate, bare, Stopwatch()).positions
+        settings = dataclasses.replace(settings, init=start * room)
+    return lay_out(edges, locate, settings, watch)
+
+
+def _with_seats(locate: Locator, classes: Classes, weight: float, settings: LayoutSettings) -> Locator:
+    """Extend the rows by a seat for their class. Seats keep their distance, like classes sitting nearer."""
+    rng = np.random.default_rng(settings.seed)
+    by_class = Groups.of(np.maximum(classes.codes, 0)).without_empty()
+    means = group_means(by_class, locate, rng)
+    points = np.hstack([means / _spread(means), np.eye(len(means), dtype=np.float32)])
+    seats = distance_start(points, None, min(settings.n_components, len(means)), rng)
+    seats = (seats / _spread(seats)).astype(np.float32)[by_class.labels] * classes.strengths[:, None]
+
+    def locate_with_seats(groups: Groups) -> Floats:
+        located = locate(groups)
+        return np.hstack([located, groups.means(seats) * np.float32(weight * _spread(located))])
+
+    return locate_with_seats
+
+
+def _spread(points: Floats) -> float:
+    return max(float(np.sqrt(points.var(axis=0, dtype=np.float64).sum())), 1e-30)

@@ -1,0 +1,33 @@
+"""A bounded number of stored rows, against which every other row can be measured."""
+
+import dataclasses
+
+import numpy as np
+from scipy import sparse
+
+from umap_ext.neighbors.spaces.base import Space
+from umap_ext.neighbors.spaces.dense import DenseSpace
+from umap_ext.runtime.arrays import Ids
+
+MOST = 4096
+WORK = 4e10  # multiplications in a matrix product: a few tenths of a second
+WITHOUT_PRODUCTS = 5  # times slower
+
+
+def affordable(space: Space) -> int:
+    """The number falls as the data grow, but only to a floor, so the cost is at most linear in the rows."""
+    rows = space.rows
+    values = (rows.nnz if sparse.issparse(rows) else rows.shape[0] * rows.shape[1]) + 32 * rows.shape[0]
+    if space.geometry == "euclidean":
+        return int(np.clip(WORK / values, MOST // 2, MOST))
+    return int(np.clip(WORK / (WITHOUT_PRODUCTS * values), MOST // 8, MOST))
+
+
+def subset(space: Space, ids: Ids) -> Space:
+    """Return a space that can score and search these rows alone. It is in memory, wherever they were."""
+    if isinstance(space, DenseSpace):
+        part: Space = DenseSpace(space.metric, space.width, space.centre, space.scale)
+    else:
+        part = dataclasses.replace(space)  # type: ignore[type-var]
+    part.rows = space.rows[ids]
+    return part

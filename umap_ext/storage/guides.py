@@ -1,0 +1,43 @@
+"""What class labels taught a map, as plain values."""
+
+import numpy as np
+
+from umap_ext.inputs.targets import UNLABELLED
+from umap_ext.labels.classifier import Classes, Classifier
+from umap_ext.labels.guide import Guide
+from umap_ext.labels.ridge import Ridge
+from umap_ext.labels.votes import KEPT, Votes
+from umap_ext.storage.checks import ids_below, shaped
+from umap_ext.storage.indexes import State
+
+SETTINGS = ("by_rows", "odds", "limit", "seed")
+
+
+def guide_state(guide: Guide) -> State:
+    classifier = guide.classifier and guide.classifier._asdict()
+    if classifier:
+        classifier["ridge"] = classifier["ridge"] and classifier["ridge"]._asdict()
+    settings = {name: getattr(guide, name) for name in SETTINGS}
+    return {**settings, **guide.classes._asdict(), "classifier": classifier}
+
+
+def restore_guide(state: State, count: int) -> Guide:
+    """`count` is the number of vertices."""
+    classifier = state["classifier"] and _classifier(state["classifier"], count)
+    limit = len(classifier.usual_masses) if classifier else np.iinfo(np.int32).max
+    codes = ids_below(state["codes"], limit, count, lowest=UNLABELLED)
+    classes = Classes(codes, shaped(state["strengths"], np.float32, count))
+    return Guide(classes, classifier, **{name: state[name] for name in SETTINGS})
+
+
+def _classifier(state: State, count: int) -> Classifier:
+    usual, ridge = shaped(state["usual_masses"], np.float32, None), state["ridge"]
+    around, guesses = (
+        Votes(ids_below(codes, len(usual), count, KEPT, lowest=UNLABELLED), shaped(masses, "f4", count, KEPT))
+        for codes, masses in (state["labels_around"], state["guesses"])
+    )
+    if ridge is not None:
+        centres = ids_below(ridge["centres"], count, None)
+        weights = shaped(ridge["weights"], np.float32, len(centres), len(usual))
+        ridge = Ridge(centres, ridge["width"], weights, shaped(ridge["shares"], np.float32, len(usual)))
+    return Classifier(ridge, around, guesses, state["neighbor_share"], usual, state["skill"])
