@@ -1,0 +1,85 @@
+"""What the networks of `NeuralProjection` have in common, and the form of their attention weights."""
+
+from collections.abc import Iterable, Iterator
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from umap_ext.neural.base import row_groups, rows_at_once
+from umap_ext.runtime.arrays import Array, Rows
+
+MAX_WEIGHTS_RETURNED = 2**27
+
+
+class Attention(NamedTuple):
+    """The weights that some rows pay in one layer. Each head's weights for a row add up to 1."""
+
+    layer: int
+    rows: Array  # (rows,), their numbers in X
+    attended: Array  # (rows, keys), the numbers of the rows that they attend to
+    weights: Array  # (heads, rows, keys)
+
+
+class Projector(nn.Module):
+    """A network that takes rows as the user gave them, and answers in the target's units."""
+
+    plan: dict[str, Any]  # its constructor's arguments
+    heads: tuple[int, ...] = ()  # of each attention layer
+    mixes_rows = False  # whether the rows of a block affect each other
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def rows_at_once(self, rows: Rows) -> int:
+        return rows_at_once(rows.shape[1])
+
+    def groups(self, rows: Rows) -> list[Array]:
+        """Return the numbers of the rows that are projected together."""
+        return row_groups(rows.shape[0], self.rows_at_once(rows), self.mixes_rows)
+
+    def project(self, rows: Rows) -> Tensor:
+        raise NotImplementedError
+
+    def attention(self, rows: Rows, group: Array, asked: Array) -> Iterator[Attention]:
+        """Yield, in blocks of bounded size, the weights of the rows at the places `asked` of a group."""
+        raise NotImplementedError
+
+
+def check_number(name: str, number: Any, count: int) -> int:
+    if isinstance(number, bool) or not isinstance(number, Integral) or not -count <= int(number) < count:
+        raise ValueError(f"{name} must be a whole number from {-count} to {count - 1}, not {number!r}")
+    return int(number) % count
+
+
+def check_row_numbers(rows: Any, count: int) -> Array:
+    numbers = np.arange(count) if rows is None else np.atleast_1d(rows)
+    if numbers.ndim != 1 or numbers.dtype.kind not in "iu" or not len(numbers):
+        raise ValueError("rows must be the number of a row, or a list of at least one such number")
+    for end in numbers.min(), numbers.max():
+        check_number("The number of a row", int(end), count)
+    return numbers.astype(np.intp) % count
+
+
+def attention_matrix(blocks: Iterable[Attention], numbers: Array, head: int | None, columns: int) -> Rows:
+    """Gather one layer's blocks, with a line for each of `numbers`."""
+    parts, seen = [], []
+    for _, rows, attended, weights in blocks:
+        if (size := len(numbers) * attended.shape[1]) > MAX_WEIGHTS_RETURNED:
+            raise ValueError(
+                f"That is {size:,} weights; the limit is {MAX_WEIGHTS_RETURNED:,}. Ask for fewer rows, "
+                "or read them a block at a time with iter_attention."
+            )
+        values = weights.mean(0) if head is None else weights[head].copy()
+        starts = np.arange(len(rows) + 1) * attended.shape[1]
+        parts.append(sparse.csr_matrix((values.ravel(), attended.flatten(), starts), (len(rows), columns)))
+        seen.append(rows)
+    reported = np.concatenate(seen)
+    order = np.argsort(reported)
+    matrix = sparse.vstack(parts, format="csr")[order[np.searchsorted(reported, numbers, sorter=order)]]
+    matrix.sort_indices()
+    return matrix

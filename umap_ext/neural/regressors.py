@@ -1,0 +1,123 @@
+"""The published networks that copy a projection: NNP, and projection with attention (PAT)."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from umap_ext.neural.attention import WEIGHTS_AT_ONCE, EncoderLayer
+from umap_ext.neural.projectors import Attention, Projector
+from umap_ext.neural.scaling import Scaling, as_tensor, row_blocks
+from umap_ext.neural.training import DivergenceError, History, Training, shuffled_batches, train
+from umap_ext.runtime.arrays import Array, Rows
+
+NNP_BIAS = 1e-4
+VALUES_ON_DEVICE = 2**26  # larger training sets are read a batch at a time
+LEAST_SPREAD = 0.1  # of the target's, below which a column has collapsed
+
+
+class Regressor(Projector):
+    """`body` maps scaled rows to scaled positions."""
+
+    body: nn.Sequential
+    loss: Callable[[Tensor, Tensor], Tensor]
+
+    def __init__(self, width: int, n_outputs: int) -> None:
+        super().__init__()
+        self.input_scaling, self.target_scaling = Scaling(width), Scaling(n_outputs)
+
+    def project(self, rows: Rows) -> Tensor:
+        return self.target_scaling.undo(self.body[1:](self._entered(rows)))
+
+    def _scaled(self, rows: Rows) -> Tensor:
+        return self.input_scaling(as_tensor(rows, self.device))
+
+    def _entered(self, rows: Rows) -> Tensor:
+        """Apply the first layer a block at a time, since wide sparse rows are large once dense."""
+        return torch.cat([self.body[0](self._scaled(block)) for block in row_blocks(rows)])
+
+    def learn(self, rows: Rows, target: Array, batch_size: int, settings: Training) -> History:
+        device = self.device
+        wanted = self.target_scaling(as_tensor(target, device))
+        small = rows.shape[0] * rows.shape[1] <= VALUES_ON_DEVICE
+        held = self._scaled(rows) if small else None
+
+        def loss(ids: Tensor) -> Tensor:
+            batch = self._scaled(rows[ids.cpu().numpy()]) if held is None else held[ids]
+            return self.loss(self.body(batch), wanted[ids])
+
+        return train(self, shuffled_batches(len(target), batch_size, device), loss, settings)
+
+
+class NNP(Regressor):
+    def __init__(self, width: int, n_outputs: int, hidden_sizes: Sequence[int]) -> None:
+        super().__init__(width, n_outputs)
+        self.plan = {"width": width, "n_outputs": n_outputs, "hidden_sizes": hidden_sizes}
+        self.body, self.loss = nn.Sequential(), nn.MSELoss()
+        for before, after in pairwise([width, *hidden_sizes]):
+            self.body.extend([nn.Linear(before, after), nn.ReLU()])
+        self.body.extend([nn.Linear(hidden_sizes[-1], n_outputs), nn.Sigmoid()])
+        self.body.append(nn.Linear(n_outputs, n_outputs))
+        for layer in self.body[::2]:
+            nn.init.constant_(layer.bias, NNP_BIAS)
+        # At random, the last layer can be near singular, which leaves the map a line for many epochs.
+        nn.init.eye_(self.body[-1].weight)
+
+
+class PAT(Regressor):
+    """The rows of a batch are the tokens. `layers` holds the heads, d_k, d_v and d_ff of each layer."""
+
+    mixes_rows = True
+
+    def __init__(
+        self, width: int, n_outputs: int, layers: Sequence[Sequence[int]], d_model: int | None, context: int
+    ) -> None:
+        super().__init__(width, n_outputs)
+        self.plan = {"width": width, "n_outputs": n_outputs, "layers": layers}
+        self.plan |= {"d_model": d_model, "context": context}
+        self.heads, self.context = tuple(layer[0] for layer in layers), context
+        self.body = nn.Sequential(nn.Linear(width, d_model) if d_model else nn.Identity())
+        self.loss = nn.L1Loss()
+        for number, (heads, d_k, d_v, d_ff) in enumerate(layers, 1):
+            last = number == len(layers)
+            layer = EncoderLayer(d_model or width, heads, d_k, d_v, d_ff, n_outputs if last else None)
+            self.body.append(layer)
+            # Attention starts as a mean of the batch. Added to every row, that swamps what tells them
+            # apart, which is how the wide variants collapse. So each layer starts as the identity.
+            for branch in [layer.attention.output, *(layer.feed_forward or [])[-1:]]:
+                nn.init.zeros_(branch.weight)
+                nn.init.zeros_(branch.bias)
+        nn.init.constant_(branch.bias, 0.5)  # the output starts in the middle of the target
+
+    def rows_at_once(self, rows: Rows) -> int:
+        return self.context
+
+    def attention(self, rows: Rows, group: Array, asked: Array) -> Iterator[Attention]:
+        tokens = self._entered(rows[group])
+        for number, (before, layer) in enumerate(pairwise(self.body)):
+            tokens = before(tokens) if number else tokens
+            keys = layer.attention.keys(tokens)
+            size = max(WEIGHTS_AT_ONCE // (self.heads[number] * len(group)), 1)
+            for start in range(0, len(asked), size):
+                places = asked[start : start + size]
+                weights = layer.attention.weights_on(keys, tokens[torch.tensor(places, device=self.device)])
+                attended = np.broadcast_to(group, (len(places), len(group)))
+                yield Attention(number, group[places], attended, weights.cpu().numpy())
+
+
+def reject_collapse(positions: Array, target: Array, settings: Training) -> None:
+    """Refuse a map of the training rows that is a point or a line, or no nearer the target than a point."""
+    varies = np.ptp(target, axis=0) > 0
+    positions, target = positions[:, varies].astype(float), target[:, varies].astype(float)
+    if not varies.any():
+        return
+    spread, wanted = (np.abs(table - np.median(table, axis=0)).mean(0) for table in (positions, target))
+    error = (np.abs(positions - target).mean(0) / wanted).mean()
+    if (spread < LEAST_SPREAD * wanted).any() or error >= 1:
+        raise DivergenceError(
+            f"Training collapsed: the map has {(spread / wanted).min():.0%} of the target's spread, and "
+            f"{error:.0%} of the error of a single point. Raise n_epochs, which was {settings.epochs}, "
+            f"change learning_rate, which was {settings.learning_rate:g}, or use architecture='anchored'."
+        )
