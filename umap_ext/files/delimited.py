@@ -46,7 +46,7 @@ UNPACKERS: dict[str, Callable[[Path], bytes]] = {
 
 def read_delimited(path: Path, options: Reading, expected: Collection[str]) -> Contents:
     text = _as_utf8(UNPACKERS.get(path.suffix.lower(), Path.read_bytes)(path), options.encoding)
-    dialect = sniff(text, options)
+    dialect = sniff(text, options, expected)
     if not (head := dialect.head(text, options.skip_rows or 0)):
         raise ValueError("It is empty" + (" below --skip-rows" if options.skip_rows else ""))
     top = find_top(head, options, expected)
@@ -121,17 +121,19 @@ def _parse(text: bytes, dialect: Dialect, top: Top, footer: int) -> Any:
     except pa.ArrowInvalid:
         _check_rows(text, dialect, top, footer)
         raise
-    # A stray quote swallows the lines below it, and Arrow does not mind.
-    if uneven or (quoted and _may_hide_rows(table)):
+    # A stray quote vanishes, or swallows the lines below it, and Arrow does not mind.
+    if uneven or (quoted and _may_misquote(table, dialect)):
         _check_rows(text, dialect, top, footer)
     if len(table) <= footer - len(uneven):
         raise ValueError("It has no rows above --skip-footer")
     return table.slice(0, len(table) - footer + len(uneven))
 
 
-def _may_hide_rows(table: Any) -> bool:
+def _may_misquote(table: Any, dialect: Dialect) -> bool:
     """Look for line breaks in all but the columns of numbers, where they will be refused anyway."""
-    words = (column for column in table.columns if len(table) and not is_number_like(column[0].as_py()))
+    words = [column for column in table.columns if len(table) and not is_number_like(column[0].as_py())]
+    if words and dialect.is_often_unquoted:
+        return True
     columns = itertools.chain(words, table.columns[:1], table.columns[-1:])
     return any(pc.any(pc.match_substring_regex(column, "[\r\n]")).as_py() for column in columns)
 

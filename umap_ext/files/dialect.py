@@ -3,9 +3,10 @@
 import csv
 import io
 import itertools
+import re
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,10 +14,12 @@ from typing import NamedTuple
 import duckdb
 
 from umap_ext.files.cells import is_number_like
+from umap_ext.files.names import key
 from umap_ext.files.options import Reading
 
 HEAD_ROWS, FEWEST_HEAD_ROWS, HEAD_CELLS = 400, 40, 30_000
 SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "none": ""}
+WHOLE_LINES = "\x1f"  # a delimiter that texts do not hold
 SEALED = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
 SNIFF = """
     SELECT Delimiter FROM sniff_csv(?, all_varchar = true, header = false, comment = '', quote = '"',
@@ -39,6 +42,10 @@ class Dialect:
     delimiter: str
     quote: str = '"'
     escape: str | None = None
+
+    @property
+    def is_often_unquoted(self) -> bool:
+        return self.delimiter in ("\t", WHOLE_LINES)
 
     def records(self, text: bytes, skip: int = 0, strict: bool = False) -> Iterator[Record]:
         """Yield the rows that are not empty, below the first `skip` lines."""
@@ -83,23 +90,23 @@ def usual_width(rows: list[Record]) -> int:
     return Counter(len(row.cells) for row in reversed(lower)).most_common(1)[0][0] if rows else 0
 
 
-def sniff(text: bytes, options: Reading) -> Dialect:
+def sniff(text: bytes, options: Reading, expected: Collection[str]) -> Dialect:
     skip = options.skip_rows or 0
     if options.delimiter is None:
-        dialect = Dialect(_delimiter(text, skip))
+        dialect = Dialect(_delimiter(text, skip, expected))
     else:
-        dialect = Dialect(_character("--delimiter", options.delimiter))
+        dialect = Dialect(_character("--delimiter", options.delimiter) or WHOLE_LINES)
     if options.quote is not None:
-        return replace(dialect, quote=options.quote and _character("--quote", options.quote, empty=True))
+        return replace(dialect, quote=_character("--quote", options.quote))
     # Spark escapes quotes with a backslash, and tab-separated files often do not quote at all.
     choices = [dialect, replace(dialect, escape="\\")]
-    choices += [replace(dialect, quote="")] if dialect.delimiter == "\t" else []
+    choices += [replace(dialect, quote="")] if dialect.is_often_unquoted else []
     return next((choice for choice in choices if _quotes_close(choice, text, skip)), dialect)
 
 
-def _character(flag: str, given: str, empty: bool = False) -> str:
+def _character(flag: str, given: str) -> str:
     character = SPELLED.get(given.lower(), given)
-    if not (len(character) == 1 or (empty and not character)) or not character.isascii():
+    if len(character) > 1 or not character.isascii():
         raise ValueError(f"{flag} must be one ASCII character, not {given!r}")
     return character
 
@@ -112,8 +119,11 @@ def _quotes_close(dialect: Dialect, text: bytes, skip: int) -> bool:
     return True
 
 
-def _delimiter(text: bytes, skip: int) -> str:
+def _delimiter(text: bytes, skip: int, expected: Collection[str]) -> str:
     lines = [line.rstrip("\r\n") for line in itertools.islice(_lines(text), skip, skip + FEWEST_HEAD_ROWS)]
+    first, second, *_ = [key(line).strip('"') for line in lines if line.strip()] + ["", ""]
+    if first in map(key, expected) and first not in re.split(r"\W*[,;|\t]\W*", second):
+        return WHOLE_LINES  # the header names one column, so its cells may hold any mark
     # DuckDB sees only a copy of the first lines, so it never takes the user's path for a pattern or a URL.
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=SEALED) as database:
         (sample := Path(folder, "head.csv")).write_text("\n".join(lines) + "\n", "utf-8", newline="")

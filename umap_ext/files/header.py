@@ -23,7 +23,7 @@ class Top(NamedTuple):
 
 def ragged(row: Record, width: int) -> ValueError:
     return ValueError(
-        f"Line {row.line:,} has {len(row.cells)} cells where the table has {width}: "
+        f"Line {row.line:,} has {len(row.cells)} cell{'s' * (len(row.cells) > 1)} where the table has {width}: "
         f"{shown(' | '.join(row.cells))}. Mend it, or pass --delimiter, --skip-rows or --skip-footer"
     )
 

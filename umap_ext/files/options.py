@@ -23,7 +23,7 @@ def listed(names: Sequence[str], most: int = 8) -> str:
 class Reading:
     """How the file is written"""
 
-    delimiter: str | None = option("What separates cells: a character, tab or space.", metavar="CHAR")
+    delimiter: str | None = option("What separates cells: a character, tab, space or none.", metavar="CHAR")
     decimal: str | None = option("The decimal mark: a point or a comma.", metavar="CHAR")
     quote: str | None = option("What encloses a cell; none if quotes are plain text.", metavar="CHAR")
     header: bool | None = option("Whether the first row holds the column names.")

@@ -1,0 +1,109 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.files.samples import X, as_csv, carried, read
+from umap_ext.files.labels import holds_quantities, read_labels
+
+RNG = np.random.default_rng(0)
+MEASURES = pd.DataFrame(RNG.normal(size=(60, 2)).round(4), columns=["a", "b"])
+IDS = {
+    "n": np.arange(60),
+    "from 500": np.arange(500, 560),
+    "shuffled": RNG.permutation(60),
+    "with gaps": RNG.permutation(80)[:60],
+    "patient_id": RNG.integers(5, size=60),
+    "PassengerId": RNG.integers(10**9, size=60),
+    "ID": np.arange(60.0) * 7,
+    "code": [f"{n % 9:03}" for n in range(60)],
+    "label": RNG.integers(3, size=60),
+    "day": pd.date_range("2024-01-01", periods=60).strftime("%d.%m.%Y"),
+}
+
+
+def save(table, path):
+    table.to_csv(path, index=False) if path.suffix == ".csv" else table.to_parquet(path)
+    return path
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_ids_are_carried_and_named_but_never_features(tmp_path, name):
+    data = read(save(MEASURES.assign(**IDS), tmp_path / name))
+    np.testing.assert_array_equal(data.X, MEASURES)
+    assert list(carried(data)) == list(IDS)
+    assert data.notes[0] == "Features: 2, from a, b"
+    assert all(f"{name} (" in data.notes[1] for name in IDS)
+
+
+def test_measures_that_resemble_ids_stay(tmp_path):
+    table = MEASURES.assign(
+        index=RNG.random(60), acid=RNG.integers(9, size=60), income=RNG.integers(10**6, size=60)
+    )
+    table["ill"] = table["a"] > 0
+    np.testing.assert_array_equal(read(save(table, tmp_path / "a.csv")).X, table.astype(float))
+
+
+@pytest.mark.parametrize("values", [np.cumsum(RNG.integers(1, 99, 60)), RNG.integers(10**7, 10**8, 60)])
+def test_a_doubtful_column_is_the_users_to_settle(tmp_path, values):
+    path = save(table := MEASURES.assign(account=values), tmp_path / "a.csv")
+    with pytest.raises(ValueError, match=r"--id-column 'account'.*--feature-columns '\*'"):
+        read(path)
+    np.testing.assert_array_equal(read(path, id_column=["account"]).X, MEASURES)
+    np.testing.assert_array_equal(read(path, feature_columns=["*"]).X, table)
+
+
+def test_features_by_name_and_pattern(tmp_path):
+    path = save(MEASURES.assign(n=IDS["n"], b2=1.5), tmp_path / "a.csv")
+    assert read(path, feature_columns=["B*"]).recipe.columns == ["b", "b2"]
+    assert read(path, feature_columns=["N, a"]).recipe.columns == ["a", "n"]
+    assert read(path, feature_columns=["*"], color_column="a").recipe.columns == ["a", "b", "b2"]
+    for options, message in [
+        ({"feature_columns": ["c*"]}, "No column matches"),
+        ({"label_column": "kind"}, "no column 'kind' for --label-column. The columns are a, b, n, b2"),
+        ({"label_column": "a", "feature_columns": ["a"]}, "given both"),
+        ({"id_column": ["a,b", "b2"]}, "No column holds features"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            read(path, **options)
+
+
+def test_names_that_differ_only_in_case(tmp_path):
+    path = save(MEASURES.assign(Kind="x", KIND="y"), tmp_path / "a.csv")
+    assert read(path, label_column="KIND").roles == {"label_column": "KIND"}
+    with pytest.raises(ValueError, match="any of the columns Kind, KIND"):
+        read(path, label_column="kind")
+
+
+def test_new_rows_are_matched_by_name(tmp_path):
+    recipe = read(tmp_path / "a.csv", as_csv()).recipe
+    one_row = "AGE ;extra;Height;weight\n31;4;1,62;1055,5\n"
+    np.testing.assert_array_equal(read(tmp_path / "b.csv", one_row, recipe).X, X[:1])
+    with pytest.raises(ValueError, match="lacks features that the model was fitted on: weight"):
+        read(tmp_path / "b.csv", "age,height,mass\n1,2,3\n", recipe)
+
+
+def test_new_rows_without_names_go_by_order(tmp_path):
+    rows = [[*row, 7] for row in X]
+    recipe = read(tmp_path / "a.csv", as_csv(rows), label_column="column4").recipe
+    for new in (rows, X, [[n, *row, "x"] for n, row in enumerate(X)]):
+        data = read(tmp_path / "b.csv", as_csv(new), recipe)
+        np.testing.assert_array_equal(data.X, X)
+        assert any("by their order" in note for note in data.notes)
+
+
+@pytest.mark.parametrize(
+    ("cells", "unlabelled", "labels"),
+    [
+        (["a", " a", "", " ", "NA"], None, ["a", "a", None, None, "NA"]),
+        (["a", "NA", "-1"], "NA", ["a", None, "\u22121"]),
+        (["10", "2.0", "", "-1", "2"], None, [10, 2, None, None, 2]),
+        (["007", "7"], None, ["007", "7"]),
+        (["-1", "1", ""], None, ["\u22121", "1", None]),
+        (["-1", "0", "1"], "", ["\u22121", "0", "1"]),
+    ],
+)
+def test_labels(tmp_path, cells, unlabelled, labels):
+    data = read(tmp_path / "a.csv", as_csv([["x", "y"], *([0.5, cell] for cell in cells)]), label_column="y")
+    assert read_labels(data.beside, "y", unlabelled).values.tolist() == labels
+    assert carried(data) == {"y": cells}
+    assert not holds_quantities(data.beside, "y")
