@@ -17,14 +17,14 @@ from umap_ext.files.cells import is_number_like
 from umap_ext.files.names import key
 from umap_ext.files.options import Reading
 
-HEAD_ROWS, FEWEST_HEAD_ROWS, HEAD_CELLS = 400, 40, 30_000
+HEAD_ROWS, FEWEST_HEAD_ROWS, HEAD_CELLS = 400, 24, 10_000
+SNIFFED_LINES, SNIFFED_LENGTH = 40, 1000
 SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "none": ""}
 WHOLE_LINES = "\x1f"  # a delimiter that texts do not hold
 SEALED = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
 SNIFF = """
     SELECT Delimiter FROM sniff_csv(?, all_varchar = true, header = false, comment = '', quote = '"',
-        escape = '"', strict_mode = false, null_padding = true, ignore_errors = true, parallel = false,
-        max_line_size = 33554432)
+        escape = '"', strict_mode = false, null_padding = true, ignore_errors = true, parallel = false)
 """
 
 
@@ -120,7 +120,8 @@ def _quotes_close(dialect: Dialect, text: bytes, skip: int) -> bool:
 
 
 def _delimiter(text: bytes, skip: int, expected: Collection[str]) -> str:
-    lines = [line.rstrip("\r\n") for line in itertools.islice(_lines(text), skip, skip + FEWEST_HEAD_ROWS)]
+    first_lines = itertools.islice(_lines(text), skip, skip + SNIFFED_LINES)
+    lines = [line[:SNIFFED_LENGTH].rstrip("\r\n") for line in first_lines]
     first, second, *_ = [key(line).strip('"') for line in lines if line.strip()] + ["", ""]
     if first in map(key, expected) and first not in re.split(r"\W*[,;|\t]\W*", second):
         return WHOLE_LINES  # the header names one column, so its cells may hold any mark

@@ -11,6 +11,7 @@ from umap_ext.files.names import key, unnamed
 from umap_ext.files.options import Reading
 
 LONG_RUN = 8  # so many numbers are not in order by chance
+JUDGED_CELLS = 4000
 YEARS = range(1900, 2101)
 
 
@@ -22,8 +23,9 @@ class Top(NamedTuple):
 
 
 def ragged(row: Record, width: int) -> ValueError:
+    count = f"{len(row.cells)} cells" if len(row.cells) > 1 else "1 cell"
     return ValueError(
-        f"Line {row.line:,} has {len(row.cells)} cell{'s' * (len(row.cells) > 1)} where the table has {width}: "
+        f"Line {row.line:,} has {count} where the table has {width}: "
         f"{shown(' | '.join(row.cells))}. Mend it, or pass --delimiter, --skip-rows or --skip-footer"
     )
 
@@ -84,7 +86,7 @@ class _Body:
     def __init__(self, rows: list[Record]) -> None:
         self.rows, self.width = rows, usual_width(rows)
         full = [row.cells for row in rows if len(row.cells) == self.width]
-        self.lower = full[len(full) // 2 :]
+        self.lower = full[len(full) // 2 :][-max(JUDGED_CELLS // self.width, 3) :]
         self.columns = [
             [cell for cell in cells if not is_missing(cell)] for cells in zip(*self.lower, strict=True)
         ]

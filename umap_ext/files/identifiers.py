@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-import pyarrow.compute as pc
 
 from umap_ext.files.contents import Column, is_text
 from umap_ext.files.names import key
@@ -13,6 +12,7 @@ from umap_ext.runtime.arrays import Array
 SAVED_INDEX = re.compile(r"unnamed: ?0(\.\d+)?|__index_level_\d+__|\.\.\.1")
 ID_WORDS = frozenset({"id", "ids", "idx", "uid", "uuid", "guid", "rowid", "pmid", "isbn", "barcode"})
 ID_NAME = re.compile(r"(row[ _.]?)?(index|key|no\.?|nr\.?|num|number|#)|row|level_0|zip([ _]?code)?")
+LEADING_ZERO = re.compile(r"^ *0\d+ *$", re.MULTILINE)
 LABEL_NAMES = frozenset({"label", "labels", "class", "target", "category", "cluster"})
 FEWEST_COUNTING, FEWEST_SORTED, FEWEST_DISTINCT = 3, 8, 20
 LONG_NUMBER = 10**6
@@ -23,8 +23,7 @@ def named_as_id(name: str, column: Column) -> str | None:
     """Return the reason, if the name or the spelling shows that the column is no measure."""
     if SAVED_INDEX.fullmatch(key(name)):
         return "saved index"
-    few = sample(column)
-    if is_text(few) and pc.any(pc.match_substring_regex(few, r"^\s*0\d+\s*$")).as_py():
+    if is_text(column) and LEADING_ZERO.search("\n".join(sample(column).drop_null().to_pylist())):
         return "leading zeros"
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name) or [""]
     if {words[0].lower(), words[-1].lower()} & ID_WORDS or ID_NAME.fullmatch(key(name)):
@@ -34,13 +33,13 @@ def named_as_id(name: str, column: Column) -> str | None:
     else:
         return None
     # An "index" or a "target" with fractions is a measure. A spreadsheet writes a long id as 1.2E+17.
-    fractions = any(re.search(r"[.,]\d*[1-9]\d*$", str(cell).strip()) for cell in few.to_pylist())
+    fractions = any(re.search(r"[.,]\d*[1-9]\d*$", str(cell).strip()) for cell in sample(column).to_pylist())
     return None if fractions else reason
 
 
 def _distinct_and_whole(values: Array) -> bool:
     glance = values[:GLANCE]
-    if values.ndim != 1 or np.any(glance % 1) or len(np.unique(glance)) < len(glance):
+    if values.ndim != 1 or len(set(glance.tolist())) < len(glance) or np.any(glance % 1):
         return False
     return not np.any(values % 1) and len(np.unique(values)) == len(values)
 
