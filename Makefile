@@ -1,13 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --no-compile
+UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
+TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml)
 
-.PHONY: demo test lint
+# Installs compile no bytecode, so Python must keep that of the few modules that are imported.
+unexport PYTHONDONTWRITEBYTECODE
+MAKEFLAGS += --jobs=2
+
+.PHONY: demo test pytest lint
 
 demo: .venv/demo.installed
-	$(BIN)/python -m umap_ext.demo demo.png
+	$(BIN)/umap-ext demo --plot demo.png
 
-test: lint .venv/kernels.checked
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+test: lint pytest
+
+# The workers share the cores, so idle OpenMP and BLAS threads sleep instead of spinning.
+pytest: .venv/test.installed .venv/kernels.checked
+	OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 \
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder --durations=15
 
 lint: .venv/test.installed
 	$(BIN)/ruff check .
@@ -18,15 +29,17 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/demo.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[plot]"
+	$(PIP) --editable ".[cli]"
 	touch $@
 
+# uv is the faster, but torch goes through pip, whose settings may point to a CPU build.
 .venv/test.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[test]"
-	$(BIN)/python -m pip install --quiet --no-deps "bertopic>=0.17,<0.18"
+	$(PIP) --no-deps uv "$(TORCH)"
+	$(UV) --editable ".[test]"
+	$(UV) --no-deps "bertopic>=0.17,<0.18"
 	touch $@
 
 # numba notices a change to a kernel's own file, but not to the files that it inlines.
-.venv/kernels.checked: $(shell grep -rlE '^@(inlined|summing|intrinsic)' umap_ext --include='*.py') | $(BIN)/python
+.venv/kernels.checked: $(shell grep -rlE '^@(formula|inlined|summing|intrinsic)' umap_ext --include='*.py') | $(BIN)/python
 	find umap_ext -name '*.nb[ic]' -delete
 	touch $@

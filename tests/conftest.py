@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import settings
 from sklearn.datasets import load_digits
@@ -6,6 +8,37 @@ from tests.samples import BACKENDS
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+# umap-learn and pynndescent compile for minutes in each process that uses them, so one worker has them all.
+ON_UMAP_LEARN = ("tests/upstream/", "umap_ext/upstream/", "tests/ecosystem/", "tests/graph/test_fuzzy.py")
+LONGEST_FIRST = ("umap-learn", "tests/test_packaging.py", "tests/estimator/", "tests/neighbors/", "tests/")
+
+
+def group_of(item):
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    on_pynndescent = "pynndescent" in item.name or any(
+        isinstance(options, dict) and options.get("use_pynndescent") for options in parameters
+    )
+    return (
+        "umap-learn"
+        if on_pynndescent or item.nodeid.startswith(ON_UMAP_LEARN)
+        else item.nodeid.partition("::")[0]
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Hand workers whole groups of tests, the long ones first."""
+    if hasattr(config, "workerinput"):
+        for item in items:
+            item.add_marker(pytest.mark.xdist_group(group_of(item)))
+        items.sort(key=lambda item: [not group_of(item).startswith(start) for start in LONGEST_FIRST])
+
+
+def pytest_collection_finish():
+    # numba's compiler sets off many collections, which would each walk all that has been imported.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")
