@@ -102,19 +102,17 @@ def interactive(
     coloring = choose_coloring(len(Y), labels, values, cmap)
     Y = Y[:, :MOST_DIMENSIONS] - np.median(Y[:, :MOST_DIMENSIONS], axis=0)
     Y /= np.abs(Y).max() or 1  # so that float32 loses nothing that could be seen
+    columns = _columns(hover, len(Y))
+    _check_size(sum(sum(map(len, texts)) for _, texts in columns))
     data = {
         "dimensions": [_packed(column, "<f4") for column in Y.T],
         "order": _packed(coloring.drawing_order(), "<i4"),
-        "columns": _columns(hover, len(Y)),
+        "columns": columns,
         **_colors(coloring),
     }
     # Without a "<", nothing in the data can end the element that holds it.
     text = json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", r"\u003c")
-    if len(text) > MOST_CHARACTERS:
-        raise ValueError(
-            f"The page would hold {len(text):,} characters, and a browser reads at most "
-            f"{MOST_CHARACTERS:,}. Give hover fewer or shorter columns."
-        )
+    _check_size(len(text))
     return InteractiveMap(_encodable(text), _encodable("" if title is None else str(title)))
 
 
@@ -129,6 +127,14 @@ def _positions(source: Any) -> Array:
             "Give it a sample, or draw them all with plot.embedding."
         )
     return check_map(np.reshape(source, (-1, 1)) if len(shape) == 1 else source, "positions")
+
+
+def _check_size(characters: int) -> None:
+    if characters > MOST_CHARACTERS:
+        raise ValueError(
+            f"The page would hold over {MOST_CHARACTERS:,} characters, which is more than a browser reads. "
+            "Give hover fewer or shorter columns."
+        )
 
 
 def _packed(array: Array, dtype: str) -> str:
@@ -171,9 +177,12 @@ def _colors(coloring: Coloring) -> dict[str, Any]:
 def _columns(hover: Any, count: int) -> list[tuple[str, list[str]]]:
     if hover is None:
         return []
-    if isinstance(hover, Mapping) or hasattr(hover, "columns"):
-        names = hover if isinstance(hover, Mapping) else hover.columns
-        return [(_text(name), _texts(hover[name], count, f"hover[{name!r}]")) for name in names]
+    if hasattr(hover, "to_pydict"):  # an Arrow table
+        hover = hover.to_pydict()
+    elif hasattr(hover, "columns"):
+        hover = {name: hover[name] for name in hover.columns}
+    if isinstance(hover, Mapping):
+        return [(_text(name), _texts(column, count, f"hover[{name!r}]")) for name, column in hover.items()]
     return [("", _texts(hover, count, "hover"))]
 
 

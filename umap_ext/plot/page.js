@@ -3,7 +3,20 @@
 const LONGEST_LEGEND = 500;
 const LONGEST_TIP = 400;
 const GREY = -1;
-const DOUBLE_CLICK_MS = 250;
+const CROWD = 30000;
+const CELL_PIXELS = 2.5;
+const PAUSE_MS = 200;
+const RESET = { name: "reset", title: "Show the whole map", icon: Plotly.Icons.home, click: reset };
+const CONFIG = {
+  responsive: true,
+  scrollZoom: true,
+  doubleClick: false,
+  showTips: false,
+  displaylogo: false,
+  plotGlPixelRatio: Math.min(Math.max(devicePixelRatio, 1), 4),
+  modeBarButtons: [["pan2d", "zoom2d", "zoomIn2d", "zoomOut2d", RESET, "toImage"]],
+  toImageButtonOptions: { filename: "map", scale: 2 },
+};
 
 const byId = (id) => document.getElementById(id);
 const [map, tip, legend, search] = ["map", "tip", "legend", "search"].map(byId);
@@ -20,7 +33,11 @@ if (flat) {
   order.forEach((row, place) => (dimensions[1][row] = (place * 0.618034) % 1));
 }
 const entries = legendEntries();
-let shown = order;
+const extents = dimensions.map(extent);
+let wanted; // the rows that pass the legend and the search
+let shown; // those of them that plotly has
+let home = true; // whether the next drawing shows the whole map
+let waiting;
 
 function unpack(text, Type) {
   const letters = atob(text);
@@ -67,7 +84,8 @@ function legendEntries() {
   };
   const largest = [...(data.classes ?? []).keys()].sort((one, other) => sizes.get(other) - sizes.get(one));
   const rest = largest.splice(LONGEST_LEGEND);
-  const made = largest.sort((one, other) => one - other).map((code) => entry(nameOf(code), colorOf(code), [code]));
+  largest.sort((one, other) => one - other);
+  const made = largest.map((code) => entry(nameOf(code), colorOf(code), [code]));
   if (rest.length) made.push(entry(`other labels (${whole(rest.length)})`, "none", rest));
   if (sizes.has(GREY)) made.push(entry(nameOf(GREY), data.grey, [GREY]));
   return made;
@@ -86,7 +104,7 @@ function showLegend() {
         for (const other of entries) other.visible = alone || other === entry;
       }
       for (const other of entries) other.button.ariaPressed = other.visible;
-      drawSoon();
+      filter();
     };
     legend.append(entry.button);
   }
@@ -125,19 +143,58 @@ function wantedRows() {
   return order.filter((row) => !hidden.has(codes[row]) && (!query || found(row)));
 }
 
-// The view is that of all the rows, so that it stays still while they are filtered.
-function axis(positions) {
+function extent(positions) {
   const low = positions.reduce((one, other) => Math.min(one, other));
   const high = positions.reduce((one, other) => Math.max(one, other));
   const margin = (high - low) / 25 || 0.01;
-  return { visible: false, range: [low - margin, high + margin] };
+  return [low - margin, high + margin];
+}
+
+// Cut a view into square cells of so many pixels. A row outside it has the cell -1.
+function grid(axes, ranges, pixels) {
+  const [width, height] = [map.clientWidth, map.clientHeight].map((side) => Math.ceil(side / pixels));
+  const steps = [width, height].map((cells, side) => (ranges[side][1] - ranges[side][0]) / cells);
+  const [stepX, stepY] = flat ? steps : steps.fill(Math.max(...steps));
+  const [midX, midY] = ranges.map(([low, high]) => (low + high) / 2);
+  const [across, up] = axes.map((number) => dimensions[number]);
+  const cellOf = (row) => {
+    const x = Math.floor((across[row] - midX) / stepX + width / 2);
+    const y = Math.floor((up[row] - midY) / stepY + height / 2);
+    return x >= 0 && x < width && y >= 0 && y < height ? y * width + x : -1;
+  };
+  const taken = new Uint8Array(width * height);
+  const claim = (row) => {
+    const cell = cellOf(row);
+    const free = !taken[cell];
+    taken[cell] = 1;
+    return free;
+  };
+  return { cellOf, claim };
+}
+
+// Of a crowd, keep the top row in each cell, so that drawing costs the same for any number of rows.
+// Rows out of view are kept more sparsely, to steer by until the next drawing.
+function rowsToDraw(axes, view) {
+  const near = grid(axes, view, CELL_PIXELS);
+  const far = grid(axes, axes.map((number) => extents[number]), 3 * CELL_PIXELS);
+  const inView = wanted.reduce((count, row) => count + (near.cellOf(row) >= 0), 0);
+  if (wanted.length <= CROWD) return { rows: wanted, inView };
+  const onTop = (row) => (near.cellOf(row) < 0 ? far.claim(row) : inView <= CROWD || near.claim(row));
+  return { rows: wanted.slice().reverse().filter(onTop).reverse(), inView };
+}
+
+function viewNow() {
+  return [map.layout.xaxis.range, map.layout.yaxis.range];
 }
 
 async function draw() {
   const axes = ["across", "up"].map((id) => byId(id).selectedIndex);
   const [across, up] = axes.map((number) => dimensions[number]);
-  shown = wantedRows();
-  tip.replaceChildren();
+  const view = (home ? axes.map((number) => extents[number]) : viewNow()).map((range) => [...range]);
+  home = false;
+  wanted ??= wantedRows();
+  const { rows, inView } = rowsToDraw(axes, view);
+  shown = rows;
   const dots = {
     type: "scattergl",
     mode: "markers",
@@ -145,48 +202,52 @@ async function draw() {
     x: Float32Array.from(shown, (row) => across[row]),
     y: Float32Array.from(shown, (row) => up[row]),
     marker: {
-      size: Math.max(2, Math.min(10, 45 / shown.length ** 0.25)),
+      size: Math.max(1.3 * CELL_PIXELS, Math.min(10, 45 / inView ** 0.25)),
       color: Array.from(shown, (row) => colorOf(codes[row])),
     },
   };
   const layout = {
-    xaxis: axis(across),
-    yaxis: { ...axis(up), scaleanchor: flat ? false : "x" },
-    uirevision: String(axes),
+    xaxis: { visible: false, range: view[0] },
+    yaxis: { visible: false, range: view[1], scaleanchor: flat ? false : "x" },
     dragmode: "pan",
     hovermode: "closest",
-    margin: { l: 0, r: 0, t: 0, b: 0 },
+    margin: { l: 0, r: 0, t: 28, b: 0 }, // the toolbar covers no dot
   };
-  const config = {
-    responsive: true,
-    scrollZoom: true,
-    doubleClick: "reset",
-    showTips: false,
-    displaylogo: false,
-    modeBarButtons: [["pan2d", "zoom2d", "zoomIn2d", "zoomOut2d", "resetScale2d", "toImage"]],
-    toImageButtonOptions: { filename: "map", scale: 2 },
-  };
-  await Plotly.react(map, [dots], layout, config);
-  const part = shown.length < order.length ? `${whole(shown.length)} of ` : "";
+  await Plotly.react(map, [dots], layout, CONFIG);
+  const part = wanted.length < order.length ? `${whole(wanted.length)} of ` : "";
   byId("count").textContent = `${part}${whole(order.length)} ${order.length === 1 ? "row" : "rows"}`;
 }
 
-let waiting;
+function filter() {
+  wanted = undefined;
+  drawSoon();
+}
+
+function reset() {
+  home = true;
+  drawSoon();
+}
+
 function drawSoon() {
   clearTimeout(waiting);
-  waiting = setTimeout(draw, DOUBLE_CLICK_MS);
+  waiting = setTimeout(draw, PAUSE_MS);
 }
 
 ["across", "up"].forEach((id, chosen) => {
   byId(id).append(...dimensions.map((_, number) => element("option", number + 1)));
   byId(id).selectedIndex = chosen;
-  byId(id).onchange = draw;
+  byId(id).onchange = reset;
 });
 byId("axes").hidden = dimensions.length === 2;
 search.hidden = !data.columns.length && !data.classes?.length;
-search.oninput = drawSoon;
+search.oninput = filter;
 showLegend();
 await draw();
+map.on("plotly_relayouting", () => clearTimeout(waiting));
+map.on("plotly_relayout", drawSoon);
+map.on("plotly_doubleclick", reset);
 map.on("plotly_hover", showTip);
 map.on("plotly_unhover", () => tip.replaceChildren());
-map.on("plotly_click", ({ points }) => byId("pinned").replaceChildren(...describe(shown[points[0].pointIndex], Infinity)));
+map.on("plotly_click", ({ points }) => {
+  byId("pinned").replaceChildren(...describe(shown[points[0].pointIndex], Infinity));
+});
