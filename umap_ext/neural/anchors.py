@@ -23,7 +23,7 @@ TRAITS, HIDDEN, SURVEY_HEADS = 8, 32, 2
 AGREEMENT_SCALES = (1.0, 4.0, 16.0)  # in spacings of the map
 SPACING_NEIGHBOR = 4  # a row's spacing is the distance on the map to this neighbour
 WIDEST_REACH = 2.5  # in median spacings, so that a stray row does not reach across a gap
-LOSS_SCALE = 0.5
+LOSS_SCALE = 0.25  # in spacings; a miss costs the logarithm of its square beyond this
 ROWS_IN_EPOCH, MOST_TRAINING_ROWS = 2048, 32_768
 PAIRS_AT_ONCE, MOST_QUERIES = 2**17, 32_768
 
