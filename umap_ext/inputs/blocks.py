@@ -50,6 +50,14 @@ def row_blocks(X: Any) -> Iterator[Array]:
             yield np.asarray(X[start:stop])
 
 
+def in_one_array(blocks: Iterable[Array], shape: tuple[int, ...], dtype: Any) -> Array:
+    out, at = np.empty(shape, dtype), 0
+    for block in blocks:
+        out[at : at + len(block)] = block
+        at += len(block)
+    return out
+
+
 def in_scratch_file(blocks: Iterable[Array], shape: tuple[int, ...], dtype: Any) -> Array:
     """Write blocks of rows to the temporary folder, and return them as one read-only memory map."""
     dtype = np.dtype(dtype).newbyteorder("=")

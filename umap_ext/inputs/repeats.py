@@ -53,8 +53,8 @@ class Repeats:
         return np.where(same, found, np.int32(-1))
 
 
-def find_repeats(rows: Rows) -> Repeats:
-    hashes = hash_rows(rows)
+def find_repeats(rows: Rows, hashes: Array | None = None) -> Repeats:
+    hashes = hash_rows(rows) if hashes is None else hashes
     order = np.argsort(hashes)
     starts = np.flatnonzero(np.concatenate([[True], np.diff(hashes[order]) != 0]))
     original = np.empty(len(hashes), np.intp)

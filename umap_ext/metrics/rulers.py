@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from umap_ext.inputs.blocks import mapping_of
 from umap_ext.inputs.rows import check_rows, reject_non_finite
 from umap_ext.metrics.ranks import Source, products_to_scores
 from umap_ext.neighbors.spaces.base import Space
 from umap_ext.neighbors.spaces.choice import choose_space, resolve_metric
-from umap_ext.neighbors.spaces.euclidean import squared_norms
+from umap_ext.neighbors.spaces.euclidean import score_candidates, squared_norms
+from umap_ext.neighbors.spaces.placed import IN_CACHE, PlacedRows
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 
 NARROW = 16  # columns up to which a product is bound by its writes, and is best made within the cache
@@ -79,6 +81,11 @@ class SpaceRuler(Ruler):
     def _with_copies(self, lines: Floats) -> Floats:
         return lines.take(self.inverse, axis=1, mode="clip") if self.space.repeats.any else lines
 
+    def _together(self, ids: Ids, size: int) -> Iterator[Floats]:
+        """Like `in_parts`, but all the lines are measured at once."""
+        lines = self._distinct_lines(self.inverse[ids])
+        return (self._with_copies(lines[at : at + size]) for at in range(0, len(ids), size))
+
     def between(self, ids: Ids, others: Ids) -> Floats:
         queries = self.space.rows[self.inverse[ids]]
         return self.distances(self.space.scores(queries, np.ascontiguousarray(self.inverse[others])))
@@ -102,10 +109,27 @@ class ProductRuler(SpaceRuler):
         return lines
 
     def in_parts(self, ids: Ids, size: int) -> Iterator[Floats]:
-        if len(self.columns) <= NARROW:
-            return super().in_parts(ids, size)
-        lines = self._distinct_lines(self.inverse[ids])
-        return (self._with_copies(lines[at : at + size]) for at in range(0, len(ids), size))
+        return super().in_parts(ids, size) if len(self.columns) <= NARROW else self._together(ids, size)
+
+
+class BlockRuler(SpaceRuler):
+    """Rows on disk, which are read once for as many lines as are wanted together."""
+
+    def __init__(self, space: Space) -> None:
+        super().__init__(space)
+        self.cost = 4 * space.rows.shape[1]
+
+    def _distinct_lines(self, own: Ids) -> Floats:
+        rows, manhattan = self.space.rows, self.space.geometry == "manhattan"
+        queries, lines = rows[own], np.empty((len(own), len(rows)), np.float32)
+        for at in range(0, len(rows), step := IN_CACHE // rows.shape[1] + 1):
+            block = rows[at : at + step]
+            everyone = np.tile(np.arange(len(block), dtype=np.int32), (len(own), 1))
+            lines[:, at : at + step] = score_candidates(queries, block, everyone, None, manhattan)
+        return lines
+
+    def in_parts(self, ids: Ids, size: int) -> Iterator[Floats]:
+        return self._together(ids, size)
 
 
 class SparseProductRuler(SpaceRuler):
@@ -123,6 +147,9 @@ class SparseProductRuler(SpaceRuler):
 
 
 def ruler_of_space(space: Space) -> Ruler:
+    if isinstance(space.rows, PlacedRows) and not space.rows.in_memory:
+        return BlockRuler(space)
+    space = space.as_one_array()
     if space.geometry != "euclidean":
         return SpaceRuler(space)
     return SparseProductRuler(space) if sparse.issparse(space.rows) else ProductRuler(space)
@@ -132,4 +159,4 @@ def ruler_of_rows(X: Any, metric: Any = "euclidean", metric_kwds: dict[str, Any]
     X, resolved = check_rows(X), resolve_metric(metric, metric_kwds)
     if resolved.name == "precomputed":
         return MatrixRuler(X)
-    return ruler_of_space(choose_space(X, resolved, 1, False))
+    return ruler_of_space(choose_space(X, resolved, 1, False, one_array=mapping_of(X) is None))

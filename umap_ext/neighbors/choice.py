@@ -13,6 +13,7 @@ from umap_ext.neighbors.backends.descent import PyNNDescentBackend, RinndBackend
 from umap_ext.neighbors.backends.exact import ExactBackend
 from umap_ext.neighbors.backends.partition.backend import MAX_WIDTH, PartitionBackend
 from umap_ext.neighbors.spaces.base import Space
+from umap_ext.neighbors.spaces.placed import PlacedRows
 from umap_ext.neighbors.spaces.sparse import SparseSpace
 
 BACKEND_NAMES = ("auto", "exact", "partition", "pynndescent", "faiss", "rinnd")
@@ -116,7 +117,8 @@ class SearchOptions:
         limit = EXACT_SECOND_TRY if self.target_recall is None else EXACT_FOR_A_TARGET
         affordable = work <= (limit if space.geometry == "euclidean" else limit / 10)
         exact_remains = affordable and not self.force_approximation_algorithm
-        if partition is None or not (partition.codes_suffice or exact_remains):
+        on_disk = isinstance(space.rows, PlacedRows) and not space.rows.in_memory  # it would read them whole
+        if partition is None or not (partition.codes_suffice or exact_remains or on_disk):
             yield self._pynndescent()
         if exact_remains:
             yield ExactBackend()

@@ -10,6 +10,7 @@ import numpy as np
 
 from umap_ext.inputs.rows import NonFiniteError, check_rows, reject_non_finite
 from umap_ext.neighbors.backends.base import Backend, Task
+from umap_ext.neighbors.backends.deferred import DeferredBackend
 from umap_ext.neighbors.backends.descent import GivenBackend
 from umap_ext.neighbors.backends.exact import ExactBackend
 from umap_ext.neighbors.choice import SearchOptions
@@ -17,7 +18,7 @@ from umap_ext.neighbors.contract import Neighbors, enforce
 from umap_ext.neighbors.copies import with_copies
 from umap_ext.neighbors.spaces.base import Space
 from umap_ext.neighbors.spaces.choice import choose_space, resolve_metric
-from umap_ext.neighbors.tuning import shortfall, tune
+from umap_ext.neighbors.tuning import build_first_good
 from umap_ext.runtime.arrays import Array, Ids, Rows
 from umap_ext.runtime.progress import Stopwatch
 from umap_ext.runtime.seeds import draw_seed
@@ -43,7 +44,8 @@ class GeneralizedIndex:
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n_samples, n_features)
-        The index keeps its own copy.
+        The index keeps its own copy, unless `X` is a large read-only memory map or a Dask array. Those are
+        read in place, and `SourceChangedError` is raised if they change. Zarr and Parquet are read in blocks.
     n_neighbors : int, default=15
         Counts the row itself. With fewer rows than this, every row is listed.
     metric : str or callable, default="euclidean"
@@ -140,36 +142,32 @@ class GeneralizedIndex:
             with watch.stage("index_creation"):
                 X = check_rows(X)
                 self.n_features = X.shape[1]
-                space = choose_space(X, resolved, self.n_neighbors, bool(named and named.needs_dense_rows))
+                needs = (named.needs_dense_rows, named.needs_one_array) if named else (False, False)
+                space = choose_space(X, resolved, self.n_neighbors, *needs)
             self._index(space, named, 0, watch)
 
     def _index(self, space: Space, named: Backend | None, known: int, watch: Stopwatch) -> None:
         """Build a backend, or extend one that holds `known` rows. Nothing changes if that fails."""
         count = space.rows.shape[0]
         task = Task(space, min(self.n_neighbors, count), self.seed, self.options.target_recall)
-        recall = None
-        for backend in [named] if named else self.options.automatic_backends(space, task.k):
-            with watch.stage("index_creation"):
-                backend.extend(task, known) if known else backend.build(task)
-            if isinstance(backend, ExactBackend):
-                recall = None
-                break
-            with watch.stage("knn_construction"):
-                recall = tune(backend, task)
-            if shortfall(recall, task) <= 0:
-                break
+        backends = [named] if named else self.options.automatic_backends(space, task.k)
+        backend = build_first_good(backends, task, watch, known)
         with watch.stage("knn_construction"):
             candidates, own = backend.neighbors(task), np.arange(count, dtype=np.int32)
             graph = enforce(space, space.rows, candidates, task.k, own, backend.visit_order)
-            self.recall = 1.0 if recall is None else task.sample.measure(graph.indices[task.sample.ids]).mean
-        self.space, self.backend, self.distinct_graph = space, backend, graph
+            exact = isinstance(backend, ExactBackend)
+            recall = 1.0 if exact else task.sample.measure(graph.indices[task.sample.ids]).mean
+        self._keep(task, backend, graph, recall, watch)
+
+    def _keep(self, task: Task, backend: Backend, graph: Neighbors, recall: float, watch: Stopwatch) -> None:
+        self.space, self.backend, self.distinct_graph, self.recall = task.space, backend, graph, recall
         self.times = {**watch.seconds, "total": sum(watch.seconds.values())}
         vars(self).pop("neighbor_graph", None)
         if task.target_recall is not None and self.recall < task.target_recall - RECALL_TOLERANCE:
             warnings.warn(
                 f"The {backend.name} index reached a recall of {self.recall:.3f}, short of "
                 f"target_recall={task.target_recall}",
-                stacklevel=3,
+                stacklevel=4,
             )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -243,13 +241,12 @@ class GeneralizedIndex:
         with use_threads(self.n_jobs):
             with watch.stage("index_creation"):
                 space = self.space.with_rows(self._check_width(X))
-            automatic = self.automatic
-            self._index(
-                space,
-                None if automatic else copy.copy(self.backend),
-                0 if automatic else self.space.rows.shape[0],
-                watch,
-            )
+            if self.automatic:
+                self._index(space, None, 0, watch)
+            elif isinstance(self.backend, DeferredBackend):
+                self._index(space.as_one_array(), self.options.named_backend(), 0, watch)
+            else:
+                self._index(space, copy.copy(self.backend), self.space.rows.shape[0], watch)
         return self
 
     def prepare(self) -> Self:

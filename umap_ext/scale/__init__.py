@@ -1,6 +1,7 @@
 """Rows beyond memory, and beyond one machine."""
 
+from umap_ext.neighbors.spaces.placed import SourceChangedError
 from umap_ext.scale.memory import memory_needed, require_memory
 from umap_ext.scale.sources import open_rows
 
-__all__ = ["memory_needed", "open_rows", "require_memory"]
+__all__ = ["SourceChangedError", "memory_needed", "open_rows", "require_memory"]

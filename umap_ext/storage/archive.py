@@ -10,13 +10,15 @@ import os
 import shutil
 import uuid
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from scipy import sparse
 
+from umap_ext.inputs.blocks import BLOCK_VALUES, in_one_array, in_scratch_file
 from umap_ext.runtime.arrays import Array
 
 DIGEST_LENGTH = 64
@@ -27,9 +29,31 @@ class NotPlainError(TypeError):
     """A value is neither JSON nor an array."""
 
 
+@dataclass(frozen=True)
+class StreamedRows:
+    """An array that is written a block at a time. Unless it is `in_memory`, it is read to a scratch file."""
+
+    blocks: Callable[[], Iterator[Array]]
+    shape: tuple[int, ...]
+    dtype: Any
+    in_memory: bool
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return in_one_array(self.blocks(), self.shape, dtype or self.dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.asarray, (np.asarray(self),)
+
+    def write(self, member: IO[bytes]) -> None:
+        header = {"descr": self.dtype.str, "fortran_order": False, "shape": tuple(map(int, self.shape))}
+        np.lib.format.write_array_header_1_0(member, header)
+        for block in self.blocks():
+            member.write(np.ascontiguousarray(block, self.dtype).reshape(-1).view(np.uint8).data)
+
+
 def write_tree(tree: Any, path: str | os.PathLike[str]) -> None:
     """Replace the file only once the new one is whole and on disk."""
-    arrays: list[Array] = []
+    arrays: list[Any] = []
     text = json.dumps(encode(tree, arrays))
     target = Path(path).resolve()
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
@@ -42,7 +66,10 @@ def write_tree(tree: Any, path: str | os.PathLike[str]) -> None:
                 archive.writestr(zipfile.ZipInfo(TREE), text)
                 for number, array in enumerate(arrays):
                     with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
-                        np.lib.format.write_array(member, array, allow_pickle=False)
+                        if isinstance(array, StreamedRows):
+                            array.write(member)
+                        else:
+                            np.lib.format.write_array(member, array, allow_pickle=False)
             file.write(_digest(file))
             file.flush()
             os.fsync(file.fileno())
@@ -75,7 +102,7 @@ def _digest(file: IO[bytes]) -> bytes:
     return digest.hexdigest().encode()
 
 
-def encode(value: Any, arrays: list[Array]) -> Any:
+def encode(value: Any, arrays: list[Any]) -> Any:
     """Return JSON in which every object has one key, naming its kind. Arrays are set aside."""
     if isinstance(value, np.generic):
         value = value.item()
@@ -90,6 +117,9 @@ def encode(value: Any, arrays: list[Array]) -> Any:
     if sparse.issparse(value):
         value = value.tocsr()
         return {"csr": encode([value.data, value.indices, value.indptr, list(value.shape)], arrays)}
+    if isinstance(value, StreamedRows):
+        arrays.append(value)
+        return {"array" if value.in_memory else "rows": len(arrays) - 1}
     if not hasattr(value, "__array__"):
         raise NotPlainError(f"A {type(value).__name__} cannot be stored as plain data")
     value = np.asarray(value)
@@ -108,8 +138,20 @@ def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
     if kind == "array":
         with archive.open(f"{content}.npy") as member:
             return np.lib.format.read_array(member, allow_pickle=False)
+    if kind == "rows":
+        with archive.open(f"{content}.npy") as member:
+            return _read_to_scratch(member)
     makers = {"tuple": tuple, "dict": dict, "csr": _csr, "objects": lambda items: np.array(items, object)}
     return makers[kind](_decode(content, archive))  # type: ignore[operator]
+
+
+def _read_to_scratch(member: IO[bytes]) -> Array:
+    np.lib.format.read_magic(member)
+    shape, by_columns, dtype = np.lib.format.read_array_header_1_0(member)
+    if by_columns or dtype.kind not in "buif" or 0 in shape:
+        raise ValueError(f"an array is {dtype} {shape} where rows of numbers belong")
+    blocks = iter(lambda: member.read(BLOCK_VALUES * dtype.itemsize), b"")
+    return in_scratch_file((np.frombuffer(block, dtype) for block in blocks), shape, dtype)
 
 
 def _csr(parts: list[Any]) -> Any:

@@ -26,10 +26,12 @@ from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.neighbors.spaces.base import Metric, Space
 from umap_ext.neighbors.spaces.dense import DenseSpace
 from umap_ext.neighbors.spaces.function import BIT_METRICS, FunctionSpace
+from umap_ext.neighbors.spaces.placed import PlacedRows
 from umap_ext.neighbors.spaces.precomputed import PrecomputedSpace
 from umap_ext.neighbors.spaces.sparse import SparseSpace
 from umap_ext.neighbors.tuning import tune
 from umap_ext.runtime.groups import Groups
+from umap_ext.storage.archive import StreamedRows
 from umap_ext.storage.checks import ids_below, shaped
 
 FORMAT_VERSION = 2
@@ -77,21 +79,28 @@ def _space_state(space: Space) -> State:
     else:
         form = {"kind": "sparse" if isinstance(space, SparseSpace) else "precomputed"}
     metric = {"metric": space.metric.name, "kwds": space.metric.kwds, "allow_nan": space.metric.allow_nan}
-    return {**form, **metric, "rows": space.rows, "residue": space.residue, "inverse": space.repeats.inverse}
+    rows = space.rows
+    if isinstance(rows, PlacedRows):
+        form["kind"], shape = "as given", (len(rows), rows.source.shape[1])
+        rows = StreamedRows(rows.given_blocks, shape, rows.source.dtype, rows.in_memory)
+    return {**form, **metric, "rows": rows, "residue": space.residue, "inverse": space.repeats.inverse}
 
 
 def _space(state: State, width: int) -> Space:
     metric, rows = Metric(state["metric"], state["kwds"], state["allow_nan"]), state["rows"]
     space: Space
+    if state["kind"] == "as given":
+        if rows.shape[1:] != (width,) or rows.dtype.kind not in "buif":
+            raise ValueError(f"an array is {rows.dtype} {rows.shape} where rows of {width} numbers belong")
+        inverse = ids_below(state["inverse"], len(rows), None)
+        return _checked_order(_dense_space(state, metric, width).reading(np.asarray(rows), inverse))
     if state["kind"] == "precomputed":
         rows = shaped(rows, np.int64, None, None)
         space, hashes = PrecomputedSpace(metric, rows.shape[1]), np.zeros(len(rows), np.uint64)
     else:
         if state["kind"] == "dense":
-            stored_width = 3 if metric.name == "haversine" else width
-            space = DenseSpace(
-                metric, width, shaped(state["centre"], np.float64, stored_width), state["scale"]
-            )
+            space = _dense_space(state, metric, width)
+            stored_width = len(space.centre)
         elif state["kind"] == "function":
             space, stored_width = FunctionSpace(metric, width, state["sparse"], state["centre"]), width
         else:
@@ -100,7 +109,16 @@ def _space(state: State, width: int) -> Space:
         hashes = hash_rows(rows)
     space.rows, space.residue, space.undefined_rows = rows, state["residue"], space.undefined(rows)
     space.repeats = Repeats(ids_below(state["inverse"], rows.shape[0], None), hashes)
-    if not np.array_equal(space.repeats.inverse[space.repeats.first], np.arange(rows.shape[0])):
+    return _checked_order(space)
+
+
+def _dense_space(state: State, metric: Metric, width: int) -> DenseSpace:
+    centre = shaped(state["centre"], np.float64, 3 if metric.name == "haversine" else width)
+    return DenseSpace(metric, width, centre, state["scale"])
+
+
+def _checked_order(space: Space) -> Space:
+    if not np.array_equal(space.repeats.inverse[space.repeats.first], np.arange(space.rows.shape[0])):
         raise ValueError("the distinct rows are not numbered in order of appearance")
     return space
 
@@ -162,5 +180,5 @@ def _partition(state: State, task: Task) -> PartitionBackend:
         backend.projection = Projection(basis, shaped(mean, np.float32, width))
     groups = Groups.of(ids_below(state["cell_of"], count, count))
     backend.votes = ids_below(state["votes"], len(groups), count, BALLOT)
-    backend.fill_cells(*backend.project(task.space.rows), groups)
+    backend.rows, backend.groups, backend.visit_order = task.space.rows, groups, groups.members
     return backend

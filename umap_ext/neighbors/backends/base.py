@@ -67,6 +67,8 @@ class Backend(ABC):
     visit_order: Ids | None = None
     # Set it to False to be given sparse rows as a CSR matrix.
     needs_dense_rows = True
+    # Set it to False if `space.rows` is only read as `rows[a:b]` or `rows[ids]`. It may then stay on disk.
+    needs_one_array = True
     # False leaves it out of a saved model, which then builds the automatic backend at its first search.
     saved = True
 

@@ -1,17 +1,19 @@
 """Stands in for a backend that built a graph somewhere else: on a GPU, or on a cluster."""
 
 import threading
+from dataclasses import replace
 from typing import Any
 
 from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.backends.exact import ExactBackend
 from umap_ext.neighbors.choice import SearchOptions
-from umap_ext.neighbors.tuning import shortfall, tune
+from umap_ext.neighbors.tuning import build_first_good
 from umap_ext.runtime.arrays import Array, Rows
+from umap_ext.runtime.progress import Stopwatch
 
 
 class DeferredBackend(Backend):
-    """Builds and tunes the automatic backend at its first search."""
+    """Builds and tunes the backend that the options ask for, at its first search."""
 
     saved = False
     needs_dense_rows = False
@@ -44,11 +46,11 @@ class DeferredBackend(Backend):
     def _backend(self) -> Backend:
         with self._lock:
             if self._built is None:
-                task = self.task
-                for backend in self.options.automatic_backends(task.space, task.k):
-                    backend.build(task)
-                    if isinstance(backend, ExactBackend) or shortfall(tune(backend, task), task) <= 0:
-                        break
+                task, named = self.task, self.options.named_backend()
+                if named and named.needs_one_array:
+                    task = replace(task, space=task.space.as_one_array())
+                backends = [named] if named else self.options.automatic_backends(task.space, task.k)
+                backend = build_first_good(backends, task, Stopwatch())
                 if not isinstance(backend, ExactBackend):
                     backend.neighbors(task)  # ends the building
                 self._built = backend

@@ -81,6 +81,7 @@ class GivenBackend(GraphBackend):
     """A graph that the user supplied."""
 
     name = "given"
+    needs_one_array = False
 
     def __init__(self, indices: Array) -> None:
         self.graph = indices
@@ -148,7 +149,8 @@ class PyNNDescentBackend(DescentBackend):
             elif named_distances.get(metric) is not function:
                 metric, kwds = plain_distance(function, arguments), {}
         settings["n_jobs"] = min(settings["n_jobs"], numba.config.NUMBA_NUM_THREADS)
-        index = NNDescent(space.rows, metric=metric, metric_kwds=kwds, **settings | self.options)
+        rows = space.rows if sparse.issparse(space.rows) else np.asarray(space.rows)
+        index = NNDescent(rows, metric=metric, metric_kwds=kwds, **settings | self.options)
         return index.neighbor_graph[0]
 
 

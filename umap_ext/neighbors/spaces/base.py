@@ -60,6 +60,10 @@ class Space(ABC):
         space.repeats = repeats if earlier is None else repeats.after(earlier)
         return space
 
+    def as_one_array(self) -> Self:
+        """Return this space with all its rows in memory, in their stored form."""
+        return self
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "reduction"}  # it holds lambdas
 
@@ -123,15 +127,15 @@ def search_in_tiles(
     query_blocks = -(-query_count // query_block)
     shares = max(1, min(thread_count() // query_blocks, row_count // row_block))
     keys = [empty_shortlists(query_count, k) for _ in range(shares)]
-    blocks = [queries[at : at + query_block] for at in range(0, query_count, query_block)]
 
     def meet(first: int, last: int) -> None:
         def task(number: int, _: int) -> None:
             block, share = divmod(number, shares)
-            lists = keys[share][block * query_block : (block + 1) * query_block]
+            run = slice(block * query_block, (block + 1) * query_block)
+            lists, some = keys[share][run], queries[run]
             stop = first + (last - first) * (share + 1) // shares
             for start in range(first + (last - first) * share // shares, stop, row_block):
-                offer_rows(lists, blocks[block], start, min(start + row_block, stop))
+                offer_rows(lists, some, start, min(start + row_block, stop))
 
         for_blocks(task, query_blocks * shares, 1)
 

@@ -11,6 +11,7 @@ from umap_ext.inputs.rows import MAX_DENSIFIED
 from umap_ext.neighbors.spaces.base import Metric, Space
 from umap_ext.neighbors.spaces.dense import DenseSpace
 from umap_ext.neighbors.spaces.function import FunctionSpace
+from umap_ext.neighbors.spaces.keeping import source_for
 from umap_ext.neighbors.spaces.precomputed import PrecomputedSpace
 from umap_ext.neighbors.spaces.reductions import find_reduction
 from umap_ext.neighbors.spaces.sparse import SPARSE_METRICS, SparseSpace
@@ -45,15 +46,18 @@ def resolve_metric(metric: Any, metric_kwds: Mapping[str, Any] | None, allow_nan
     return Metric(name, copy.deepcopy(kwds), name == "nan_euclidean" or (allow_nan and callable(name)))
 
 
-def choose_space(X: Rows, metric: Metric, k: int, dense: bool) -> Space:
-    """Return the space holding `X`. `dense` is for a backend that cannot take sparse rows."""
-    space = _space_on_cpu(X, metric, k, dense)
+def choose_space(X: Rows, metric: Metric, k: int, dense: bool, one_array: bool = True) -> Space:
+    """Return the space holding `X`.
+
+    `dense` is for a backend that cannot take sparse rows, and `one_array` for one that cannot read blocks.
+    """
+    space = _space_on_cpu(X, metric, k, dense, one_array)
     if active_device() is not None:
         return importlib.import_module("umap_ext.gpu.space").on_device(space)
     return space
 
 
-def _space_on_cpu(X: Rows, metric: Metric, k: int, dense: bool) -> Space:
+def _space_on_cpu(X: Rows, metric: Metric, k: int, dense: bool, one_array: bool) -> Space:
     if metric.name == "precomputed":
         return PrecomputedSpace(metric, max(4 * k, 128)).with_rows(X)
     reduction = find_reduction(metric, X.shape[1])
@@ -65,5 +69,7 @@ def _space_on_cpu(X: Rows, metric: Metric, k: int, dense: bool) -> Space:
         if metric.name in ("manhattan", "correlation") and not dense and values > SMALL_WHEN_DENSE:
             reduction = None
     if reduction is not None:
-        return DenseSpace.around(X, metric).with_rows(X)
+        space, plain = DenseSpace.around(X, metric), not (reduction.transform or reduction.unit_length)
+        source = None if one_array else source_for(X, plain)
+        return space.with_rows(X) if source is None else space.reading(source)
     return FunctionSpace.around(X, metric, dense).with_rows(X)

@@ -1,14 +1,19 @@
 """Dense rows under a metric that reduces to Euclidean or Manhattan distance."""
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from umap_ext.inputs.rows import as_dense, reject_non_finite
+from umap_ext.inputs.repeats import Repeats, find_repeats, hash_rows
+from umap_ext.inputs.rows import NonFiniteError, as_dense, reject_non_finite
 from umap_ext.neighbors.spaces.base import Metric, Space
 from umap_ext.neighbors.spaces.euclidean import exact_euclidean, score_candidates
+from umap_ext.neighbors.spaces.gathering import read_only
+from umap_ext.neighbors.spaces.keeping import extended
+from umap_ext.neighbors.spaces.placed import IN_CACHE, PlacedRows, means_of
 from umap_ext.neighbors.spaces.reductions import VOID, Reduction, find_reduction
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows, aligned_empty
 from umap_ext.runtime.groups import Groups
@@ -24,7 +29,8 @@ class DenseSpace(Space):
     """Rows are stored as `(transformed row - centre) * scale`.
 
     The centre comes off in float64, so an offset costs no digits. The scale is a power of two,
-    which keeps squares within float32 and changes no digit.
+    which keeps squares within float32 and changes no digit. `rows` is an array, or a `PlacedRows`
+    that gives the same values from the rows as they came.
     """
 
     metric: Metric
@@ -35,7 +41,7 @@ class DenseSpace(Space):
     @classmethod
     def around(cls, X: Rows, metric: Metric) -> "DenseSpace":
         space = cls(metric, X.shape[1], np.zeros(0))
-        sample = as_dense(X[np.linspace(0, X.shape[0] - 1, CENTRE_SAMPLE).astype(np.intp)])
+        sample = np.asarray(as_dense(X[np.linspace(0, X.shape[0] - 1, CENTRE_SAMPLE).astype(np.intp)]))
         sample = space._transformed(sample).astype(np.float64)
         space.centre = np.zeros(sample.shape[1])
         if not np.isfinite(sample).all():
@@ -58,6 +64,55 @@ class DenseSpace(Space):
     @property
     def geometry(self) -> str:  # type: ignore[override]
         return "manhattan" if self.reduction.manhattan else "euclidean"
+
+    @property
+    def form(self) -> "DenseSpace":
+        """This space without any rows."""
+        return DenseSpace(self.metric, self.width, self.centre, self.scale)
+
+    def reading(self, source: Array, inverse: Ids | None = None) -> Self:
+        """Return this space over `source`, which is not copied. Given an `inverse`, its rows are distinct."""
+        rows = PlacedRows.of(source, self.form)
+        hashes, undefined = np.empty(len(rows), np.uint64), np.empty(len(rows), bool)
+
+        def survey(start: int, stop: int) -> None:
+            block = rows[start:stop]
+            if source.dtype.kind == "f" and not -LARGEST < block.min() <= block.max() < LARGEST:
+                self.prepare(source[start:stop])  # names the cause
+            hashes[start:stop], undefined[start:stop] = hash_rows(block), self.undefined(block)
+
+        try:
+            for_blocks(survey, len(rows), IN_CACHE // self.width)
+        except NonFiniteError:
+            reject_non_finite(source)  # names the row by its number in the whole
+            raise
+        return self.over(
+            rows, find_repeats(rows, hashes) if inverse is None else Repeats(inverse, hashes), undefined
+        )
+
+    def over(self, rows: PlacedRows, repeats: Repeats, undefined: Array) -> Self:
+        """Return this space over the distinct ones among `rows`."""
+        if len(repeats.hashes) < len(rows):
+            rows, undefined = rows.subset(repeats.first), undefined[repeats.first]
+        space = copy.copy(self)
+        space.rows = rows if rows.is_ours else replace(rows, hashes=repeats.hashes)
+        space.repeats, space.undefined_rows = repeats, undefined
+        return space
+
+    def with_rows(self, X: Rows) -> Self:
+        if not isinstance(getattr(self, "rows", None), PlacedRows):
+            return super().with_rows(X)
+        reject_non_finite(X)
+        space = self.reading(extended(self.rows, as_dense(X)))
+        space.repeats = space.repeats.after(self.repeats)
+        return space
+
+    def as_one_array(self) -> Self:
+        if not isinstance(self.rows, PlacedRows):
+            return self
+        space, given = copy.copy(self), self.rows.given(slice(None))
+        space.rows, space.residue = self.prepare(given), self.residue_of(given)
+        return space
 
     def prepare(self, X: Rows) -> Floats:
         out = aligned_empty((X.shape[0], len(self.centre)), np.float32)
@@ -83,7 +138,7 @@ class DenseSpace(Space):
     def _placed(self, block: Array, out: Floats) -> tuple[Floats, bool]:
         how = self.reduction
         return out, _place_rows(
-            _read_only(block), how.subtract_mean, how.unit_length, self.centre, self.scale, out
+            read_only(block), how.subtract_mean, how.unit_length, self.centre, self.scale, out
         )
 
     def residue_of(self, X: Rows) -> Any:
@@ -95,23 +150,27 @@ class DenseSpace(Space):
         out = np.empty((X.shape[0], 2))
 
         def measure(start: int, stop: int) -> None:
-            block = _read_only(self._transformed(as_dense(X[start:stop])))
+            block = read_only(self._transformed(as_dense(X[start:stop])))
             _measure_rows(block, how.subtract_mean, out[start:stop])
 
         for_blocks(measure, len(out), 2**20 // self.width)
         return out
 
     def restore(self, ids: Ids) -> Array:
+        if isinstance(self.rows, PlacedRows):
+            return self.rows.given(np.ravel(ids)).reshape(*np.shape(ids), -1).astype(np.float64)
         if self.reduction.transform:
             return super().restore(ids)
         rows = self.rows[ids] / np.float64(self.scale) + self.centre
         return rows if self.residue is None else rows * self.residue[ids, 1:] + self.residue[ids, :1]
 
     def scores(self, queries: Floats, candidates: Ids, order: Ids | None = None) -> Floats:
+        if isinstance(self.rows, PlacedRows):
+            return self.rows.scores(queries, candidates, order)
         return score_candidates(queries, self.rows, candidates, order, self.reduction.manhattan)
 
     def locate(self, groups: Groups) -> Floats:
-        return groups.means(self.rows)
+        return means_of(groups, self.rows)
 
     def finish(self, scores: Floats) -> Floats:
         if self.scale == 1:
@@ -133,13 +192,6 @@ class DenseSpace(Space):
         if self.reduction.manhattan:
             return super().exact(queries, k)
         return exact_euclidean(queries, self.rows, k)
-
-
-def _read_only(block: Array) -> Array:
-    """Let one compiled form serve read-only and writable input."""
-    block = block.view()
-    block.flags.writeable = False
-    return block
 
 
 @summing

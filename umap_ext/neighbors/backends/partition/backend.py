@@ -1,16 +1,20 @@
 """The `partition` backend: cluster, probe the nearest cells, then probe those that neighbours vote for."""
 
+from functools import cached_property
+
 import numpy as np
 
 from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.backends.partition import planning
+from umap_ext.neighbors.backends.partition.batches import BatchedSearch
 from umap_ext.neighbors.backends.partition.cells import Cells, code_cells
 from umap_ext.neighbors.backends.partition.clustering import Router, cluster
 from umap_ext.neighbors.backends.partition.projection import Projection, fit_projection
-from umap_ext.neighbors.backends.partition.search import ROUTER_REACH, Search
+from umap_ext.neighbors.backends.partition.search import ROUTER_REACH, Search, candidates_in
 from umap_ext.neighbors.backends.partition.voting import ballots, find_suitors
 from umap_ext.neighbors.spaces.euclidean import exact_euclidean
-from umap_ext.runtime.arrays import Floats, Ids
+from umap_ext.neighbors.spaces.placed import means_of
+from umap_ext.runtime.arrays import Floats, Ids, Rows
 from umap_ext.runtime.groups import Groups
 
 MAX_WIDTH = 2**16  # beyond it a sum of byte products could overflow
@@ -20,14 +24,15 @@ KEPT_VARIANCE = 0.8
 LOST_WEIGHT = np.float32(0.5)
 # A query gets this round if the plan has none: it may lie between cells in a way that no indexed row did.
 LEAST_ROUND = [4, 4]
+MANY_ROWS = 2**19  # from here on, memory is worth some time
 
 
 class PartitionBackend(Backend):
     name = "partition"
     projection: Projection | None
+    needs_one_array = False
+    rows: Rows
     groups: Groups
-    cells: Cells
-    router: Router
     plan: planning.Plan
     votes: Ids
     codes_suffice: bool  # or else the shortlists lose neighbours from cells that were probed
@@ -49,26 +54,35 @@ class PartitionBackend(Backend):
             projected, lost = self.project(rows)
             groups = cluster(projected, planning.cell_size(count, projected.shape[1], task.k), rng)
             ids = task.sample.ids
-            self.fill_cells(projected, lost, groups)
+            self.groups, self.visit_order = groups, groups.members
+            self._coded = self._code(projected, lost)
             generous = min(len(groups), planning.MOST_NEAR_PROBES), planning.longest_shortlist(task)
             trial = self._start(projected[ids], Groups.of(groups.labels[ids]), *generous)
             self.plan, self.codes_suffice = planning.first_plan(task, trial, groups.labels)
             if self.codes_suffice:
                 break
+        self.rows = rows
         self._building = self._start(projected, groups, self.plan.near_probes, self.plan.shortlist)
 
-    def project(self, rows: Floats) -> tuple[Floats, Floats | None]:
+    def project(self, rows: Rows) -> tuple[Rows, Floats | None]:
         return self.projection.apply(rows) if self.projection else (rows, None)
 
-    def fill_cells(self, rows: Floats, lost: Floats | None, groups: Groups) -> None:
-        centres, penalties = groups.means(rows), None if lost is None else lost * LOST_WEIGHT
-        self.cells = code_cells(rows, groups.members, groups.sizes, centres, penalties)
-        self.groups = groups
-        self.router = Router.among(centres, ROUTER_REACH)
-        self.visit_order = groups.members
+    def _code(self, rows: Rows, lost: Floats | None) -> tuple[Cells, Router]:
+        centres, penalties = means_of(self.groups, rows), None if lost is None else lost * LOST_WEIGHT
+        cells = code_cells(rows, self.groups.members, self.groups.sizes, centres, penalties)
+        return cells, Router.among(centres, ROUTER_REACH)
 
-    def _start(self, rows: Floats, home: Groups, probes: int, shortlist: int) -> Search:
-        return Search.start(self.cells, self.router, rows, home, probes, shortlist)
+    @cached_property
+    def _coded(self) -> tuple[Cells, Router]:
+        """They follow from the rows and their groups, so they can be dropped and made again."""
+        return self._code(*self.project(self.rows))
+
+    def prepare(self) -> None:
+        self._coded  # noqa: B018
+
+    def _start(self, rows: Rows, home: Groups, probes: int, shortlist: int) -> Search:
+        kind = Search if isinstance(rows, np.ndarray) and len(rows) <= MANY_ROWS else BatchedSearch
+        return kind.start(*self._coded, rows, home, probes, shortlist)
 
     def work_harder(self, task: Task) -> bool:
         search, plan = self._building, self.plan
@@ -84,6 +98,7 @@ class PartitionBackend(Backend):
             search.probe_every_cell()
         else:
             search.probe(votes, *plan.rounds[-1])
+        del votes
         search.suitors = find_suitors(search.keys, self.groups.members)
         return True
 
@@ -91,9 +106,12 @@ class PartitionBackend(Backend):
         search = self._building
         if ids is not None:
             return search.candidates(ids)
-        del self._building
-        self.votes = ballots(search.keys, self.groups.labels)
-        return search.candidates()
+        keys, suitors = search.keys, search.suitors
+        del self._building, search
+        if len(keys) > MANY_ROWS:  # the graph and the layout need the room, and no query may ever come
+            del self._coded
+        self.votes = ballots(keys, self.groups.labels)
+        return candidates_in(keys, suitors)
 
     def search(self, queries: Floats, k: int) -> Ids:
         rows, plan = self.project(queries)[0], self.plan
@@ -101,7 +119,7 @@ class PartitionBackend(Backend):
         def more(count: int) -> int:
             return int(np.ceil(count * max(1.0, k / plan.k)))
 
-        home = Groups.of(exact_euclidean(rows, self.cells.origins, 1)[:, 0])
+        home = Groups.of(exact_euclidean(rows, self._coded[0].origins, 1)[:, 0])
         search = self._start(rows, home, more(plan.near_probes), more(plan.shortlist))
         if plan.every_cell:
             search.probe_every_cell()

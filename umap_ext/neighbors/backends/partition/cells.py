@@ -4,13 +4,14 @@ Rows and queries are coded relative to the cell's own origin, each with its own 
 error is a fixed small share of the distance to the cell, however clumped or skewed the data.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from umap_ext.neighbors.backends.partition.products import GROUP, PANEL, multiply_tile
 from umap_ext.neighbors.shortlists import insert, key_distance, make_key
-from umap_ext.runtime.arrays import Array, Floats, Ids, aligned_empty, aligned_full, round_up
+from umap_ext.runtime.arrays import Array, Floats, Ids, Rows, aligned_empty, aligned_full, round_up
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import for_blocks, run_kernel, thread_count
 from umap_ext.runtime.vectors import (
@@ -34,6 +35,7 @@ from umap_ext.runtime.vectors import (
 )
 
 UNSIGNED = 128  # added to a query's codes, as the byte product wants one side unsigned
+CELLS_READ = 8  # at a time, from rows that are not an array
 
 
 class Cells(NamedTuple):
@@ -50,7 +52,7 @@ class Cells(NamedTuple):
 
 
 def code_cells(
-    rows: Floats, members: Ids, sizes: Array, origins: Floats, penalties: Floats | None = None
+    rows: Rows, members: Ids, sizes: Array, origins: Floats, penalties: Floats | None = None
 ) -> Cells:
     """Code cells whose members are listed one cell after another. A penalty adds to a row's distances."""
     first_panels = np.concatenate([[0], np.cumsum(-(-sizes // PANEL))])
@@ -71,13 +73,35 @@ def code_cells(
 
     def code(start: int, stop: int) -> None:
         line = aligned_empty((round_up(rows.shape[1], LANES),), np.int8)
-        _code_cells(start, stop, rows, cells, line, line.view(np.int32))
+        if isinstance(rows, np.ndarray):
+            _code_cells(start, stop, rows, cells, line, line.view(np.int32))
+            return
+        for first in range(start, stop, CELLS_READ):
+            part, ids = _renumbered(cells, first, min(first + CELLS_READ, stop))
+            _code_cells(0, len(part.origins), rows[ids], part, line, line.view(np.int32))
 
     run_kernel(code, len(sizes), (len(members) / len(sizes) + 1) * (20 + rows.shape[1] / 2))
     np.divide(cells.spreads, np.maximum(sizes, 1), out=cells.spreads)
     if penalties is not None:
         np.add(cells.biases, penalties[placed], out=cells.biases)
     return cells
+
+
+def _renumbered(cells: Cells, start: int, stop: int) -> tuple[Cells, Ids]:
+    """Return a view of some cells in which members count from 0, and the rows that those are."""
+    panels = cells.first_panels[start : stop + 1]
+    members, *coded = (array[panels[0] : panels[-1]] for array in cells[3:])
+    used = members >= 0
+    numbers = np.where(used, np.cumsum(used, dtype=np.int32).reshape(used.shape) - 1, members)
+    part = Cells(cells.origins[start:stop], cells.spreads[start:stop], panels - panels[0], numbers, *coded)
+    return part, members[used]
+
+
+def for_batches(work: Callable[[Ids], None], order: Ids, width: int, cell_count: int) -> None:
+    """Share out runs of `order`. With more cells, it takes longer runs for queries to share them."""
+    most = min(np.clip(4 * cell_count, 2**13, 2**16), 2**23 // width + 1)
+    batches = round_up(-(-len(order) // most), thread_count())
+    for_blocks(lambda start, stop: work(order[start:stop]), len(order), -(-len(order) // batches))
 
 
 def scan(

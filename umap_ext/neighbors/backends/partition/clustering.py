@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from umap_ext.neighbors.backends.partition.cells import Cells, code_cells, scan
+from umap_ext.neighbors.backends.partition.cells import Cells, code_cells, for_batches, scan
 from umap_ext.neighbors.shortlists import empty_shortlists, listed_ids
 from umap_ext.neighbors.spaces.euclidean import exact_euclidean
-from umap_ext.runtime.arrays import Array, Floats, Ids
+from umap_ext.neighbors.spaces.placed import PlacedRows, means_of
+from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.groups import Groups
 
 BRANCHES = 64
@@ -27,26 +28,37 @@ class Router:
         nearest = exact_euclidean(centres, centres, count)
         return cls(code_cells(centres, nearest.ravel(), np.full(len(nearest), count), centres))
 
-    def route(self, rows: Floats, home: Groups, count: int) -> Ids:
+    def route(self, rows: Rows, home: Groups, count: int) -> Ids:
         return _nearest_centres(rows, home.members, home.labels, self.around, count)
 
 
-def _nearest_centres(rows: Floats, order: Ids, home: Ids, centres: Cells, count: int) -> Ids:
-    keys = empty_shortlists(len(rows), count)
-    scan(rows, order, home[:, None], centres, keys, nearest_only=count == 1)
-    return listed_ids(keys[:, :count])
+def _nearest_centres(rows: Rows, order: Ids, home: Ids, centres: Cells, count: int) -> Ids:
+    def nearest(rows: Floats, order: Ids, home: Ids) -> Ids:
+        keys = empty_shortlists(len(rows), count)
+        scan(rows, order, home[:, None], centres, keys, nearest_only=count == 1)
+        return listed_ids(keys[:, :count])
+
+    if isinstance(rows, np.ndarray):
+        return nearest(rows, order, home)
+    out = np.full((len(rows), count), -1, np.int32)
+
+    def fill(ids: Ids) -> None:
+        out[ids] = nearest(rows[ids], np.arange(len(ids), dtype=np.int32), home[ids])
+
+    for_batches(fill, order, rows.shape[1], 0)
+    return out
 
 
-def cluster(rows: Floats, size: int, rng: np.random.Generator) -> Groups:
+def cluster(rows: Rows, size: int, rng: np.random.Generator) -> Groups:
     """Return cells of about `size` rows, and never more than three times that."""
     cells = _split_large(rows, Groups.of(np.zeros(len(rows), np.int32)), size, 3 * size // 2, rng)
     for _ in range(LLOYD_ROUNDS):
-        nearest = Router.among(cells.means(rows), BRANCHES).route(rows, cells, 1)[:, 0]
+        nearest = Router.among(means_of(cells, rows), BRANCHES).route(rows, cells, 1)[:, 0]
         cells = Groups.of(nearest).without_empty()
     return _split_large(rows, cells, size, 3 * size, rng)
 
 
-def _split_large(rows: Floats, cells: Groups, size: int, largest: int, rng: np.random.Generator) -> Groups:
+def _split_large(rows: Rows, cells: Groups, size: int, largest: int, rng: np.random.Generator) -> Groups:
     for _ in range(SPLITTING_ROUNDS):
         if cells.sizes.max() <= largest:
             return cells
@@ -63,7 +75,7 @@ def _parts(sizes: Array, size: int) -> Array:
     return np.rint(wanted ** (1 / np.ceil(np.log(wanted) / np.log(BRANCHES)))).astype(np.int64)
 
 
-def _split_once(rows: Floats, cells: Groups, parts: Array, rng: np.random.Generator) -> Groups:
+def _split_once(rows: Rows, cells: Groups, parts: Array, rng: np.random.Generator) -> Groups:
     """Split each cell among `parts` random leaders, moved once to the mean of their followers."""
     parent = np.repeat(np.arange(len(parts)), parts)
     rank = np.arange(len(parent)) - (np.cumsum(parts) - parts)[parent]
@@ -75,7 +87,8 @@ def _split_once(rows: Floats, cells: Groups, parts: Array, rng: np.random.Genera
     # Late rounds split few cells, and then work on a copy of their rows alone.
     few = 4 * len(moving) < len(rows)
     taken: Ids | slice = moving if few else slice(None)
-    some, homes = rows[taken], cells.labels[taken]
+    some = rows if not few else rows.subset(moving) if isinstance(rows, PlacedRows) else rows[moving]
+    homes = cells.labels[taken]
     order = np.arange(len(moving), dtype=np.int32) if few else moving
 
     def followers() -> Ids:
@@ -83,7 +96,7 @@ def _split_once(rows: Floats, cells: Groups, parts: Array, rng: np.random.Genera
         return _nearest_centres(some, order, homes, leaders, 1)[:, 0]
 
     drawn = Groups.of(followers(), len(centres))
-    centres = np.where(drawn.sizes[:, None] > 0, drawn.means(some), centres)
+    centres = np.where(drawn.sizes[:, None] > 0, means_of(drawn, some), centres)
     # Numbering the parts in their parent's place keeps nearby cells together.
     chosen, labels = followers(), (np.cumsum(np.maximum(parts, 1)) - np.maximum(parts, 1))[cells.labels]
     labels[taken] += np.where(chosen >= 0, rank[chosen], 0)

@@ -65,7 +65,8 @@ def extend_plan(task: Task, plan: Plan, search: Search, votes: Ids) -> bool:
     (count, width), cell_count = search.rows.shape, len(search.home)
     probe_cost = PROBE_OVERHEAD + count / cell_count * (width + ROW_OVERHEAD)
     most = int(np.clip(ROUND_COST / probe_cost, 8, 40))
-    missing = _found_by_probe(wanted, claim(search.probed[ids], wanted, wanted.shape[1])).sum() / wanted.size
+    unprobed = claim(search.of(ids).probed, wanted, wanted.shape[1])
+    missing = _found_by_probe(wanted, unprobed).sum() / wanted.size
     to_find, options = max(missing - (1 - task.goal) / 3, 1e-9), []
     for quorum in (2, 1, BY_DISTANCE):
         probes = search.of(ids).claim_cells(votes, most, quorum)

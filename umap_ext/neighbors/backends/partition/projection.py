@@ -8,7 +8,7 @@ from scipy import linalg
 
 from umap_ext.neighbors.backends.partition.products import GROUP, PANEL, multiply_tile
 from umap_ext.neighbors.spaces.euclidean import pair_score, squared_norms
-from umap_ext.runtime.arrays import Floats, aligned_empty
+from umap_ext.runtime.arrays import Floats, Rows, aligned_empty
 from umap_ext.runtime.jit import kernel
 from umap_ext.runtime.threads import for_blocks, run_kernel, serial_blas
 from umap_ext.runtime.vectors import LANES, lane_sum, load, scratch_floats, store
@@ -29,18 +29,23 @@ class Projection:
     def _shift(self) -> Floats:
         return -np.einsum("i,ij->j", self.mean, self.basis)
 
-    def apply(self, rows: Floats) -> tuple[Floats, Floats]:
+    def apply(self, rows: Rows) -> tuple[Floats, Floats]:
         """Return the projected rows, and the squared length of what each has lost."""
         out = aligned_empty((len(rows), self.basis.shape[1]), np.float32)
         lost = np.empty(len(rows), np.float32)
-        run_kernel(
-            _project, len(rows), self.basis.size / 100, rows, self._panels, self._shift, self.mean, out, lost
-        )
+        constants = self._panels, self._shift, self.mean
+
+        def project(start: int, stop: int) -> None:
+            for at in range(start, stop, step := GROUP * (2**15 // len(self.mean) + 1)):
+                run = slice(at, min(at + step, stop))
+                _project(0, run.stop - at, rows[run], *constants, out[run], lost[run])
+
+        run_kernel(project, len(rows), self.basis.size / 100)
         return out, lost
 
 
 @serial_blas
-def fit_projection(rows: Floats, width: int, rng: np.random.Generator) -> tuple[Projection, float]:
+def fit_projection(rows: Rows, width: int, rng: np.random.Generator) -> tuple[Projection, float]:
     """Return a projection to `width` columns, and the share of a sample's variance that it keeps.
 
     The columns span the leading components without being them. That spreads the variance over

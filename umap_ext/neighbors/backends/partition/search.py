@@ -8,12 +8,16 @@ from umap_ext.neighbors.backends.partition.cells import Cells, scan
 from umap_ext.neighbors.backends.partition.clustering import Router
 from umap_ext.neighbors.backends.partition.history import claim, new_history
 from umap_ext.neighbors.backends.partition.voting import elect
-from umap_ext.neighbors.shortlists import empty_shortlists, listed_ids
+from umap_ext.neighbors.shortlists import empty_shortlists
 from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.groups import Groups
 
 ROUTER_REACH = 128
 BY_DISTANCE = 0  # as a quorum: take the next nearest centres, whatever the votes
+
+
+def candidates_in(keys: Array, suitors: Ids) -> Ids:
+    return np.concatenate([keys, suitors], axis=1, dtype=np.int32, casting="unsafe")  # a key ends in its id
 
 
 @dataclass
@@ -61,8 +65,7 @@ class Search:
         return Search(self.cells, self.router, self.rows[ids], Groups.of(self.home.labels[ids]), *parts)
 
     def candidates(self, ids: Ids | slice = slice(None)) -> Ids:
-        listed = listed_ids(self.keys[ids])
-        return np.hstack([listed, self.suitors[ids]]) if self.suitors.size else listed
+        return candidates_in(self.keys[ids], self.suitors[ids])
 
     def claim_cells(self, votes: Ids, count: int, quorum: int) -> Ids:
         """Choose up to `count` more cells for each query, the most promising first."""
@@ -76,8 +79,10 @@ class Search:
             )
         return claim(self.probed, chosen, count)
 
-    def probe(self, votes: Ids, count: int, quorum: int) -> None:
-        scan(self.rows, self.home.members, self.claim_cells(votes, count, quorum), self.cells, self.keys)
+    def probe(self, votes: Ids, count: int, quorum: int) -> Ids:
+        chosen = self.claim_cells(votes, count, quorum)
+        scan(self.rows, self.home.members, chosen, self.cells, self.keys)
+        return chosen
 
     def probe_every_cell(self) -> None:
         self.keys, cell_count = empty_shortlists(*self.keys.shape), len(self.cells.origins)

@@ -4,6 +4,8 @@ This is NN-descent with a cell in place of a row. Fetching a query costs about a
 with a whole cell, and the votes find the cells that no centre points to.
 """
 
+import functools
+
 import numpy as np
 
 from umap_ext.neighbors.backends.partition.history import was_probed
@@ -16,6 +18,7 @@ from umap_ext.runtime.vectors import lanes_at_most, load, prefetch
 BALLOT = 16  # cells that each neighbour votes for: one cache line
 VOTERS = 32  # nearest neighbours that vote
 SUITORS = 8
+WAVE = 2**18  # rows whose offers are held at once
 SUITOR_VOTES = 3  # for its own cell, which is sure to hold a neighbour
 
 
@@ -30,12 +33,13 @@ def find_suitors(keys: Array, order: Ids) -> Ids:
     """Return for each row the nearest rows that list it and belong on its list, but are not there."""
     suitors, limits = empty_shortlists(len(keys), SUITORS), keys[:, -1].copy()
 
-    def propose(start: int, stop: int) -> Array:
+    def propose(wave: Ids, start: int, stop: int) -> Array:
         offers = np.empty(((stop - start) * keys.shape[1], 2), np.int64)
-        return offers[: _propose(order[start:stop], keys, limits, offers)].copy()
+        return offers[: _propose(wave[start:stop], keys, limits, offers)].copy()
 
-    for offers in for_blocks(propose, len(order), 2**16 // keys.shape[1]):
-        _accept(offers, suitors)
+    for wave in np.array_split(order, len(order) // WAVE + 1):
+        for offers in for_blocks(functools.partial(propose, wave), len(wave), 2**16 // keys.shape[1]):
+            _accept(offers, suitors)
     return listed_ids(suitors)
 
 

@@ -1,0 +1,63 @@
+"""Decide where a dense space keeps many rows: as its own float32 array, or as they came."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from umap_ext.inputs.blocks import in_one_array, in_scratch_file, mapping_of, row_blocks
+from umap_ext.neighbors.spaces.gathering import copy_as_bytes, read_only
+from umap_ext.neighbors.spaces.placed import IN_CACHE, PlacedRows
+from umap_ext.runtime.arrays import Array, Rows
+from umap_ext.runtime.threads import for_blocks
+
+ALWAYS_COPIED = 2**23  # values, which is 34 MB as float32
+NEVER_WIDENED = 2**28
+
+
+def source_for(X: Rows, plain: bool) -> Array | None:
+    """Return the array to read the rows from, or None if a float32 copy serves better.
+
+    Only a read-only memory map is used as it is. `plain` says that rows need no more than centring,
+    which costs nothing beside reading them.
+    """
+    if not isinstance(X, np.ndarray) or X.size <= ALWAYS_COPIED:
+        return None
+    if (mapping := mapping_of(X)) is not None:
+        with memoryview(mapping) as view:
+            return X if view.readonly else in_scratch_file(row_blocks(X), X.shape, X.dtype)
+    if not plain and X.size < NEVER_WIDENED:
+        return None
+    narrow = _as_bytes(X)
+    if narrow is None and (X.dtype == np.float16 or (X.itemsize < 4 and X.size >= NEVER_WIDENED)):
+        return np.array(X, order="C")
+    return narrow
+
+
+def extended(rows: PlacedRows, X: Array) -> Array:
+    """Return a source of our own that holds `rows` and then `X`, in the narrowest type that loses nothing."""
+    dtype: Any = rows.source.dtype
+    with np.errstate(all="ignore"):
+        for wider in (np.float32, np.float64):
+            if not all((block.astype(dtype) == block).all() for block in row_blocks(X)):
+                dtype = np.result_type(dtype, wider)
+    blocks = itertools.chain(rows.given_blocks(), row_blocks(X))
+    shape = len(rows) + len(X), X.shape[1]
+    return (in_one_array if rows.in_memory else in_scratch_file)(blocks, shape, dtype)
+
+
+def _as_bytes(X: Array) -> Array | None:
+    """Copy rows whose values are all whole numbers from 0 to 255, as those of images are."""
+    sample = X[:: max(len(X) // 32, 1)]
+    if not ((sample >= 0) & (sample <= 255) & (sample == np.rint(sample))).all():
+        return None
+    out = np.empty(X.shape, np.uint8)
+
+    def copy(start: int, stop: int) -> bool:
+        if np.can_cast(X.dtype, np.uint8):
+            out[start:stop] = X[start:stop]
+            return True
+        exact: Any = np.float32 if np.can_cast(X.dtype, np.float32) else np.float64
+        return copy_as_bytes(read_only(np.ascontiguousarray(X[start:stop], exact)), out[start:stop])
+
+    return out if all(for_blocks(copy, len(X), 4 * IN_CACHE // X.shape[1])) else None
