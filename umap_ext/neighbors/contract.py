@@ -46,15 +46,27 @@ def enforce(
     space: Space, queries: Rows, candidates: Array, k: int, own: Ids | None = None, order: Ids | None = None
 ) -> Neighbors:
     """Rank candidates, search exactly for the queries that had too few, and give true distances."""
+    return finished(space, completed(space, queries, candidates, k, own, order), own is not None)
+
+
+def completed(
+    space: Space, queries: Rows, candidates: Array, k: int, own: Ids | None = None, order: Ids | None = None
+) -> Neighbors:
+    """Like `rank`, but with no list left short."""
     indices, scores = rank(space, queries, candidates, k, own, order)
     if len(short := np.flatnonzero(indices[:, -1] < 0)):
         again = queries[short]
         indices[short], scores[short] = rank(
             space, again, space.exact(again, k), k, None if own is None else own[short]
         )
-    distances = space.finish(scores)
+    return Neighbors(indices, scores)
+
+
+def finished(space: Space, ranked: Neighbors, self_first: bool) -> Neighbors:
+    """Turn scores into true distances."""
+    indices, distances, k = ranked.indices, space.finish(ranked.distances), ranked.indices.shape[1]
     # A row that the metric cannot compare is stored far away, but its distance may not be the largest.
-    first = int(own is not None)
+    first = int(self_first)
     if k > first + 1 and len(mixed := np.flatnonzero(distances[:, -1] < distances[:, -2])):
         places = first + np.argsort(distances[mixed, first:], axis=1, kind="stable")
         for table in (indices, distances):

@@ -1,5 +1,6 @@
 """GeneralizedIndex: one interface to every neighbour backend."""
 
+import contextlib
 import copy
 import warnings
 from functools import cached_property
@@ -14,12 +15,15 @@ from umap_ext.neighbors.backends.deferred import DeferredBackend
 from umap_ext.neighbors.backends.descent import GivenBackend
 from umap_ext.neighbors.backends.exact import ExactBackend
 from umap_ext.neighbors.choice import SearchOptions
+from umap_ext.neighbors.cluster.search import search_on_cluster
 from umap_ext.neighbors.contract import Neighbors, enforce
 from umap_ext.neighbors.copies import with_copies
+from umap_ext.neighbors.opening import is_for_cluster, open_space
 from umap_ext.neighbors.spaces.base import Space
-from umap_ext.neighbors.spaces.choice import choose_space, resolve_metric
+from umap_ext.neighbors.spaces.choice import resolve_metric
 from umap_ext.neighbors.tuning import build_first_good
 from umap_ext.runtime.arrays import Array, Ids, Rows
+from umap_ext.runtime.devices import use_device
 from umap_ext.runtime.progress import Stopwatch
 from umap_ext.runtime.seeds import draw_seed
 from umap_ext.runtime.threads import use_threads
@@ -72,6 +76,8 @@ class GeneralizedIndex:
     random_state : int, RandomState or Generator, optional
     n_jobs : int, default=-1
         Threads. They never change the result.
+    device : str, optional
+        "cuda" or "cuda:<number>" searches on that GPU, through torch.
 
     Attributes
     ----------
@@ -116,6 +122,7 @@ class GeneralizedIndex:
         ensure_all_finite: bool | str = True,
         random_state: Any = None,
         n_jobs: int | None = -1,
+        device: str | None = None,
     ) -> None:
         self.n_neighbors, self.n_jobs = _checked_count("n_neighbors", n_neighbors), n_jobs
         self.options = SearchOptions(
@@ -138,18 +145,31 @@ class GeneralizedIndex:
         if resolved.name == "precomputed":
             named = None
         self.seed, watch = draw_seed(random_state), Stopwatch()
-        with use_threads(n_jobs):
+        with use_threads(n_jobs), contextlib.nullcontext() if device is None else use_device(device):
             with watch.stage("index_creation"):
-                X = check_rows(X)
-                self.n_features = X.shape[1]
-                needs = (named.needs_dense_rows, named.needs_one_array) if named else (False, False)
-                space = choose_space(X, resolved, self.n_neighbors, *needs)
-            self._index(space, named, 0, watch)
+                X = check_rows(X, unread=True)
+                self.n_features, remote = X.shape[1], is_for_cluster(X, resolved, named)
+                # The search reads a Dask array several times, so the workers hold it meanwhile.
+                space = open_space(X.persist() if remote else X, resolved, self.n_neighbors, named)
+            if remote:
+                self._index_on_cluster(space, watch)
+                space.rows.source.array = X
+            else:
+                self._index(space, named, 0, watch)
+
+    def _task(self, space: Space) -> Task:
+        return Task(space, min(self.n_neighbors, space.rows.shape[0]), self.seed, self.options.target_recall)
+
+    def _index_on_cluster(self, space: Space, watch: Stopwatch) -> None:
+        task, backend = self._task(space), DeferredBackend(self.options, "dask")
+        with watch.stage("knn_construction"):
+            graph, recall = search_on_cluster(task, self.options)
+        backend.build(task)
+        self._keep(task, backend, graph, recall, watch)
 
     def _index(self, space: Space, named: Backend | None, known: int, watch: Stopwatch) -> None:
         """Build a backend, or extend one that holds `known` rows. Nothing changes if that fails."""
-        count = space.rows.shape[0]
-        task = Task(space, min(self.n_neighbors, count), self.seed, self.options.target_recall)
+        count, task = space.rows.shape[0], self._task(space)
         backends = [named] if named else self.options.automatic_backends(space, task.k)
         backend = build_first_good(backends, task, watch, known)
         with watch.stage("knn_construction"):

@@ -35,7 +35,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         As for `GeneralizedIndex`.
     faiss_kwds, pynndescent_kwds, target_recall, force_approximation_algorithm
         As for `GeneralizedIndex`.
-    ensure_all_finite, random_state, n_jobs
+    ensure_all_finite, random_state, n_jobs, device
         As for `GeneralizedIndex`.
 
     Attributes
@@ -85,6 +85,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         ensure_all_finite: bool | str = True,
         random_state: Any = None,
         n_jobs: int | None = -1,
+        device: str | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.mode = mode
@@ -100,6 +101,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.ensure_all_finite = ensure_all_finite
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.device = device
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index the rows of `X`. `y` is ignored."""
@@ -120,7 +122,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         return self._as_matrix(self.neighbor_index_.query(rows, count), rows)
 
     def _fit(self, X: Any) -> Rows:
-        count, rows = self._entries_in_a_row(), check_rows(X)
+        count, rows = self._entries_in_a_row(), check_rows(X, unread=True)
         options = self.get_params(deep=False) | {"n_neighbors": count}
         del options["mode"]
         # scanpy takes an attribute named `index_` for a PyNNDescent index.

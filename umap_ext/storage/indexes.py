@@ -23,7 +23,9 @@ from umap_ext.neighbors.backends.partition.voting import BALLOT
 from umap_ext.neighbors.choice import SearchOptions
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.index import GeneralizedIndex
+from umap_ext.neighbors.opening import open_space
 from umap_ext.neighbors.spaces.base import Metric, Space
+from umap_ext.neighbors.spaces.choice import on_active_device
 from umap_ext.neighbors.spaces.dense import DenseSpace
 from umap_ext.neighbors.spaces.function import BIT_METRICS, FunctionSpace
 from umap_ext.neighbors.spaces.placed import PlacedRows
@@ -56,12 +58,19 @@ def index_state(index: GeneralizedIndex) -> State:
     }
 
 
-def restore_index(index: GeneralizedIndex, state: State) -> GeneralizedIndex:
+def restore_index(index: GeneralizedIndex, state: State, X: Any = None) -> GeneralizedIndex:
+    """Given `X`, the checked rows that were indexed, the state of the space needs only its metric."""
     if state["version"] > FORMAT_VERSION:
         raise ValueError(f"This index is in format {state['version']}: upgrade umap_ext to open it")
     for name in SETTINGS:
         setattr(index, name, state[name])
-    index.options, index.space = SearchOptions(**state["options"]), _space(state["space"], index.n_features)
+    index.options = SearchOptions(**state["options"])
+    if X is None:
+        index.space = on_active_device(_space(state["space"], index.n_features))
+    else:
+        given = state["backend"]["kind"] == "given"
+        named = GivenBackend(state["indices"]) if given else index.options.named_backend()
+        index.space = open_space(X, _metric(state["space"]), index.n_neighbors, named)
     count = index.space.rows.shape[0]
     task = Task(index.space, min(index.n_neighbors, count), index.seed, index.options.target_recall)
     indices, distances = ids_below(state["indices"], count, count, task.k), state["distances"]
@@ -86,8 +95,12 @@ def _space_state(space: Space) -> State:
     return {**form, **metric, "rows": rows, "residue": space.residue, "inverse": space.repeats.inverse}
 
 
+def _metric(state: State) -> Metric:
+    return Metric(state["metric"], state["kwds"], state["allow_nan"])
+
+
 def _space(state: State, width: int) -> Space:
-    metric, rows = Metric(state["metric"], state["kwds"], state["allow_nan"]), state["rows"]
+    metric, rows = _metric(state), state["rows"]
     space: Space
     if state["kind"] == "as given":
         if rows.shape[1:] != (width,) or rows.dtype.kind not in "buif":

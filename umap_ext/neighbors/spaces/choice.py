@@ -51,7 +51,10 @@ def choose_space(X: Rows, metric: Metric, k: int, dense: bool, one_array: bool =
 
     `dense` is for a backend that cannot take sparse rows, and `one_array` for one that cannot read blocks.
     """
-    space = _space_on_cpu(X, metric, k, dense, one_array)
+    return on_active_device(_space_on_cpu(X, metric, k, dense, one_array))
+
+
+def on_active_device(space: Space) -> Space:
     if active_device() is not None:
         return importlib.import_module("umap_ext.gpu.space").on_device(space)
     return space

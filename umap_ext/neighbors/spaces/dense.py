@@ -170,6 +170,8 @@ class DenseSpace(Space):
         return score_candidates(queries, self.rows, candidates, order, self.reduction.manhattan)
 
     def locate(self, groups: Groups) -> Floats:
+        if isinstance(self.rows, PlacedRows) and not isinstance(self.rows.source, np.ndarray):
+            return self.rows.source.means(self.rows, groups)
         return means_of(groups, self.rows)
 
     def finish(self, scores: Floats) -> Floats:

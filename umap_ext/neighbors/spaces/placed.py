@@ -71,7 +71,7 @@ class PlacedRows:
 
     def __getitem__(self, key: slice | Array) -> Floats:
         ids = self._ids(key)
-        return self._placed(self._array(), self._in_source(ids), ids)
+        return self._placed(self._array(), self.in_source(ids), ids)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         out = np.empty(self.shape, dtype or np.float32)
@@ -84,12 +84,12 @@ class PlacedRows:
 
     def subset(self, ids: Ids) -> "PlacedRows":
         hashes = None if self.hashes is None else self.hashes[ids]
-        return dataclasses.replace(self, kept=self._in_source(ids), hashes=hashes)
+        return dataclasses.replace(self, kept=self.in_source(ids), hashes=hashes)
 
     def given(self, key: slice | Array) -> Array:
         """Return rows in the type in which they came."""
         ids = self._ids(key)
-        block = np.ascontiguousarray(self._array()[self._in_source(ids)])
+        block = np.ascontiguousarray(self._array()[self.in_source(ids)])
         if self.hashes is not None:
             self._placed(block, np.arange(len(ids), dtype=np.int32), ids)
         return block
@@ -154,7 +154,7 @@ class PlacedRows:
             raise IndexError(f"Rows are read by a slice, or by a list of ids from 0 to {len(self) - 1}")
         return np.require(ids, np.int32, ["C", "W"])
 
-    def _in_source(self, ids: Ids) -> Ids:
+    def in_source(self, ids: Ids) -> Ids:
         return ids if self.kept is None else self.kept[ids]
 
     def _array(self) -> Array:
@@ -178,7 +178,7 @@ class PlacedRows:
                 raise
             raise SourceChangedError("they have changed") from error
         if self.hashes is not None and len(changed := np.flatnonzero(hash_rows(rows) != self.hashes[ids])):
-            raise SourceChangedError(f"row {self._in_source(ids)[changed[0]]} has changed")
+            raise SourceChangedError(f"row {self.in_source(ids)[changed[0]]} has changed")
         return rows
 
 
