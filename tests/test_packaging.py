@@ -48,9 +48,13 @@ def install(requirement, folder):
     (folder / "home").mkdir()
 
 
-def fit_in(folder, rows, prefix=()):
+def environment_in(folder):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("NUMBA_", "XDG_"))}
-    environment = inherited | {"PYTHONPATH": str(folder / "site"), "HOME": str(folder / "home")}
+    return inherited | {"PYTHONPATH": str(folder / "site"), "HOME": str(folder / "home")}
+
+
+def fit_in(folder, rows, prefix=()):
+    environment = environment_in(folder)
     result = json.loads(run(*prefix, sys.executable, "-c", FIT, rows, cwd=folder / "home", env=environment))
     assert Path(result["package"]).samefile(folder / "site" / "umap_ext")
     assert result["separation"] > 3
@@ -105,6 +109,15 @@ def test_a_second_process_compiles_nothing(two_fits):
     assert first["compiled"] > 0
     assert second["compiled"] == 0
     assert second["corner"] == first["corner"]
+
+
+def test_the_installed_command_maps_a_file_to_a_page(from_wheel, two_fits):
+    home = from_wheel / "home"
+    (home / "a.csv").write_text("id;x;y\n" + "".join(f"{n:03};{n % 7},5;{n % 11},25\n" for n in range(70)))
+    script = from_wheel / "site" / "bin" / "umap-ext"
+    run(script, "embed", "a.csv", "-o", "b.csv", "--html", "b.html", cwd=home, env=environment_in(from_wheel))
+    assert (home / "b.csv").read_text().splitlines()[8].startswith('"007",')
+    assert "<title>a.csv</title>" in (home / "b.html").read_text("utf-8")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs permission bits")

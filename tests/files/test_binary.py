@@ -25,6 +25,7 @@ def test_npy_is_mapped_not_copied(tmp_path):
 def test_an_array_with_row_numbers_and_labels_among_its_columns(tmp_path):
     np.save(tmp_path / "a.npy", np.column_stack([np.arange(6), X]))
     np.testing.assert_array_equal(read(tmp_path / "a.npy").X, X)
+    np.testing.assert_array_equal(read(tmp_path / "a.npy", fitted=read(tmp_path / "a.npy").recipe).X, X)
     np.testing.assert_array_equal(read(tmp_path / "a.npy", label_column="column4").X, X[:, :2])
 
 
@@ -34,6 +35,8 @@ def test_a_table_beside_an_array(tmp_path):
     assert carried(read(tmp_path / "a.npy", metadata=tmp_path / "b.csv", label_column="kind")) == {
         "kind": NAMES
     }
+    np.save(tmp_path / "y.npy", NAMES)
+    assert carried(read(tmp_path / "a.npy", metadata=tmp_path / "y.npy", label_column="y")) == {"y": NAMES}
     (tmp_path / "b.csv").write_text(as_csv([["kind"], *NAMES[1:]]))
     with pytest.raises(ValueError, match=r"6 rows, but --metadata .* has 5"):
         read(tmp_path / "a.npy", metadata=tmp_path / "b.csv")

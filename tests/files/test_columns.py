@@ -55,7 +55,7 @@ def test_a_doubtful_column_is_the_users_to_settle(tmp_path, values):
 def test_features_by_name_and_pattern(tmp_path):
     path = save(MEASURES.assign(n=IDS["n"], b2=1.5), tmp_path / "a.csv")
     assert read(path, feature_columns=["B*"]).recipe.columns == ["b", "b2"]
-    assert read(path, feature_columns=["N, a"]).recipe.columns == ["a", "n"]
+    assert read(path, feature_columns=["N, a"]).recipe.columns == ["n", "a"]
     assert read(path, feature_columns=["*"], color_column="a").recipe.columns == ["a", "b", "b2"]
     for options, message in [
         ({"feature_columns": ["c*"]}, "No column matches"),
@@ -80,6 +80,10 @@ def test_new_rows_are_matched_by_name(tmp_path):
     np.testing.assert_array_equal(read(tmp_path / "b.csv", one_row, recipe).X, X[:1])
     with pytest.raises(ValueError, match="lacks features that the model was fitted on: weight"):
         read(tmp_path / "b.csv", "age,height,mass\n1,2,3\n", recipe)
+    renamed = read(tmp_path / "b.csv", None, recipe, feature_columns=["height,mass,age"])
+    assert renamed.X.tolist() == [[2, 3, 1]]
+    assert any("by their order" in note for note in renamed.notes)
+    np.testing.assert_array_equal(read(tmp_path / "b.csv", one_row, recipe, feature_columns=["*"]).X, X[:1])
 
 
 def test_new_rows_without_names_go_by_order(tmp_path):

@@ -117,6 +117,8 @@ SETTLED = [
     (CLEAN.replace("ë", "e").encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}),
     ("2019,2020,2021\n" + NUMBERS, "Line 1 could be.*--header", {"header": True}),
     ("400.5,401,401.5\n" + NUMBERS, "Line 1 could be.*--header", {"header": True}),
+    ("name,7,3,4\n" + as_csv([row[1:5] for row in ROWS]), "Line 1 could be.*--header", {"header": True}),
+    ("10,50,20\n" + "1.5,2.5,3.5\n" * 6, "Line 1 could be.*--header", None),
     ("1,2,3\n" + NUMBERS, "Line 1 could be.*--header", {"header": True}),
     ("a,b,a\n" + NUMBERS, "named a.*--no-header --skip-rows 1", {"header": False, "skip_rows": 1}),
     ("a,b,c\nm,kg,years\n" + NUMBERS, "'a', row 1 .line 2.*--skip-rows", {"skip_rows": 1}),

@@ -30,14 +30,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             return app(arguments, prog_name="umap-ext", standalone_mode=False) or 0
     except KeyboardInterrupt:
         return INTERRUPTED
-    except (ValueError, OSError, ImportError, MemoryError) as error:
+    except (ValueError, OSError, ImportError, MemoryError, RuntimeError) as error:
         _report("error", str(error) or "There is not enough memory")
         return FAILED
     except Exception as error:
         usage: Any = error  # its class is click's or typer's own, by the version of typer
         if not hasattr(usage, "format_message"):
             raise
-        _report("error", f"{usage.format_message()} See --help.")
+        _report("error", f"{usage.format_message()} (see --help)")
         return usage.exit_code
 
 

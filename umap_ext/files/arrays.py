@@ -16,17 +16,26 @@ USUAL_NAMES = ("X", "x", "data", "embeddings", "vectors", "features")
 
 
 def read_npy(path: Path, options: Reading) -> Contents:
+    return _from_array(_mapped(path), {})
+
+
+def read_npy_column(path: Path) -> Column:
+    if (values := np.squeeze(_mapped(path))).ndim != 1:
+        raise ValueError(f"Its shape is {values.shape}, but --metadata needs one value for each row")
+    return _column(values)
+
+
+def _mapped(path: Path) -> Any:
     with path.open("rb") as file:
         np.lib.format.read_magic(file)
     try:
-        array = np.lib.format.open_memmap(path, "r")
+        return np.lib.format.open_memmap(path, "r")
     except ValueError as error:
         if "Python objects" not in str(error):
             raise
         raise ValueError(
             "It holds pickled objects, which could run code. Save an array of numbers"
         ) from error
-    return _from_array(array, {})
 
 
 def read_npz(path: Path, options: Reading) -> Contents:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from umap_ext.files.arrays import read_npy_column
 from umap_ext.files.contents import Column, Contents, as_text, is_vectors
 from umap_ext.files.features import Features, choose_features, take_features
 from umap_ext.files.identifiers import GLANCE, judge_values
@@ -50,79 +51,94 @@ def read_dataset(
     contents = read_contents(path, reading, expected, as_dask)
     extra = {} if columns.metadata is None else _metadata(columns.metadata, reading, expected)
     with blaming(path):
-        contents = _as_table_if_needed(contents, columns, extra, fitted)
-        names = Names([*contents.columns, *(name for name in extra if name not in contents.columns)])
-        roles = {
-            role: names.find(wanted, f"--{role.replace('_', '-')}")
-            for role in ROLES
-            if (wanted := getattr(columns, role)) is not None
-        }
-        if fitted and fitted.label_column and fitted.named and fitted.label_column in names:
-            roles.setdefault("color_column", names.find(fitted.label_column, "the model"))
+        if _needs_splitting(contents, columns, extra, fitted):
+            split = {unnamed(at): pa.array(values) for at, values in enumerate(contents.matrix.T)}
+            contents, extra = replace(contents, columns=split, matrix=None), contents.columns | extra
+        names = Names(list(contents.columns | extra))
+        roles = _roles(names, columns, fitted)
         ids = [names.find(name, "--id-column") for name in names.split(columns.id_column)]
-        notes, width = list(contents.notes), len(contents.columns)
         if "text_column" in roles:
             features = Features(None, [], {})
         elif contents.matrix is not None:
             features = _from_matrix(contents, columns, fitted)
-        elif fitted and not columns.feature_columns and _has_columns_of(contents, fitted):
-            found = _match(list(contents.columns), fitted.columns or [])
-            features = take_features(contents, found, reading, allow_missing)
         else:
             # A colour may be a feature too, if the user says so.
-            wanted_names = names.split(columns.feature_columns)
-            taken = [name for role, name in roles.items() if role != "color_column" or not wanted_names]
-            features = choose_features(contents, [*taken, *ids], wanted_names, reading, allow_missing)
-            if fitted and fitted.named and contents.named:
-                features = _in_fitted_order(contents, features, fitted, reading, allow_missing)
-        named, own = contents.named, set() if contents.matrix is not None else set(features.names)
-        shown = {name: contents.columns[name] for name in own & set(roles.values())}
+            wanted = names.split(columns.feature_columns)
+            taken = ids + [name for role, name in roles.items() if role != "color_column" or not wanted]
+            features = _from_table(contents, taken, wanted, fitted, reading, allow_missing)
+        notes, width = list(contents.notes), len(contents.columns)
+        recipe = Recipe(features.names or None, contents.named, width, reading.array)
+        used = set(features.names if contents.matrix is None else ()) - set(roles.values())
         if contents.whole is not None:
-            if shown:
+            if set(features.names) != used:
                 raise ValueError("In a table that stays on disk, --color-column cannot be a feature too")
             contents = contents.whole(features.names)
             features = features._replace(X=contents.matrix)
-        carried = _carried(contents, extra, own - shown.keys(), columns.metadata)
-        texts = _texts(carried[roles["text_column"]], notes) if "text_column" in roles else None
-    if fitted and texts is None and not (fitted.named and named):
-        notes.append("The file or the model has no column names, so features are matched by their order")
-    notes += _describe(features, carried, roles)
-    recipe = Recipe(
-        features.names or None,
-        named,
-        width,
-        reading.array,
-        roles.get("text_column"),
-        label_column=roles.get("label_column"),
+        beside = replace(contents, columns=_carried(contents, extra, used, columns.metadata))
+        texts = _texts(beside.columns[roles["text_column"]], notes) if "text_column" in roles else None
+    if fitted and texts is None and not (recipe.named and _are_among(fitted, features.names)):
+        notes.append(
+            "The file and the model do not share column names, so features are matched by their order"
+        )
+    notes += _describe(features, beside.columns, roles)
+    recipe = replace(recipe, text_column=roles.get("text_column"), label_column=roles.get("label_column"))
+    return Dataset(features.X, texts, beside, roles, ids, recipe, notes)
+
+
+def _roles(names: Names, columns: Columns, fitted: Recipe | None) -> dict[str, str]:
+    given = {role: name for role in ROLES if (name := getattr(columns, role)) is not None}
+    if fitted and fitted.named and fitted.label_column in names.names and "label_column" not in given:
+        given.setdefault("color_column", fitted.label_column)
+    return {role: names.find(name, f"--{role.replace('_', '-')}") for role, name in given.items()}
+
+
+def _are_among(fitted: Recipe, present: list[str]) -> bool:
+    return bool(fitted.named and fitted.columns) and all(
+        map(Names(present).__contains__, fitted.columns or ())
     )
-    return Dataset(features.X, texts, replace(contents, columns=carried), roles, ids, recipe, notes)
+
+
+def _from_table(
+    contents: Contents,
+    taken: list[str],
+    wanted: list[str],
+    fitted: Recipe | None,
+    reading: Reading,
+    allow_missing: bool,
+) -> Features:
+    present = list(contents.columns)
+    if wanted or not (fitted and _has_columns_of(contents, fitted)):
+        features = choose_features(contents, taken, wanted, reading, allow_missing)
+        if not (fitted and _are_among(fitted, present := features.names)):
+            return features
+    return take_features(contents, _match(present, fitted.columns or []), reading, allow_missing)
 
 
 def _metadata(path: Path, reading: Reading, expected: list[str]) -> dict[str, Column]:
+    if path.suffix.lower() == ".npy":
+        with blaming(path):
+            return {path.stem: read_npy_column(path)}
     contents = read_contents(path, Reading(encoding=reading.encoding), expected)
     if contents.matrix is not None or contents.whole is not None:
         raise ValueError(f"--metadata {path} must be a table that fits in memory, such as a CSV file")
     return contents.columns
 
 
-def _as_table_if_needed(
+def _needs_splitting(
     contents: Contents, columns: Columns, extra: dict[str, Column], fitted: Recipe | None
-) -> Contents:
-    """Split a plain array into columns if the user names one of them, or if the first numbers the rows."""
+) -> bool:
+    """A plain array becomes a table if one of its columns is named, or if the first numbers the rows."""
     X = contents.matrix
     if not isinstance(X, np.ndarray) or contents.named or X.shape[1] < 2:
-        return contents
+        return False
     own, others = Names([unnamed(at) for at in range(X.shape[1])]), Names([*contents.columns, *extra])
-    if not (
-        any(name in own and name not in others for name in own.split(columns.names()))
-        or columns.feature_columns
-        or (fitted and fitted.columns and not fitted.named and fitted.table_width == X.shape[1])
-        or (fitted is None and judge_values(np.array(X[:GLANCE, 0]), True) == "row number")
+    if columns.feature_columns or any(
+        name in own and name not in others for name in own.split(columns.names())
     ):
-        return contents
-    extra.update(contents.columns)
-    split = {name: pa.array(values) for name, values in zip(own.names, X.T, strict=True)}
-    return replace(contents, columns=split, matrix=None)
+        return True
+    if fitted:
+        return _has_columns_of(replace(contents, columns=dict.fromkeys(own.names)), fitted)
+    return judge_values(np.array(X[:GLANCE, 0]), True) == "row number"
 
 
 def _has_columns_of(contents: Contents, fitted: Recipe) -> bool:
@@ -146,23 +162,19 @@ def _match(present: list[str], wanted: list[str]) -> list[str]:
     return found
 
 
-def _in_fitted_order(
-    contents: Contents, features: Features, fitted: Recipe, reading: Reading, allow_missing: bool
-) -> Features:
-    return take_features(contents, _match(features.names, fitted.columns or []), reading, allow_missing)
-
-
 def _from_matrix(contents: Contents, columns: Columns, fitted: Recipe | None) -> Features:
     X, names = contents.matrix, contents.matrix_names or []
     if columns.feature_columns and not names:
         raise ValueError("--feature-columns needs a table or a dense array")
     if columns.feature_columns:
-        wanted = Names(names).split(columns.feature_columns)
-        wanted = [Names(names).find(name, "--feature-columns") for name in wanted]
-    elif names and fitted and fitted.named and fitted.columns != names:
-        wanted = _match(names, fitted.columns or [])
-    else:
+        own = Names(names)
+        wanted = [own.find(name, "--feature-columns") for name in own.split(columns.feature_columns)]
+    elif not (names and fitted and fitted.named and fitted.columns) or fitted.columns == names:
         return Features(X, names, {})
+    else:
+        wanted = names
+    if fitted and (_are_among(fitted, wanted) or not columns.feature_columns):
+        wanted = _match(wanted, fitted.columns or [])
     places = {name: at for at, name in enumerate(names)}
     return Features(X[:, [places[name] for name in wanted]], wanted, {})
 

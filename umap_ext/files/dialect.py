@@ -1,6 +1,7 @@
 """How a text file separates and quotes its cells."""
 
 import csv
+import functools
 import io
 import itertools
 import re
@@ -21,7 +22,6 @@ HEAD_ROWS, FEWEST_HEAD_ROWS, HEAD_CELLS = 400, 24, 10_000
 SNIFFED_LINES, SNIFFED_LENGTH = 40, 1000
 SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "none": ""}
 WHOLE_LINES = "\x1f"  # a delimiter that texts do not hold
-SEALED = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
 SNIFF = """
     SELECT Delimiter FROM sniff_csv(?, all_varchar = true, header = false, comment = '', quote = '"',
         escape = '"', strict_mode = false, null_padding = true, ignore_errors = true, parallel = false)
@@ -119,6 +119,13 @@ def _quotes_close(dialect: Dialect, text: bytes, skip: int) -> bool:
     return True
 
 
+@functools.cache
+def _database() -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(
+        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
+    )
+
+
 def _delimiter(text: bytes, skip: int, expected: Collection[str]) -> str:
     first_lines = itertools.islice(_lines(text), skip, skip + SNIFFED_LINES)
     lines = [line[:SNIFFED_LENGTH].rstrip("\r\n") for line in first_lines]
@@ -126,10 +133,10 @@ def _delimiter(text: bytes, skip: int, expected: Collection[str]) -> str:
     if first in map(key, expected) and first not in re.split(r"\W*[,;|\t]\W*", second):
         return WHOLE_LINES  # the header names one column, so its cells may hold any mark
     # DuckDB sees only a copy of the first lines, so it never takes the user's path for a pattern or a URL.
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=SEALED) as database:
+    with tempfile.TemporaryDirectory() as folder:
         (sample := Path(folder, "head.csv")).write_text("\n".join(lines) + "\n", "utf-8", newline="")
         try:
-            ((guess,),) = database.execute(SNIFF, [str(sample)]).fetchall()
+            ((guess,),) = _database().execute(SNIFF, [str(sample)]).fetchall()
         except duckdb.Error:
             guess = ","
 

@@ -59,7 +59,8 @@ def choose_features(
         free = [name for name in free if any(name in found for found in matches.values())]
     left_out = _not_measures(contents, free, bool(wanted))
     chosen = {*insisted, *free} - left_out.keys()
-    values = _read(contents, [name for name in contents.columns if name in chosen], options, allow_missing)
+    order = contents.columns if patterns or not wanted else dict.fromkeys(insisted)
+    values = _read(contents, [name for name in order if name in chosen], options, allow_missing)
     first = next(iter(contents.columns))
     for name in [name for name in values if name not in insisted]:
         verdict = judge_values(values[name], name == first)

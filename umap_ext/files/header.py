@@ -12,6 +12,7 @@ from umap_ext.files.options import Reading
 
 LONG_RUN = 8  # so many numbers are not in order by chance
 JUDGED_CELLS = 4000
+CORNERS = ("id", "name", "index", "label", "sample", "gene", "date", "time")
 YEARS = range(1900, 2101)
 
 
@@ -158,9 +159,19 @@ class _Body:
             return True  # as pandas numbers its columns
         if words:
             raise _in_doubt(row, f": it has {shown(words[0])} in {unnamed(row.cells.index(words[0]))}")
-        if no_corner or (counts and len(numbers) > 2) or (_is_scale(numbers) and not _is_scale(below)):
+        scale = _is_scale(numbers) and not _is_scale(below)
+        if no_corner or scale or (counts and len(numbers) > 2) or self._stands_out(row):
             raise _in_doubt(row, ": it is unlike the rows below")
         return False
+
+    def _stands_out(self, row: Record) -> bool:
+        """Say whether a row starts as headers do, or has distinct whole numbers above fractions."""
+        if key(row.cells[0]) in CORNERS and row.cells[0] not in self.columns[0]:
+            return True
+        cells = [cell.strip() for cell in self._in_numeric(row.cells)]
+        if len(self.lower) < 3 or len(set(cells)) < max(len(cells), 2) or not all(map(str.isdecimal, cells)):
+            return False
+        return not any(cell.strip().isdecimal() for at in self.numeric for cell in self.columns[at])
 
 
 def _is_scale(numbers: np.ndarray) -> bool:

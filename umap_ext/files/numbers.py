@@ -1,6 +1,5 @@
 """From columns of cells to numbers, with any cell that is not one named."""
 
-import contextlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -40,10 +39,9 @@ def kind_of(column: Column) -> str:
         return "empty"
     if not is_text(column):
         return "vectors" if is_vectors(column) else "numbers" if is_numeric(column.type) else "text"
-    few = sample(column)
-    if (numbers := _cast(few, pa.float64())) is not None and pc.any(pc.is_finite(numbers)).as_py():
+    if _cast(column[: 3 * SAMPLE], pa.float64()) is not None and not is_missing(column[0].as_py()):
         return "numbers"
-    cells = [cell for cell in few.to_pylist() if not is_missing(cell)]
+    cells = [cell for cell in sample(column).to_pylist() if not is_missing(cell)]
     cells = cells or sample(column.filter(pc.invert(_missing(column)))).to_pylist()
     if not cells:
         return "empty"
@@ -157,17 +155,20 @@ class Numbers:
 
 def _read_plain(cells: Column, mark: str | None) -> Column | None:
     """Read a column at Arrow's speed, unless a cell needs more care."""
-    few = sample(cells)
-    if _cast(few, pa.int32()) is not None and (whole := _cast(cells, pa.int32())) is not None:
+    if (first := cells[0].as_py() or "") != first.strip():
+        cells = pc.ascii_trim_whitespace(cells)
+    # A cast goes through every cell before it fails, so a few are tried first.
+    if _cast(cells[:SAMPLE], pa.int32()) is not None and (whole := _cast(cells, pa.int32())) is not None:
         return whole
-    if mark == "," and not pc.any(pc.match_substring(cells, ".")).as_py():
-        cells = pc.replace_substring(cells, ",", ".")
-    elif mark != ".":
-        return None
-    with contextlib.suppress(pa.ArrowInvalid):
-        sample(cells).cast(pa.float64())  # a cast goes through every cell before it fails
-        return cells.cast(pa.float64())
-    return None
+    if mark == ",":
+        cells = pa.chunked_array(map(_swap_marks, pa.chunked_array(cells).chunks), cells.type)
+    return None if mark is None or _cast(cells[:SAMPLE], pa.float64()) is None else _cast(cells, pa.float64())
+
+
+def _swap_marks(chunk: Column) -> Column:
+    *others, text = chunk.buffers()
+    swapped = pa.py_buffer(bytes(text or b"").translate(bytes.maketrans(b",.", b".,")))
+    return pa.Array.from_buffers(chunk.type, len(chunk), [*others, swapped], offset=chunk.offset)
 
 
 def _read_written(cells: Column, mark: str | None, certain: bool) -> Column:

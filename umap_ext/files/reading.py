@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from umap_ext.files.arrays import read_h5ad, read_npy, read_npz
 from umap_ext.files.contents import Contents
 from umap_ext.files.options import Reading
 
@@ -41,7 +42,7 @@ def read_contents(
 
 
 def _read(path: Path, options: Reading, expected: Collection[str], as_dask: bool) -> Contents:
-    # Each reader is imported when it is needed, since DuckDB, Parquet and scipy each take a moment.
+    # Readers are imported when they are needed, since DuckDB and Parquet each take a moment.
     path.stat()
     kind = path.suffix.lower()
     if options.array is not None and kind not in (".npz", ".h5ad"):
@@ -58,8 +59,6 @@ def _read(path: Path, options: Reading, expected: Collection[str], as_dask: bool
     if as_dask:
         raise ValueError("The workers of --scheduler can read .npy, Zarr and Parquet only")
     if kind in (".npy", ".npz", ".h5ad"):
-        from umap_ext.files.arrays import read_h5ad, read_npy, read_npz
-
         return {".npy": read_npy, ".npz": read_npz, ".h5ad": read_h5ad}[kind](path, options)
     if kind in TEXT or (kind in PACKED and Path(path.stem).suffix.lower() in (*TEXT, "")):
         from umap_ext.files.delimited import read_delimited
