@@ -5,12 +5,15 @@
     python -m benchmarks.projections DATA_FOLDER --scaling
 
 "t-sne" is the target itself, and "untrained" is "anchored" with n_epochs=0. A PAT takes minutes on a CPU.
+"miss" is the median distance of an unseen row from its t-SNE position, as a share of the map's width.
 """
 
 import argparse
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from benchmarks.arguments import run
 from benchmarks.projection_protocol import SIZES, Part, published_split
@@ -37,7 +40,7 @@ def make_model(architecture: str, options: argparse.Namespace) -> Any:
 
 
 def measure(architecture: str, train: Part, test: Part, options: argparse.Namespace) -> list[Any]:
-    """Return the eight scores, and the times to fit and to project."""
+    """Return the eight scores, the miss, and the times to fit and to project."""
     positions, times = test.Y, ["", ""]
     if architecture != "t-sne":
         # Only the index has kernels to compile, so only the anchored forms are timed twice.
@@ -49,7 +52,8 @@ def measure(architecture: str, train: Part, test: Part, options: argparse.Namesp
         positions, projecting = clock(partial(model.transform, test.X))
         times = [duration(fitting), duration(projecting)]
     scores = metrics.projection_scores(test.X, positions, test.labels)
-    return [*(f"{scores[name]:.3f}" if name in scores else "" for name in READS), *times]
+    miss = np.median(np.linalg.norm(positions - test.Y, axis=1)) / np.ptp(test.Y, axis=0).max()
+    return [*(f"{scores[name]:.3f}" if name in scores else "" for name in READS), f"{miss:.2%}", *times]
 
 
 def main() -> None:
@@ -68,7 +72,7 @@ def main() -> None:
         named = [name for name in options.architectures if name not in ("t-sne", "untrained")]
         print_scaling({name: make_model(name, options) for name in named}, options.most_rows)
         return
-    print_header("set", "architecture", *(name.replace("_", " ") for name in READS), "fit", "project")
+    print_header("set", "architecture", *(name.replace("_", " ") for name in READS), "miss", "fit", "project")
     for name in options.sets:
         train, test = published_split(options.folder, name, options.targets or options.folder)
         for architecture in options.architectures:

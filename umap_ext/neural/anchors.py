@@ -156,11 +156,14 @@ class Anchored(Projector):
         """No trait has a unit, and next to none reveals that a row is itself among the training rows."""
         device = self.device
         ids = torch.tensor(found.indices, device=device)
-        distances = torch.tensor(found.distances, device=device).double().clamp(-FAR, FAR)
-        theirs = self.index.distinct_graph.distances[found.indices]
-        rank_there = torch.tensor((theirs < found.distances[..., None] * 0.9999).sum(2), device=device)
-        ends = torch.tensor(theirs[..., [min(1, theirs.shape[2] - 1), -1]], device=device)
-        closest, farthest = ends.double().clamp(-FAR, FAR).unbind(2)
+        distances = torch.tensor(found.distances, device=device)
+        theirs = torch.from_numpy(self.index.distinct_graph.distances.take(found.indices, 0)).to(device)
+        # A little less than the distance, so that a training row does not count itself.
+        rank_there = torch.searchsorted(theirs, distances[..., None] * 0.9999)[..., 0]
+        distances, closest, farthest = (
+            part.double().clamp(-FAR, FAR) for part in (distances, theirs[..., :2][..., -1], theirs[..., -1])
+        )
+        beyond = distances - farthest
         usual = distances.abs().mean(1, keepdim=True) + 1e-60
         spread = distances[:, -1:] - distances[:, :1] + 1e-3 * usual
         traits = [
@@ -168,8 +171,8 @@ class Anchored(Projector):
             (distances / usual).clamp(min=0.05).log(),
             torch.arange(1.0, ids.shape[1] + 1, device=device).log() / 2,
             (spread / usual).log() / 2,
-            ((distances - closest).clamp(min=0) / spread).asinh(),
-            ((distances - farthest) / spread).asinh(),
+            ((distances - closest).clamp(min=0) / spread).log1p(),
+            (beyond.abs() / spread).log1p().copysign(beyond),
             rank_there.double().log1p() / 2,
             self.reach[ids],
         ]

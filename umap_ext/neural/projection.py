@@ -105,15 +105,18 @@ class NeuralProjection(ProjectionOptions):
     embedding_: Array
     scale_: str
 
-    def fit(self, X: Any, Y: Any = None) -> Self:
+    def fit(self, X: Any, Y: Any = None, *, y: Any = None) -> Self:
         """Learn to map `X` to `Y`: a table of positions, or an estimator that makes one.
 
         An estimator that is fitted already is not fitted again. A `Y` of one dimension holds labels,
-        as in a pipeline, and is passed on to the estimator that makes the target.
+        as in a pipeline, and is passed on to the estimator that makes the target. `y` is
+        scikit-learn's name for `Y`.
         """
+        if Y is not None and y is not None:
+            raise ValueError("y is another name for Y: give only one of them")
         self._check_parameters()
         rows, seed, watch = check_rows(X), draw_seed(self.random_state), Stopwatch(bool(self.verbose))
-        source, labels = read_target(Y, self.projection)
+        source, labels = read_target(y if Y is None else Y, self.projection)
         metric = metric_of(source) if self.metric is None else (self.metric, self.metric_kwds)
         with self._torch() as device:
             if self._family != "anchored":
@@ -143,9 +146,9 @@ class NeuralProjection(ProjectionOptions):
         self._keep(X, rows, target.shape[1], target_=target, scale_=scale, _times=times, **fitted)
         return self
 
-    def fit_transform(self, X: Any, Y: Any = None) -> Any:
+    def fit_transform(self, X: Any, Y: Any = None, *, y: Any = None) -> Any:
         """Fit, and return the positions of the training rows."""
-        return self.fit(X, Y).embedding_.copy()
+        return self.fit(X, Y, y=y).embedding_.copy()
 
     def _own_umap(
         self, rows: Rows, labels: Any, low: Array, high: Array, metric: tuple[Any, Any], seed: int

@@ -135,7 +135,8 @@ def attention_map(
         raise ValueError(f"labels must be those of the {len(others)} training rows, which are the ones drawn")
     coloring, weights = choose_coloring(len(others), labels, None, "viridis"), paid.toarray()[0]
     # A PAT divides a large input into groups, and n is then the size of the row's group.
-    heeded = weights >= (1 - 1e-6) / (len(others) if anchored else paid.nnz)
+    even = (1 - 1e-6) / (len(others) if anchored else paid.nnz)
+    heeded = weights >= even
     shown, rest = np.flatnonzero(heeded), np.flatnonzero(~heeded)
     shown = shown[np.argsort(-weights[shown])]
     ax = own_axes(ax, (7.5, 6.5))
@@ -144,7 +145,7 @@ def attention_map(
     colors = np.where(coloring.known[shown, None], coloring.paint(coloring.values[shown]), GREY)
     # Many attended rows get smaller dots, so that they do not hide the map.
     largest = LARGEST_DOT / max(len(shown) / 50, 1) ** 0.5
-    sizes = GREY_DOT + largest * weights[shown] / weights.max()
+    sizes = GREY_DOT + largest * (weights[shown] - even) / (weights.max() - even)
     ax.scatter(*others[shown].T, s=sizes, c=colors, alpha=0.8, linewidths=0)
     ax.scatter(*placed[row], s=RING, facecolors="none", edgecolors="black", linewidths=1.5)
     name = f"row {row}, layer {layer % len(model.attention_heads_)}" + (
