@@ -15,6 +15,7 @@ from umap_ext.runtime.progress import Stopwatch
 from umap_ext.runtime.threads import serial_blas
 
 SEAT_WEIGHT = 3.0  # against the spread of the rows themselves
+CLEARANCE = 0.5  # the least distance between seats, against the usual one between classes
 LEAST_ROOM, MOST_ROOM = 1.25, 3.0
 
 
@@ -45,7 +46,7 @@ def _with_seats(locate: Locator, classes: Classes, weight: float, settings: Layo
     rng = np.random.default_rng(settings.seed)
     by_class = Groups.of(np.maximum(classes.codes, 0)).without_empty()
     means = group_means(by_class, locate, rng)
-    points = np.hstack([means / _spread(means), np.eye(len(means), dtype=np.float32)])
+    points = np.hstack([means / _spread(means), CLEARANCE * np.eye(len(means), dtype=np.float32)])
     seats = distance_start(points, None, min(settings.n_components, len(means)), rng)
     seats = (seats / _spread(seats)).astype(np.float32)[by_class.labels] * classes.strengths[:, None]
 
