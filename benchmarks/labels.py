@@ -201,7 +201,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         nargs="*",
         choices=CHECKS,
         default=CHECKS,
-        help='"trustworthiness" fits each map without labels too; "half" runs on 20newsgroups, or on a set named alone',
+        help='"trustworthiness" fits each map without labels too\n"half" runs on 20newsgroups or a lone set',
     )
     options = parser.parse_args(arguments)
     for name in options.sets:

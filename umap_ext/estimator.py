@@ -7,12 +7,13 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from umap_ext.combining import combine_models
 from umap_ext.graph.fuzzy import FuzzyGraph
-from umap_ext.graph.operations import RowGraph, combine, over_all_rows
+from umap_ext.graph.operations import over_all_rows
 from umap_ext.graph.vertices import Vertices
 from umap_ext.inputs.rows import check_rows, reject_non_finite
 from umap_ext.inputs.targets import Targets, check_targets
@@ -32,6 +33,7 @@ from umap_ext.placing import NewRows
 from umap_ext.runtime.arrays import Floats, Ids, Rows
 from umap_ext.runtime.progress import Stopwatch
 from umap_ext.runtime.seeds import draw_seed
+from umap_ext.scale.checkpoint import Checkpoint
 from umap_ext.scale.lazy import lazy_on_dask
 from umap_ext.scale.memory import require_memory
 from umap_ext.upstream.curved import invert_upstream
@@ -39,14 +41,6 @@ from umap_ext.upstream.layout import lay_out_upstream
 from umap_ext.upstream.options import check_upstream_parameters
 
 USUAL_QUEUE_SIZE = 4.0
-# A combined model has a graph but no rows, which these options need.
-WITHOUT_ROWS = {
-    "densmap": False,
-    "output_dens": False,
-    "umato": False,
-    "unique": False,
-    "transform_mode": "embedding",
-}
 STAGES = ("neighbors", "graph", "init", "layout")
 
 
@@ -70,7 +64,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
     random_state : int, RandomState or Generator, optional
         A seed gives the same map at any `n_jobs`.
     target_weight : float, default=0.5
-        With `y`: 0 gives the unsupervised map, 1 a map led by the targets.
+        With `y`: 0 gives the unsupervised map, 1 a map led by the targets. Missing class labels are
+        predicted from the given ones, so those guide every row, and `transform` too.
     compatibility_layout : bool, optional
         True lays our neighbours out with umap-learn 0.5's optimiser.
     nearest_neighbor_backend : str or Backend, default="auto"
@@ -85,6 +80,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         Search until this recall is measured. By default the aim is 0.95.
     device : str, default="cpu"
         "cuda" or "cuda:<number>" runs the fit and `transform` on that GPU, through torch.
+    checkpoint : str or path, optional
+        A folder for each finished stage of `fit`, from which the same fit goes on if it was killed.
 
     Attributes
     ----------
@@ -158,15 +155,17 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
                     warnings.warn(
                         f"n_neighbors is {self.n_neighbors}, but X has only {count} rows", stacklevel=3
                     )
-                index = GeneralizedIndex(
-                    rows, random_state=seed, ensure_all_finite=ensure_all_finite, **options
-                )
-            vertices = Vertices(index, given)
-            (graph, guide), layout = self._graph(vertices, targets, seed, watch), None
+                finite = {"ensure_all_finite": ensure_all_finite}
+                kept = Checkpoint(self.get_params(deep=False) | finite, rows, targets, seed)
+                index = kept.index(lambda: GeneralizedIndex(rows, random_state=kept.seed, **options | finite))
+            vertices, layout = Vertices(index, given), None
+            init = settings.init if isinstance(settings.init, str) else settings.init[vertices.first]
+            settings = dataclasses.replace(settings, init=init, seed=kept.seed)
+            graph, guide = kept.graph(
+                lambda: self._graph(vertices, targets, kept.seed, watch), len(vertices.first)
+            )
             if self.transform_mode == "embedding":
-                if not isinstance(settings.init, str):
-                    settings = dataclasses.replace(settings, init=settings.init[vertices.first])
-                layout = self._lay_out(graph.edges, vertices, settings, watch, guide)
+                layout = kept.layout(lambda: self._lay_out(graph.edges, vertices, settings, watch, guide))
         validate_data(self, X if hasattr(X, "shape") else rows, skip_check_array=True)
         self._keep(vertices, graph, targets, guide, layout, settings, watch)
         return _output_dtype(rows)
@@ -327,44 +326,15 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
 
     def __mul__(self, other: "UMAP") -> "UMAP":
         """Map the same rows by the edges that both models have."""
-        return self._combine(other, "*")
+        return combine_models(self, other, "*") if isinstance(other, UMAP) else NotImplemented
 
     def __add__(self, other: "UMAP") -> "UMAP":
         """Map the same rows by the edges that either model has."""
-        return self._combine(other, "+")
+        return combine_models(self, other, "+") if isinstance(other, UMAP) else NotImplemented
 
     def __sub__(self, other: "UMAP") -> "UMAP":
         """Map the same rows by the edges that this model has and the other lacks."""
-        return self._combine(other, "-")
-
-    def _combine(self, other: "UMAP", operator: str) -> Any:
-        if not isinstance(other, UMAP):
-            return NotImplemented
-        left, right = self._row_graph(), other._row_graph()
-        if len(left.original) != len(right.original):
-            raise ValueError(
-                f"Only models of the same rows combine, not of {len(left.original)} and {len(right.original)}"
-            )
-        dims = min(self.n_components, other.n_components)
-        model, watch = (
-            clone(self).set_params(n_components=dims, **WITHOUT_ROWS),
-            Stopwatch(bool(self.verbose)),
-        )
-        with self._hardware():
-            with watch.stage("graph"):
-                combined = combine(left, right, operator)
-                first, shown_at = np.unique(combined.original, return_inverse=True)
-            settings = model._layout_settings(self._seed, None)
-            layout = model._lay_out(combined.edges[first][:, first], None, settings, watch)
-        model.graph_, model._original = combined.edges, combined.original
-        model._keep_layout(layout, shown_at, settings, watch)
-        return model
-
-    def _row_graph(self) -> RowGraph:
-        check_is_fitted(self, "graph_")
-        if self.graph_.shape[0] == len(self._original):
-            return RowGraph(self.graph_, self._original)
-        return RowGraph(over_all_rows(self.graph_, self._unique_index_, self._original), self._original)
+        return combine_models(self, other, "-") if isinstance(other, UMAP) else NotImplemented
 
     def report(self, labels: Any = None) -> Any:
         """Return the index chosen, its recall, the stage times and the map's scores, ready to print."""

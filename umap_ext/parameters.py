@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import os
 from collections.abc import Iterator, Mapping
 from numbers import Integral, Real
 from typing import Any, ClassVar
@@ -18,7 +19,7 @@ from umap_ext.neighbors.backends.base import Backend
 from umap_ext.neighbors.choice import BACKEND_NAMES
 from umap_ext.neighbors.index import MAX_NEIGHBORS
 from umap_ext.neighbors.spaces.choice import resolve_metric
-from umap_ext.runtime.devices import use_device
+from umap_ext.runtime.devices import torch_device, use_device
 from umap_ext.runtime.threads import use_threads
 
 FLAT_METRICS = ("euclidean", "l2")
@@ -118,7 +119,9 @@ class UMAPParameters(BaseEstimator):
         "faiss_kwds": KEYWORDS,
         "target_recall": [Interval(Real, 0, 1, closed="right"), None],
         "device": [str],
+        "checkpoint": [str, os.PathLike, None],
     }
+    _only_for_fitting = ("checkpoint",)
 
     def __init__(
         self,
@@ -183,6 +186,7 @@ class UMAPParameters(BaseEstimator):
         faiss_kwds: dict[str, Any] | None = None,
         target_recall: float | None = None,
         device: str = "cpu",
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.n_components = n_components
@@ -244,6 +248,16 @@ class UMAPParameters(BaseEstimator):
         self.faiss_kwds = faiss_kwds
         self.target_recall = target_recall
         self.device = device
+        self.checkpoint = checkpoint
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle may lack newer parameters, and a fitted one must work where its GPU is absent."""
+        super().__setstate__(vars(UMAPParameters()) | state)
+        if self.device != "cpu" and "graph_" in state:
+            try:
+                torch_device(self.device)
+            except (ValueError, ImportError):
+                self.device = "cpu"
 
     @contextlib.contextmanager
     def _hardware(self) -> Iterator[None]:
@@ -256,6 +270,8 @@ class UMAPParameters(BaseEstimator):
             raise ValueError(f"n_components must be a whole number, not {self.n_components}")
         if self.min_dist > self.spread:
             raise ValueError(f"min_dist ({self.min_dist}) must not be more than spread ({self.spread})")
+        if self.checkpoint == "":
+            raise ValueError("checkpoint must name a folder, or be None")
         if (self.a is None) != (self.b is None):
             raise ValueError("Give both a and b, or neither")
 

@@ -1,14 +1,16 @@
 """What a fitted UMAP holds, as plain values."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from umap_ext.estimator import UMAP
 from umap_ext.inputs.targets import Labels
 from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.runtime.threads import use_threads
 from umap_ext.storage.checks import is_plain, shaped
 from umap_ext.storage.guides import guide_state, restore_guide
 from umap_ext.storage.indexes import State, index_state, restore_index
+
+if TYPE_CHECKING:
+    from umap_ext.estimator import UMAP
 
 # Fitted attributes that are plain values already.
 ATTRIBUTES = (
@@ -36,7 +38,7 @@ ATTRIBUTES = (
 )
 
 
-def map_state(model: UMAP) -> State:
+def map_state(model: "UMAP") -> State:
     targets = getattr(model, "_targets", None)
     if model._guide is not None:
         with use_threads(model.n_jobs):
@@ -49,8 +51,9 @@ def map_state(model: UMAP) -> State:
     }
 
 
-def restore_map(model: UMAP, tree: State, code: dict[str, Any]) -> UMAP:
+def restore_map(model: "UMAP", tree: State, code: dict[str, Any]) -> "UMAP":
     attributes = tree["attributes"]
+    model.checkpoint = code.get("checkpoint")  # a file does not decide where this process writes
     targets = tree["targets"]
     for name in set(ATTRIBUTES) & set(attributes):
         setattr(model, name, attributes[name])
@@ -74,11 +77,12 @@ def _places_of_code(state: State) -> list[tuple[State, str, str]]:
     ]
 
 
-def index_from_file(state: State, code: dict[str, Any]) -> GeneralizedIndex:
+def index_from_file(state: State, code: dict[str, Any], rows: Any = None) -> GeneralizedIndex:
+    """`rows` are those that were indexed, if the state was stored without them."""
     for holder, key, name in _places_of_code(state):
         if name in code:
             holder[key] = code[name]
-    return restore_index(GeneralizedIndex.__new__(GeneralizedIndex), state)
+    return restore_index(GeneralizedIndex.__new__(GeneralizedIndex), state, rows)
 
 
 def index_to_file(index: GeneralizedIndex) -> State:
