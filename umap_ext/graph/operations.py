@@ -36,7 +36,9 @@ def edge_heads(edges: Rows) -> Ids:
 
 
 def with_weights(edges: Rows, weights: Array) -> Rows:
-    return sparse.csr_matrix((weights.astype(np.float32), edges.indices, edges.indptr), edges.shape)
+    return sparse.csr_matrix(
+        (weights.astype(np.float32, copy=False), edges.indices, edges.indptr), edges.shape
+    )
 
 
 def over_all_rows(edges: Rows, first: Ids, original: Ids) -> Rows:
@@ -57,13 +59,13 @@ def reconnect(edges: Rows, weights: Array, even_out: bool = False) -> Rows:
 
     `even_out` also raises each vertex's weights to the power at which they have the usual sum.
     """
-    heads, strongest = edge_heads(edges), np.zeros(edges.shape[0])
-    filled = np.diff(edges.indptr) > 0
+    sizes, strongest = np.diff(edges.indptr), np.zeros(edges.shape[0], weights.dtype)
+    filled = sizes > 0
     if edges.nnz:
         strongest[filled] = np.maximum.reduceat(weights, edges.indptr[:-1][filled])
-    weights = weights / np.maximum(strongest, 1e-300)[heads]
+    weights = weights / np.repeat(np.maximum(strongest, np.finfo(weights.dtype).tiny), sizes)
     if even_out:
-        weights = _evened_out(np.maximum(weights, 1e-300), heads, edges.shape[0])
+        weights = _evened_out(np.maximum(weights, 1e-300), edge_heads(edges), edges.shape[0])
     return symmetrise(with_weights(edges, weights))
 
 

@@ -3,11 +3,14 @@
 import numpy as np
 
 from umap_ext.graph.fuzzy import FuzzyGraph, fuzzy_graph
-from umap_ext.graph.operations import edge_heads, reconnect
+from umap_ext.graph.operations import reconnect
 from umap_ext.graph.supervision import Supervision, supervise
 from umap_ext.graph.vertices import Vertices
 from umap_ext.inputs.targets import UNLABELLED, Labels, Targets, merge_copies
 from umap_ext.labels.guide import Guide
+from umap_ext.labels.steering import Steering
+from umap_ext.runtime.arrays import Rows
+from umap_ext.runtime.threads import for_blocks
 
 
 def guided_graph(
@@ -34,6 +37,18 @@ def guided_graph(
         steering = guide.steering(vertices.index)
         neighbors = steering.neighbors(vertices.index.space.rows, neighbors, guide.classes)
         graph = fuzzy_graph(neighbors, local_connectivity, union_share)
-        damping = steering.damping(guide.classes.of(edge_heads(graph.edges)), graph.edges.indices)
-        edges = reconnect(graph.edges, graph.edges.data * damping)
+        del neighbors  # as large as the graph
+        edges = _damped(graph.edges, steering)
     return FuzzyGraph(edges, graph.sigmas, graph.rhos), guide
+
+
+def _damped(edges: Rows, steering: Steering) -> Rows:
+    """Weaken the edges that still join classes. `edges` is used up."""
+
+    def damp(start: int, stop: int) -> None:
+        run = slice(edges.indptr[start], edges.indptr[stop])
+        heads = np.repeat(np.arange(start, stop), np.diff(edges.indptr[start : stop + 1]))
+        edges.data[run] *= steering.damping(steering.fitted.of(heads), edges.indices[run])
+
+    for_blocks(damp, edges.shape[0], 4096)
+    return reconnect(edges, edges.data)
