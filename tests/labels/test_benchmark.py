@@ -9,7 +9,7 @@ X, Y = blobs(300, centres=4)
 def test_the_protocol_prints_every_table(tmp_path, capsys):
     np.savez(tmp_path / "blobs", X=X, y=Y)
     methods = ["raw", "pca", "lda", "umap", "umap_alone"]
-    labels.main([str(tmp_path), "--sets", "blobs", "--methods", *methods, "--seeds", "2", "--dims", "2"])
+    labels.main([str(tmp_path), "--sets", "blobs", "--methods", *methods, "--seeds", "2", "--dims", "3"])
     printed = capsys.readouterr().out
     for method in methods:
         assert f"| {method} | 1.0000 | 1.0000 |" in printed

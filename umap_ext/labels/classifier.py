@@ -18,7 +18,7 @@ MOST_TRIED = 1024  # labelled rows on which the classifier is tried
 FOLDS, ENOUGH_TRIED, ROWS_IN_ALL_FOLDS = 4, 500, 2_000_000
 ROWS_FOR_A_CLASS = 8  # with more classes than the centres can hold at this rate, only the neighbours vote
 FULL_SKILL = 0.3  # Cohen's kappa from which predictions count in full
-CLEAR_MARGIN, LEAST_SURE, DEFERENCE = 0.1, 0.5, 2.0
+CLEAR_MARGINS, LEAST_SURE = (0.1, 0.8), 0.5
 # Labels around a row, over what is usual for its class: below the first it belongs to no known class.
 STRANGE, FAMILIAR = 0.25, 0.5
 
@@ -54,7 +54,8 @@ class Classifier(NamedTuple):
             codes, margins = decide((1 - 2 * each, by_ridge), (each, heard.as_shares()), (each, guessed))
         familiarity = heard.masses.sum(axis=1) / self.usual_masses[codes]
         # The more the neighbours know, the more of a close call is left to their pulls.
-        clear, least = CLEAR_MARGIN + DEFERENCE * self.neighbor_share, LEAST_SURE * (1 - self.neighbor_share)
+        clear = np.interp(self.neighbor_share, [0, 0.4], CLEAR_MARGINS)
+        least = LEAST_SURE * (1 - self.neighbor_share)
         strengths = self.skill * np.interp(margins, [0, clear], [least, 1])
         strengths *= np.interp(familiarity, [STRANGE, FAMILIAR], [0, 1])
         return Classes(codes, strengths.astype(np.float32))
