@@ -28,7 +28,9 @@ COMMAND = "import sys; from umap_ext.cli.main import main; sys.exit(main())"
 LIBRARY = """
 import sys, numpy
 from umap_ext import UMAP
-numpy.save(sys.argv[2], UMAP(metric=sys.argv[3], random_state=0).fit_transform(numpy.load(sys.argv[1])))
+model = UMAP(metric=sys.argv[3], random_state=0).fit(numpy.load(sys.argv[1]))
+numpy.save(sys.argv[2], model.embedding_)
+print(model.times["total"])
 """
 
 
@@ -41,9 +43,9 @@ def _time_commands(X: np.ndarray, metric: str, folder: Path) -> None:
     parquet.write_table(_table(X), columns := folder / "columns.parquet")
     vectors = folder / "vectors.parquet"
     parquet.write_table(pa.table({"x": pa.FixedSizeListArray.from_arrays(X.ravel(), X.shape[1])}), vectors)
-    library = best_of_two(partial(in_fresh_process, LIBRARY, rows, folder / "map.npy", metric))[1]
+    fit, library = best_of_two(partial(in_fresh_process, LIBRARY, rows, folder / "map.npy", metric))
     print_header("process", "time", "added")
-    print_row("the library", duration(library), "")
+    print_row("the library", f"{duration(library)}, of which the fit is {duration(float(fit))}", "")
     options = "-o", folder / "map.npy", "--metric", metric, "--random-state", 0
     for title, path in ((".npy", rows), ("Parquet columns", columns), ("Parquet vectors", vectors)):
         seconds = best_of_two(partial(in_fresh_process, COMMAND, "embed", path, *options))[1]

@@ -81,7 +81,7 @@ def study(
     )
     source = _source(path, columns, reading, machine, metric)
     labels, X = source.targets(), source.embed_texts()
-    shared = {"metric": metric, "n_jobs": machine.n_jobs, "device": machine.device}
+    shared: dict[str, Any] = {"metric": metric, "n_jobs": machine.n_jobs, "device": machine.device}
     with working("Fitting each setting") as shown:
         fits = umap_ext.study.run(X, labels, candidates, path=journal, progress=shown, **settings, **shared)
     if outputs.output:

@@ -52,5 +52,5 @@ def working(title: str) -> Iterator[bool]:
         *columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False
     ) as shown:
         task = shown.add_task(one_line(title), total=None, bar="")
-        with contextlib.redirect_stderr(_Relay(lambda text: shown.update(task, bar=text), console.print)):  # type: ignore[type-var]
+        with contextlib.redirect_stderr(_Relay(lambda text: shown.update(task, bar=text), console.print)):
             yield True

@@ -127,4 +127,4 @@ def _ends_in_totals(columns: list[Array]) -> bool:
         and np.isclose(np.nansum(column[:-1], dtype=np.float64), column[-1], 1e-3)
         for column in telling
     )
-    return 2 * sums > len(telling)
+    return bool(2 * sums > len(telling))

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from umap_ext.files.names import repeated
 from umap_ext.files.options import Reading, listed
 
 MOST_VALUES = 2**28  # that are read at once; the features of a larger table stay on disk
+BATCH_VALUES = 2**20
 GLANCE = 4096  # the rows by which such a table's columns are judged
 
 
@@ -41,10 +43,13 @@ def _read(files: list[Path], columns: list[str] | None = None, most: int | None 
                 raise ValueError(
                     f"{path.name} and {files[0].name} differ in the columns {listed(sorted(odd))}"
                 )
-            if most is None or not file.metadata.num_rows:
-                tables.append(file.read(columns))
+            # Decoding a column of vectors at one go takes several times its size.
+            size = most or max(BATCH_VALUES * file.metadata.num_rows // max(_count_values(path), 1), 1)
+            if file.metadata.num_rows and (most or any(map(pa.types.is_nested, file.schema_arrow.types))):
+                batches = itertools.islice(file.iter_batches(size, columns=columns), 1 if most else None)
+                tables.append(pa.Table.from_batches(batches))
             else:
-                tables.append(pa.table(next(file.iter_batches(most))))
+                tables.append(file.read(columns))
         if most is not None and sum(map(len, tables)) >= most:
             break
     return pa.concat_tables(tables, promote_options="permissive") if len(tables) > 1 else tables[0]
