@@ -98,5 +98,16 @@ def test_the_work_is_bounded_and_a_rare_class_is_still_learnt(monkeypatch):
     assert steering.Steering(index.space, classes, 1, np.inf, 0)._pools.sizes.max() < 100
 
 
+def test_the_ridge_is_spared_only_where_it_would_not_overrule_the_neighbours():
+    X, y = blobs(2400, gap=1.5)
+    index, faint = GeneralizedIndex(X), np.random.default_rng(0).integers(2, size=2400)
+    shown = np.where(np.arange(2400) % 2, y, -1).astype(np.int32)
+    classifier, classes = classify(index.space, index.distinct_graph, shown, 0)
+    assert classifier.settled_from < 1 and (classes.codes == y).mean() > 0.99
+    index = GeneralizedIndex(np.column_stack([X, 0.2 * faint]))
+    shown = np.where(np.arange(2400) % 2, faint, -1).astype(np.int32)
+    assert (classify(index.space, index.distinct_graph, shown, 0)[1].codes == faint).mean() > 0.99
+
+
 def test_a_vote_for_no_class_has_no_mass():
     np.testing.assert_array_equal(table(Votes.for_one(np.array([1, -1])), 2), [[0, 1], [0, 0]])

@@ -1,5 +1,6 @@
 """Predict a row's class from the labelled rows, and say how far the prediction should be followed."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,14 @@ from umap_ext.labels.subsets import affordable
 from umap_ext.labels.votes import Votes, decide, poll, spread
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.spaces.base import Space
-from umap_ext.runtime.arrays import Array, Floats, Ids
+from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.threads import for_blocks
 
 MOST_TRIED = 1024  # labelled rows on which the classifier is tried
 FOLDS, ENOUGH_TRIED, ROWS_IN_ALL_FOLDS = 4, 500, 2_000_000
 ROWS_FOR_A_CLASS = 8  # with more classes than the centres can hold at this rate, only the neighbours vote
+LEVELS, OVERRULED = (0.7, 0.8, 0.9, 0.97), 0.002  # see `_settled_from`
 FULL_SKILL = 0.3  # Cohen's kappa from which predictions count in full
 CLEAR_MARGINS, LEAST_SURE = (0.1, 0.8), 0.5
 # Labels around a row, over what is usual for its class: below the first it belongs to no known class.
@@ -38,8 +40,23 @@ class Classifier(NamedTuple):
     labels_around: Votes  # for each fitted row
     guesses: Votes  # each fitted row's label, or else the ridge's best class
     neighbor_share: float
+    settled_from: float  # a class with this share of the labels around a row wins without the ridge
     usual_masses: Floats  # of the labels around the labelled rows of each class
     skill: float  # from 0, for labels that the rows do not predict, to 1
+
+    def ask_ridge(
+        self, vote: Callable[[Rows], Votes], rows: Rows, ids: Ids, neighbors: Neighbors, own: Ids
+    ) -> Votes:
+        """Return the ridge's votes for `rows[ids]`, or the neighbours' where those settle the class."""
+        votes = poll(neighbors, own, self.labels_around, len(self.usual_masses)).as_shares()
+        doubtful = np.flatnonzero(votes.masses[:, 0] < self.settled_from)
+
+        def ask(start: int, stop: int) -> None:
+            block = doubtful[start:stop]
+            votes.codes[block], votes.masses[block] = vote(rows[ids[block]])
+
+        for_blocks(ask, len(doubtful), BLOCK)
+        return votes
 
     def predict(self, neighbors: Neighbors, own: Ids, by_ridge: Votes | None) -> Classes:
         """`own` gives the rows' numbers among the fitted ones, or -1."""
@@ -70,8 +87,11 @@ def classify(space: Space | None, neighbors: Neighbors, codes: Ids, seed: int) -
     classifier, classes = _fit(space, neighbors, codes, seed), given_classes(codes)
     unknown, by_ridge = np.flatnonzero(codes == UNLABELLED).astype(np.int32), None
     if space is not None and classifier.ridge is not None and len(unknown):
-        vote, rows = classifier.ridge.voter(space), space.rows
-        by_ridge = Votes.joined(for_blocks(lambda a, b: vote(rows[unknown[a:b]]), len(unknown), BLOCK))
+        vote, blocks = classifier.ridge.voter(space), np.array_split(unknown, 1 + len(unknown) // 2**18)
+        by_ridge = Votes.joined(
+            classifier.ask_ridge(vote, space.rows, block, lists_of(neighbors, block), block)
+            for block in blocks
+        )
         classifier.guesses.codes[unknown, 0], classifier.guesses.masses[unknown, 0] = by_ridge.codes[:, 0], 1
 
     def predict(start: int, stop: int) -> None:
@@ -103,12 +123,13 @@ def _fit(space: Space | None, neighbors: Neighbors, codes: Ids, seed: int) -> Cl
         ridge, by_ridge = fitted[0], fitted[1].of(places)
         share = _best_share(heard, by_ridge, Votes.for_one(truth))
         sources = [(1 - share, by_ridge), (share, heard)]
-    skill, around = _skill(decide(*sources)[0], truth, class_count), spread(neighbors, codes, class_count)
+    predicted, around = decide(*sources)[0], spread(neighbors, codes, class_count)
+    skill, settled = _skill(predicted, truth, class_count), _settled_from(heard, predicted)
     masses = poll(lists_of(neighbors, labelled), labelled, around, class_count).masses.sum(axis=1)
     # One row's worth of the mean over all classes steadies that of a class with few labels.
     usual = (np.bincount(codes[labelled], masses, class_count) + masses.mean() + 1e-12) / (sizes + 1)
     ridge = ridge if skill and share < 1 else None
-    return Classifier(ridge, around, Votes.for_one(codes), share, usual.astype(np.float32), skill)
+    return Classifier(ridge, around, Votes.for_one(codes), share, settled, usual.astype(np.float32), skill)
 
 
 def _sample(labelled: Ids, codes: Ids, sizes: Array, count: int, rng: np.random.Generator) -> Ids:
@@ -143,6 +164,13 @@ def _best_share(heard: Votes, own: Votes, truth: Votes) -> float:
     gain = heard.agreement(truth) - own.agreement(truth) - heard.agreement(own) + own.agreement(own)
     length = heard.agreement(heard) - 2 * heard.agreement(own) + own.agreement(own)
     return float(np.clip((gain + 0.5) / (length + 1), 0, 1))
+
+
+def _settled_from(heard: Votes, predicted: Ids) -> float:
+    """Return the least share of the labels around a row that the ridge was hardly ever seen to overrule."""
+    overruled = heard.masses[heard.codes[:, 0] != predicted, 0]
+    fair = [level for level in LEVELS if np.count_nonzero(overruled >= level) <= OVERRULED * len(predicted)]
+    return fair[0] if fair and len(predicted) * OVERRULED >= 1 else 2.0
 
 
 def _skill(predicted: Ids, truth: Ids, class_count: int) -> float:

@@ -10,13 +10,11 @@ from umap_ext.graph.fuzzy import disconnect
 from umap_ext.graph.vertices import Vertices
 from umap_ext.inputs.targets import UNLABELLED
 from umap_ext.labels.classifier import Classes, Classifier, classify, given_classes
-from umap_ext.labels.ridge import BLOCK
 from umap_ext.labels.steering import Steering
 from umap_ext.labels.votes import Votes
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.runtime.arrays import Floats, Ids, Rows
-from umap_ext.runtime.threads import for_blocks
 
 
 @dataclass
@@ -78,9 +76,10 @@ class Guide:
             )
         (steering, vote), count = self._for_new_rows, len(plain.indices)
         queries, by_ridge = index.space.prepare(rows) if self.by_rows else None, None
-        if vote is not None and queries is not None:
-            by_ridge = Votes.joined(for_blocks(lambda start, stop: vote(queries[start:stop]), count, BLOCK))
-        classes = classifier.predict(plain, np.full(count, -1, np.int32), by_ridge)
+        unfitted = np.full(count, -1, np.int32)
+        if vote is not None:
+            by_ridge = classifier.ask_ridge(vote, queries, np.arange(count, dtype=np.int32), plain, unfitted)
+        classes = classifier.predict(plain, unfitted, by_ridge)
         steered = steering.neighbors(queries, plain, classes)
         damping = steering.damping(Classes(*(column[:, None] for column in classes)), steered.indices)
         return *steered, damping / damping.max(axis=1, keepdims=True)

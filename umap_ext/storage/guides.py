@@ -40,4 +40,6 @@ def _classifier(state: State, count: int) -> Classifier:
         centres = ids_below(ridge["centres"], count, None)
         weights = shaped(ridge["weights"], np.float32, len(centres), len(usual))
         ridge = Ridge(centres, ridge["width"], weights, shaped(ridge["shares"], np.float32, len(usual)))
-    return Classifier(ridge, around, guesses, state["neighbor_share"], usual, state["skill"])
+    return Classifier(
+        ridge, around, guesses, state["neighbor_share"], state["settled_from"], usual, state["skill"]
+    )

@@ -61,8 +61,8 @@ def restore_map(model: "UMAP", tree: State, code: dict[str, Any]) -> "UMAP":
     if (state := tree["index"]) is not None:
         with model._hardware():
             model.index_ = index_from_file(state, code)
-        if tree.get("guide") is not None:
-            model._guide = restore_guide(tree["guide"], model.index_.space.rows.shape[0])
+        guide = tree.get("guide")
+        model._guide = guide and restore_guide(guide, model.index_.space.rows.shape[0])
         if "embedding_" in attributes:
             shaped(model.embedding_, model.embedding_.dtype, len(model.index_), None)
     return model
