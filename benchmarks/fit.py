@@ -83,7 +83,7 @@ def compare_fits(
             maps.append((f"{case}: {title(contender)}", fit.positions, data.y))
     speed_ups.print_summary()
     if picture and maps:
-        _draw(maps, len(contenders), picture)
+        draw_maps(maps, len(contenders), picture)
 
 
 def compare_stages(folder: Path, cases: Sequence[Case], contenders: Sequence[str]) -> None:
@@ -118,8 +118,8 @@ def _options(case: Case, data: Dataset) -> dict[str, Any]:
     return {"n_neighbors": case.n_neighbors, "n_components": case.n_components, "metric": data.metric}
 
 
-def _draw(maps: Sequence[tuple[str, Array, Array | None]], columns: int, path: Path) -> None:
-    lines = len(maps) // columns
+def draw_maps(maps: Sequence[tuple[str, Array, Array | None]], columns: int, path: Path) -> None:
+    lines = -(-len(maps) // columns)
     figure = require("matplotlib.figure", "plot").Figure((5 * columns, 4.5 * lines), layout="constrained")
     for place, (name, positions, labels) in enumerate(maps, start=1):
         plot.embedding(positions, labels, ax=figure.add_subplot(lines, columns, place), title=name)

@@ -29,6 +29,7 @@ class State(NamedTuple):
     positions: Floats  # 2 x vertices x dimensions; an epoch reads one half and writes the other
     moments: Floats  # blocks x (dimensions + 1) x LANES: the mean force, then its mean square
     mobility: Floats  # a factor on each vertex's steps
+    other_forces: Floats  # blocks x dimensions x LANES, or empty
 
 
 class Sampling(NamedTuple):
@@ -59,6 +60,7 @@ class Epochs:
             aligned_full((2, padded, dims), 0, np.float32),
             aligned_full((padded // LANES, dims + 1, LANES), 0, np.float32),
             np.zeros(padded, np.float32),
+            np.zeros((0, dims, LANES), np.float32),
         )
         self.state.positions[0, : self.count] = start.positions
         self.state.moments[:, dims] = FIRST_POWER
@@ -88,7 +90,7 @@ def _next_random(state: np.uint64) -> np.uint64:
 
 
 @inlined
-def _squared_length(dims: int, offsets: Floats) -> Lanes:
+def squared_length(dims: int, offsets: Floats) -> Lanes:
     squared = splat(np.float32(0))
     for axis in range(dims):
         squared += load(offsets, axis * LANES) * load(offsets, axis * LANES)
@@ -96,7 +98,7 @@ def _squared_length(dims: int, offsets: Floats) -> Lanes:
 
 
 @inlined
-def _add_scaled(dims: int, force: Floats, offsets: Floats, factor: Lanes) -> None:
+def add_scaled(dims: int, force: Floats, offsets: Floats, factor: Lanes) -> None:
     for axis in range(dims):
         store(force, axis * LANES, load(force, axis * LANES) + factor * load(offsets, axis * LANES))
 
@@ -142,12 +144,14 @@ def _move_tile(
                     near[(pull * dims + axis) * LANES + lane] = before[pulling[block, pull, lane], axis]
         for axis in range(dims):
             store(force, axis * LANES, splat(np.float32(TINY)))
+        if len(state.other_forces):
+            add_scaled(dims, force, state.other_forces[block], splat(np.float32(1)))
 
         for push_number in range(sampling.pushes):
             for axis in range(dims):
                 store(offsets, axis * LANES, load(own, axis * LANES) - far[push_number * dims + axis])
-            factor = repulsion(_squared_length(dims, offsets), sampling.push_exponent)
-            _add_scaled(dims, force, offsets, factor * push)
+            factor = repulsion(squared_length(dims, offsets), sampling.push_exponent)
+            add_scaled(dims, force, offsets, factor * push)
 
         share = load(table.shares, block * LANES) * (1 / PULLS)
         for pull in range(PULLS):
@@ -157,11 +161,11 @@ def _move_tile(
                     axis * LANES,
                     load(near, (pull * dims + axis) * LANES) - load(own, axis * LANES),
                 )
-            factor = edge_pull(_squared_length(dims, offsets), sampling.pull_exponent)
-            _add_scaled(dims, force, offsets, factor * share)
+            factor = edge_pull(squared_length(dims, offsets), sampling.pull_exponent)
+            add_scaled(dims, force, offsets, factor * share)
 
         moments = state.moments[block]
-        power = load(moments, dims * LANES) * POWER_MEMORY + _squared_length(dims, force) * (1 - POWER_MEMORY)
+        power = load(moments, dims * LANES) * POWER_MEMORY + squared_length(dims, force) * (1 - POWER_MEMORY)
         store(moments, dims * LANES, power)
         gain = load(state.mobility, block * LANES) * step / (square_root(power) + CALM)
         for axis in range(dims):

@@ -16,6 +16,11 @@ CALM = 0.06  # forces below this are not scaled up, so a separate cluster stops 
 
 
 @formula
+def similarity(squared: Lanes, b: float) -> Lanes:
+    return 1 / (squared**b + 1)
+
+
+@formula
 def attraction(squared: Lanes, b: float) -> Lanes:
     """The slope of log(1 + d ** 2b), over 2b d."""
     softened = squared + SOFT_PULL

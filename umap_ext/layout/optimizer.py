@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from umap_ext.graph.operations import with_weights
+from umap_ext.layout.density import DensityTerm
 from umap_ext.layout.epochs import MOST_PUSHES, TILE, Sampling, Start, prepare_epochs
 from umap_ext.layout.pulls import PULLS
 from umap_ext.layout.settings import LayoutSettings
 from umap_ext.runtime.arrays import Floats, Ids, Rows
+from umap_ext.runtime.devices import use_device
 
 WORK_BETWEEN_CHECKS = 4e8  # interactions times dimensions: about a tenth of a second
 MANY_EDGES = 48  # for a vertex
@@ -73,9 +75,14 @@ class Optimizer:
         )
         mobilities = np.ones(count, np.float32) if mobility is None else mobility[order]
         turns = turns if count == len(stands_for) else 4
-        self.epochs = prepare_epochs(
-            Start(edges, order, start.take(order, axis=0), mobilities, turns), self.sampling, rng
-        )
+        first = Start(edges, order, start.take(order, axis=0), mobilities, turns)
+        density, self.density = settings.density if count == len(stands_for) and edges.nnz else None, None
+        if density is None:
+            self.epochs = prepare_epochs(first, self.sampling, rng)
+        else:  # its kernels have no twins
+            with use_device("cpu"):
+                self.epochs = prepare_epochs(first, self.sampling, rng)
+            self.density = DensityTerm(density, edges, order, self.epochs)
         self.epoch, self.isolated = 0, np.diff(edges.indptr) == 0
 
     @property
@@ -91,8 +98,13 @@ class Optimizer:
         """Go on to epoch `until`, returning to Python often enough for Ctrl-C and the progress bar."""
         work = len(self.numbers) * self.settings.n_components * (self.sampling.pushes + 3 * PULLS)
         at_once = int(np.clip(WORK_BETWEEN_CHECKS / work, 1, 10_000))
+        plain = phase.epochs - (round(self.density.share * phase.epochs) if self.density else 0)
         while self.epoch < until:
-            schedule = self._schedule(phase, np.arange(self.epoch, min(self.epoch + at_once, until)))
+            stop = min(self.epoch + at_once, until, plain)
+            if self.density and self.epoch >= plain:
+                self.density.update(self.epoch)
+                stop = self.epoch + 1
+            schedule = self._schedule(phase, np.arange(self.epoch, stop))
             self.epochs.run(self.epoch, schedule)
             self.epoch += len(schedule)
             advance(len(schedule))

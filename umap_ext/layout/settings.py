@@ -8,6 +8,16 @@ from umap_ext.runtime.arrays import Array, Floats
 
 
 @dataclass(frozen=True)
+class Density:
+    """What densMAP asks for."""
+
+    radii: Array  # each vertex's log radius in the data; NaN if it has no edge
+    strength: float
+    share: float  # of the epochs, at their end
+    variance_shift: float
+
+
+@dataclass(frozen=True)
 class LayoutSettings:
     n_components: int
     curve: Curve
@@ -18,6 +28,7 @@ class LayoutSettings:
     learning_rate: float = 1.0
     repulsion_strength: float = 1.0
     negative_sample_rate: float = 5.0
+    density: Density | None = None
     verbose: bool = False
     tqdm_kwds: dict[str, Any] = field(default_factory=dict)
 
