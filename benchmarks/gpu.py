@@ -3,7 +3,8 @@
 python -m benchmarks.gpu data
 python -m benchmarks.gpu data mnist 1000000 --peers torchdr --picture maps.png
 
-A case is a data set, or a number of synthetic rows. TorchDR must be installed to be compared.
+A case is a data set, or a number of synthetic rows. TorchDR, which must be installed, is compared under
+Euclidean distance only.
 """
 
 from collections.abc import Sequence
@@ -36,8 +37,7 @@ def build(contender: str, data: Dataset, device: str) -> Any:
 
     # Its default search needs the GPU build of Faiss; without that it uses torch's products.
     backend = "faiss" if hasattr(torchdr.utils.faiss, "StandardGpuResources") else None
-    metric = "angular" if data.metric == "cosine" else "sqeuclidean"
-    return torchdr.UMAP(n_neighbors=15, metric=metric, device=device, backend=backend, random_state=0)
+    return torchdr.UMAP(n_neighbors=15, device=device, backend=backend, random_state=0)
 
 
 def best_fit(contender: str, data: Dataset, device: str) -> tuple[Any, Array, float]:
@@ -61,6 +61,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         data = clustered_rows(int(case)) if case.isdecimal() else load(args.folder, case)
         seconds = {}
         for contender in (OURS, *args.peers):
+            if contender == TORCHDR and data.metric != "euclidean":
+                continue
             on_gpu = contender != CPU and torch.cuda.is_available()
             if on_gpu:
                 torch.cuda.reset_peak_memory_stats()

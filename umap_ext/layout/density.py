@@ -17,6 +17,7 @@ from umap_ext.runtime.vectors import LANES, load, scratch_floats, splat, store
 
 MEASURED_TURNS = 4  # of the pull table, which stand for all of a vertex's edges
 SMALLEST_SQUARE = 1e-8
+EVEN_STRENGTH = 0.5  # umap-learn clips this force; at half the weight, dens_lambda acts as it does there
 
 
 class DensityTerm:
@@ -27,7 +28,9 @@ class DensityTerm:
         degrees, radii = degrees[self.linked], radii[self.linked]
         self.wanted = (radii - radii.mean()) / max(radii.std(), 1e-6)
         # The other forces are in units of 2b times a vertex's degree.
-        self.strengths = density.strength / epochs.sampling.pull_exponent * degrees.mean() / degrees
+        self.strengths = (
+            EVEN_STRENGTH * density.strength / epochs.sampling.pull_exponent * degrees.mean() / degrees
+        )
         self.sums, self.slopes = np.zeros((2, len(epochs.table.shares), 2), np.float32)
         self.forces = aligned_full(epochs.state.moments[:, 1:].shape, 0, np.float32)
         epochs.state = epochs.state._replace(other_forces=self.forces)

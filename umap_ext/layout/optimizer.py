@@ -98,7 +98,7 @@ class Optimizer:
         """Go on to epoch `until`, returning to Python often enough for Ctrl-C and the progress bar."""
         work = len(self.numbers) * self.settings.n_components * (self.sampling.pushes + 3 * PULLS)
         at_once = int(np.clip(WORK_BETWEEN_CHECKS / work, 1, 10_000))
-        plain = phase.epochs - (round(self.density.share * phase.epochs) if self.density else 0)
+        plain = self._plain_epochs(phase)
         while self.epoch < until:
             stop = min(self.epoch + at_once, until, plain)
             if self.density and self.epoch >= plain:
@@ -109,9 +109,14 @@ class Optimizer:
             self.epoch += len(schedule)
             advance(len(schedule))
 
+    def _plain_epochs(self, phase: Phase) -> int:
+        return phase.epochs - (round(self.density.share * phase.epochs) if self.density else 0)
+
     def _schedule(self, phase: Phase, epochs: Any) -> Floats:
-        settings, done = self.settings, epochs / phase.epochs
-        steps = settings.learning_rate * phase.step * (1 - done) ** STEP_DECAY
+        settings, done, plain = self.settings, epochs / phase.epochs, self._plain_epochs(phase)
+        # Steps grow long again when densMAP's term sets in, as it sends lone rows far.
+        left = (1 - done) / np.where(epochs < plain, 1, 1 - plain / phase.epochs)
+        steps = settings.learning_rate * phase.step * left**STEP_DECAY
         rising = phase.first_repulsion * (phase.last_repulsion / phase.first_repulsion) ** np.minimum(
             done / RAMP, 1
         )
