@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from bertopic import BERTopic
 from sklearn.metrics import adjusted_rand_score
 
 from umap_ext import UMAP
@@ -19,6 +18,8 @@ def corpus(count, seed):
 
 
 def topic_model():
+    from bertopic import BERTopic  # it imports umap-learn, which only one worker should compile
+
     reducer = UMAP(n_neighbors=15, n_components=5, min_dist=0.0, metric="cosine", random_state=0)
     return BERTopic(umap_model=reducer, min_topic_size=30)
 
@@ -46,7 +47,7 @@ def test_transform_of_fitted_and_new_documents(fitted):
 def test_save_and_load(fitted, tmp_path):
     documents, embeddings, _ = corpus(30, 1)
     fitted.save(str(tmp_path / "topics"), serialization="pickle")
-    loaded = BERTopic.load(str(tmp_path / "topics"))
+    loaded = type(fitted).load(str(tmp_path / "topics"))
     assert isinstance(loaded.umap_model, UMAP)
     np.testing.assert_array_equal(
         loaded.transform(documents, embeddings), fitted.transform(documents, embeddings)
