@@ -15,6 +15,8 @@ def device(request):
 def small_tiles(monkeypatch):
     """Make a few thousand rows take many blocks."""
     monkeypatch.setattr("umap_ext.gpu.arrays.tile_bytes", lambda device: 2**20)
+    monkeypatch.setattr("umap_ext.gpu.arrays.STAGED_BYTES", 2**14)
+    monkeypatch.setattr("umap_ext.gpu.arrays.COPIED_BYTES", 2**12)
 
 
 @pytest.fixture

@@ -56,6 +56,16 @@ def test_cells_find_the_neighbours_whether_or_not_rows_fit_on_the_device(
     np.testing.assert_array_equal(found[:3], streamed.query(new[:3]).indices)
 
 
+def test_rows_that_are_read_in_place_give_the_same_map(device, tmp_path, monkeypatch):
+    X = blobs(600)[0].astype(np.float16)
+    np.save(tmp_path / "rows.npy", X)
+    expected = UMAP(device=device, **QUICK).fit_transform(X)
+    monkeypatch.setattr("umap_ext.neighbors.spaces.keeping.ALWAYS_COPIED", 0)
+    model = UMAP(device=device, **QUICK).fit(np.load(tmp_path / "rows.npy", mmap_mode="r"))
+    assert not isinstance(model.index_.space.rows, np.ndarray)
+    np.testing.assert_array_equal(model.embedding_, expected)
+
+
 def test_a_target_recall_is_met_where_cells_do_not_help(device, small_cells):
     X = np.random.default_rng(0).normal(size=(2500, 40))
     model = UMAP(transform_mode="graph", target_recall=0.99, device=device, **QUICK).fit(X)

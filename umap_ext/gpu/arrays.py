@@ -1,7 +1,6 @@
 """Move arrays and graphs to the device and back, and size the work done there."""
 
 import functools
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,20 +11,45 @@ from scipy import sparse
 
 from umap_ext.runtime.arrays import Array, Rows
 from umap_ext.runtime.devices import active_device
+from umap_ext.runtime.threads import for_blocks
 
 # Weights are summed as whole multiples of this: a GPU adds floats in an order that varies between runs.
 GRAIN = 2.0**-30
+STAGED_BYTES = 2**26
+COPIED_BYTES = 2**21  # by one thread at once
 
 
-def upload(array: Array, device: torch.device | None = None) -> torch.Tensor:
-    """Return a tensor that must not be written to, as on the CPU it shares the array's memory."""
-    array = np.ascontiguousarray(array)
-    with warnings.catch_warnings(action="ignore"):  # of a read-only array
-        return torch.from_numpy(array).to(device or active_device())
+def upload(array: Any, device: torch.device | None = None, run: slice = slice(None)) -> torch.Tensor:
+    """Copy a run of an array, or of rows that are read in slices, to the device."""
+    first, stop, _ = run.indices(len(array))
+    dtype = torch.from_numpy(np.empty(0, array.dtype)).dtype
+    out = torch.empty((stop - first, *array.shape[1:]), dtype=dtype, device=device or active_device())
+    for at, staged in _stages(out):
+        _copy(staged.numpy(), 0, array, first + at, len(staged))
+        out[at : at + len(staged)].copy_(staged, non_blocking=True)
+    return out
 
 
-def download(tensor: torch.Tensor, dtype: Any = None) -> Array:
-    return tensor.to(dtype or tensor.dtype).contiguous().cpu().numpy()
+def download(tensor: torch.Tensor, dtype: torch.dtype | None = None) -> Array:
+    tensor = tensor.to(dtype or tensor.dtype)
+    out = np.empty(tensor.shape, torch.empty(0, dtype=tensor.dtype).numpy().dtype)
+    for at, staged in _stages(tensor):
+        _copy(out, at, staged.copy_(tensor[at : at + len(staged)]).numpy(), 0, len(staged))
+    return out
+
+
+def _stages(tensor: torch.Tensor) -> Iterator[tuple[int, torch.Tensor]]:
+    """Yield pinned memory for each run of a tensor. It crosses several times faster, and torch reuses it."""
+    step = max(STAGED_BYTES * len(tensor) // max(tensor.nbytes, 1), 1)
+    for at in range(0, len(tensor), step):
+        yield at, torch.empty(tensor[at : at + step].shape, dtype=tensor.dtype, pin_memory=tensor.is_cuda)
+
+
+def _copy(target: Array, target_at: int, source: Any, source_at: int, count: int) -> None:
+    def copy(start: int, stop: int) -> None:
+        target[target_at + start : target_at + stop] = source[source_at + start : source_at + stop]
+
+    for_blocks(copy, count, max(COPIED_BYTES // max(target[0].nbytes, 1), 1))
 
 
 @functools.cache

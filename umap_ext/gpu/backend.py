@@ -19,7 +19,7 @@ FRAME_SAMPLE = 1024
 
 class DeviceBackend(Backend):
     name = "gpu"
-    saved = False
+    saved = needs_one_array = False
     space: DeviceSpace
     frame: Frame
     centres: Centres

@@ -26,7 +26,7 @@ class Epochs:
         spare = (0, -self.count % self.sharing)
         table, shares = draw_pulls(start.edges, start.order, start.turns, rng)
         self.table, self.shares = pad(table, spare), pad(shares / PULLS, spare)
-        self.points = pad(upload(start.positions).T, spare).clone(memory_format=torch.contiguous_format)
+        self.points = pad(upload(start.positions).T, spare).contiguous()
         self.mobility = pad(upload(start.mobility), spare)
         self.pushers = upload(sampling.pushers.view(np.int32)) if len(sampling.pushers) else None
         self.mean, self.power = torch.zeros_like(self.points), torch.full_like(self.shares, FIRST_POWER)

@@ -42,36 +42,32 @@ class DeviceSpace(DenseSpace):
 
     @cached_property
     def resident(self) -> torch.Tensor | None:
-        count, width = self.rows.shape
-        if 4 * count * width > RESIDENT_SHARE * free_bytes(self.device):
-            return None
-        rows = torch.empty(count, width, dtype=torch.float32, device=self.device)
-        for run in blocks(count, 4 * width, self.device):
-            rows[run] = upload(self.rows[run], torch.device("cpu"))
-        return rows
+        fits = 4 * self.rows.size <= RESIDENT_SHARE * free_bytes(self.device)
+        return upload(self.rows, self.device) if fits else None
 
     def everyone(self) -> torch.Tensor:
         return torch.arange(self.rows.shape[0], dtype=torch.int32, device=self.device)
 
     def take(self, ids: torch.Tensor) -> torch.Tensor:
         if self.resident is None:
-            return upload(self.rows[download(ids)], self.device)
+            wanted, places = ids.unique(return_inverse=True)  # each crosses once, in the order of a file
+            return upload(self.rows[download(wanted)], self.device)[places]
         return self.resident.index_select(0, ids)
 
     def block_of(self, queries: Floats, run: slice) -> torch.Tensor:
         if queries is self.rows and self.resident is not None:
             return self.resident[run]
-        return upload(queries[run], self.device)
+        return upload(queries, self.device, run)
 
     def scores(self, queries: Floats, candidates: Ids, order: Ids | None = None) -> Floats:
-        out = torch.empty(candidates.shape, dtype=torch.float32)
+        out = torch.empty(candidates.shape, dtype=torch.float32, device=self.device)
         for run in blocks(len(out), 4 * candidates.shape[1] * self.rows.shape[1], self.device):
-            ids = upload(candidates[run], self.device).clamp_min(0)
+            ids = upload(candidates, self.device, run).clamp_min_(0)
             offsets = (
                 self.take(ids.ravel()).unflatten(0, ids.shape).sub_(self.block_of(queries, run)[:, None])
             )
             out[run] = offsets.square_().sum(2)
-        return out.numpy()
+        return download(out)
 
     def exact(self, queries: Floats, k: int) -> Ids:
         runs = blocks(queries.shape[0], 8 * (self.rows.shape[1] + 2 * k), self.device)
