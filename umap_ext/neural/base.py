@@ -17,8 +17,13 @@ from umap_ext.neural.scaling import VALUES_AT_ONCE, as_tensor, reject_non_finite
 from umap_ext.neural.training import History, torch_threads
 from umap_ext.runtime.arrays import Array, Rows
 from umap_ext.runtime.devices import torch_device
+from umap_ext.scale.lazy import lazy_on_dask
 
 MAX_ROWS_AT_ONCE = 4096
+
+
+class OverflowingRowError(ValueError):
+    """A finite row gave a result that is not finite."""
 
 
 class NetworkEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -81,6 +86,7 @@ class NetworkEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         validate_data(self, X if hasattr(X, "shape") else rows, skip_check_array=True, reset=False)
         return rows
 
+    @lazy_on_dask
     def transform(self, X: Any) -> Any:
         """Place rows. They may be dense, memory-mapped or sparse, and are read a block at a time."""
         rows = self._check_new_rows(X)
@@ -139,7 +145,7 @@ def by_blocks(work: Callable[[Rows], Tensor], rows: Rows, size: int, mixed: bool
         part = work(block).cpu().numpy()
         if not np.isfinite(part).all():
             row = "A row" if mixed else f"Row {group[np.isfinite(part).all(1).argmin()]}"
-            raise ValueError(f"{row} of X is so far from the fitted rows that the network overflows")
+            raise OverflowingRowError(f"{row} of X is so far from the fitted rows that the network overflows")
         if result is None:
             result = np.empty((rows.shape[0], part.shape[1]), "f8" if rows.dtype == np.float64 else "f4")
         result[group] = part

@@ -45,6 +45,7 @@ def save(model: "UMAP | NetworkEstimator", path: str | os.PathLike[str]) -> None
         "parameters": parameters,
         "generators": generators,
         "left_out": left_out,
+        "metadata": getattr(model, "metadata_", None),
         **_fitted_state(model),
     }
     write_tree(tree, path)
@@ -109,6 +110,8 @@ def load(path: str | os.PathLike[str], *, device: str = "cpu", **code: Any) -> A
 def _model(kind: type, tree: State, device: str, code: dict[str, Any]) -> Any:
     generators = {name: _generator(*stored) for name, stored in tree["generators"].items()}
     model = kind(**{**tree["parameters"], "device": device}, **generators, **code)
+    if tree.get("metadata") is not None:
+        model.metadata_ = tree["metadata"]
     if isinstance(model, UMAP):
         return restore_map(model, tree, code)
     from umap_ext.storage.networks import restore_network

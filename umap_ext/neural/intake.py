@@ -1,0 +1,146 @@
+"""The fixed first layer of a built-in encoder. Training applies it once, not in every step."""
+
+from typing import Self
+
+import numpy as np
+import torch
+from scipy import sparse
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import row_norms
+from torch import Tensor, nn
+
+from umap_ext.inputs.rows import as_dense
+from umap_ext.neural.scaling import Scaling, as_tensor
+from umap_ext.runtime.arrays import Array, Rows
+from umap_ext.runtime.threads import serial_blas
+
+SAMPLE_ROWS, SAMPLE_VALUES = 8192, 2**24
+MOST_COLUMNS = 2**16  # of wider rows, those that vary most are projected
+GAIN = 8.0  # the length of a usual row as the encoder sees it
+FAR = 10  # times the usual distance from the middle
+THIN = 1 / 8  # below this share of stored values, sparse rows are projected as they are
+
+
+class Intake(nn.Module):
+    """Scale rows, project them on principal directions if they are wide, and draw the far ones in.
+
+    Every column is divided by the same number, so distances keep their proportions.
+    """
+
+    columns: Tensor | None
+    directions: Tensor | None
+    shift: Tensor | None
+
+    def __init__(self, width: int, n_directions: int | None, unit_length: bool) -> None:
+        super().__init__()
+        self.unit_length, self.scaling = unit_length, Scaling(width)
+        reduces = n_directions is not None and n_directions < min(width, MOST_COLUMNS)
+        self.n_outputs = n_directions if n_directions and reduces else width
+        used = min(width, MOST_COLUMNS)
+        self.register_buffer("columns", torch.arange(used) if reduces and used < width else None)
+        self.register_buffer("directions", torch.zeros(used, self.n_outputs) if reduces else None)
+        self.register_buffer("shift", torch.zeros(self.n_outputs) if reduces else None)
+
+    @serial_blas
+    def fit(self, rows: Rows, distinct: Array, rng: np.random.Generator) -> Self:
+        count = int(np.clip(SAMPLE_VALUES // values_per_row(rows), 2 * min(self.n_outputs, 512), SAMPLE_ROWS))
+        sample = rows[np.sort(rng.permutation(distinct)[:count])]
+        sample = (sample if _is_thin(sample) else as_dense(sample)).astype(np.float64)
+        sample = _unit_length(sample) if self.unit_length else sample
+        largest = float(abs(sample).max()) or 1.0
+        sample = sample / largest  # whose squares cannot overflow
+        offset = _usual_mean(sample)
+        if sparse.issparse(sample):
+            squares = sparse.csr_array(sample).power(2)
+            lengths = squares.sum(1) - 2 * (sample @ offset) + offset @ offset
+        else:
+            sample = sample - offset
+            lengths = (squares := sample**2).sum(1)
+        unit = np.sqrt(np.median(lengths[lengths > 0])) if (lengths > 0).any() else 1.0
+        self.scaling.set(offset * largest, unit * largest)
+        if self.directions is not None and self.shift is not None:
+            if self.columns is not None:
+                columns = np.sort(np.argsort(-squares.sum(0), kind="stable")[:MOST_COLUMNS])
+                self.columns[:], sample, offset = torch.tensor(columns), sample[:, columns], offset[columns]
+            directions = _principal_directions(sample, self.n_outputs, rng)
+            self.directions[:] = torch.tensor(directions)
+            self.shift[:] = torch.tensor(offset / unit @ directions)
+        return self
+
+    def forward(self, rows: Tensor) -> Tensor:
+        if self.unit_length:
+            largest = rows.abs().amax(-1, keepdim=True)
+            rows = nn.functional.normalize(rows / torch.where(largest > 0, largest, 1), dim=-1)
+        scaled = self.scaling(rows)
+        if self.columns is not None:
+            scaled = scaled.index_select(-1, self.columns)
+        return _drawn_in(scaled if self.directions is None else scaled @ self.directions)
+
+    def read(self, rows: Rows, device: torch.device) -> Tensor:
+        """As `forward`, for an array or a CSR matrix."""
+        if self.directions is None or self.shift is None or not _is_thin(rows):
+            return self(as_tensor(rows, device))
+        rows = _unit_length(rows.astype(np.float64)) if self.unit_length else rows
+        rows = rows if self.columns is None else rows[:, self.columns.cpu().numpy()]
+        columns, starts, values = (
+            torch.tensor(part.astype(dtype), device=device)
+            for part, dtype in ((rows.indices, "i8"), (rows.indptr[:-1], "i8"), (rows.data, "f8"))
+        )
+        scaled = (values / self.scaling.unit[0]).float()
+        sums = nn.functional.embedding_bag(
+            columns, self.directions, starts, mode="sum", per_sample_weights=scaled
+        )
+        return _drawn_in(sums - self.shift)
+
+    def undo(self, features: Tensor) -> Tensor:
+        """Return the rows that have these features and lie in the span of the directions."""
+        lengths = _lengths(features)
+        scaled = features * (torch.sinh(lengths / GAIN) / lengths)
+        if self.directions is not None:
+            scaled = scaled @ self.directions.T
+        if self.columns is not None:
+            scaled = scaled.new_zeros(len(scaled), len(self.scaling.unit)).index_copy(1, self.columns, scaled)
+        return self.scaling.undo(scaled)
+
+
+def values_per_row(rows: Rows) -> int:
+    """Return how many values a row takes when it is read."""
+    return max(rows.nnz // rows.shape[0], 1) if _is_thin(rows) else int(rows.shape[1])
+
+
+def _is_thin(rows: Rows) -> bool:
+    return bool(sparse.issparse(rows) and rows.nnz < THIN * rows.shape[0] * rows.shape[1])
+
+
+def _unit_length(rows: Rows) -> Rows:
+    return normalize(normalize(rows, "max"))
+
+
+def _usual_mean(sample: Rows) -> Array:
+    """Leave out the far rows, one of which could move the mean anywhere."""
+    around = (
+        sample if sparse.issparse(sample) else sample - np.median(sample[:: len(sample) // 64 + 1], axis=0)
+    )
+    lengths = row_norms(around)
+    limit = FAR * np.median(lengths[lengths > 0]) if lengths.any() else 0
+    return np.asarray(sample[lengths <= limit].mean(0)).ravel()
+
+
+def _drawn_in(scaled: Tensor) -> Tensor:
+    """A network is linear far from its data, and would throw the rows of a heavy tail off the map."""
+    lengths = _lengths(scaled)
+    return scaled * (GAIN * torch.asinh(lengths) / lengths)
+
+
+def _lengths(rows: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(rows, dim=-1, keepdim=True).clamp_min(1e-6)
+
+
+def _principal_directions(sample: Rows, count: int, rng: np.random.Generator) -> Array:
+    """Subspace iteration. Where the sample spans too little, the directions stay random for later rows."""
+    sample = _unit_length(sample).astype(np.float32)  # so that no far row takes a direction from the rest
+    directions = rng.standard_normal((sample.shape[1], count), np.float32)
+    for _ in range(3):
+        directions = np.linalg.qr(sample.T @ (sample @ directions) + 1e-3 * directions)[0]
+    projected = sample @ directions
+    return directions @ np.linalg.eigh(projected.T @ projected)[1][:, ::-1]

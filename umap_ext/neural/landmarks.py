@@ -1,0 +1,129 @@
+"""Rows with a set position: those that the user names, and a sample of those that were fitted before."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import orthogonal_procrustes
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.utils import check_array
+
+from umap_ext.inputs.rows import as_dense, stack_rows
+from umap_ext.inputs.targets import UNLABELLED, Labels, check_targets
+from umap_ext.neural.intake import values_per_row
+from umap_ext.runtime.arrays import Array, Floats, Rows
+
+MOST_VALUES = 2**23  # in the remembered rows
+BENDING_NEIGHBORS = 32
+
+
+class Landmarks(NamedTuple):
+    rows: Array
+    positions: Floats
+
+    @classmethod
+    def among(cls, positions: Floats) -> "Landmarks":
+        rows = np.flatnonzero(~np.isnan(positions[:, 0]))
+        return cls(rows, positions[rows])
+
+    def bend(self, layout: Floats) -> Floats:
+        """Turn a layout towards the landmarks, then move each row as its nearest ones must move.
+
+        The loss alone would pull a landmark out of its cluster and leave the cluster behind.
+        """
+        if not len(self.rows):
+            return layout
+        layout, centre = layout - layout[self.rows].mean(0), self.positions.mean(0)
+        layout = layout @ orthogonal_procrustes(layout[self.rows], self.positions - centre)[0] + centre
+        nearest = KNeighborsRegressor(
+            min(BENDING_NEIGHBORS, len(self.rows)), weights=lambda distances: (distances + 1e-3) ** -4.0
+        )
+        moves = nearest.fit(layout[self.rows], self.positions - layout[self.rows]).predict(layout)
+        return (layout + moves).astype(np.float32)
+
+
+def check_landmarks(positions: Any, count: int, dims: int) -> Floats:
+    """Return a position for each row, which is NaN where the row is free."""
+    if positions is None:
+        return np.full((count, dims), np.nan, np.float32)
+    positions = check_array(
+        positions, dtype=np.float32, ensure_all_finite="allow-nan", input_name="landmark_positions"
+    )
+    if positions.shape != (count, dims):
+        raise ValueError(
+            f"landmark_positions must have shape {(count, dims)}, with NaN in the rows that are no "
+            f"landmarks, not {positions.shape}"
+        )
+    return np.where(np.isnan(positions).any(1, keepdims=True), np.float32(np.nan), positions)
+
+
+def target_table(y: Any, count: int, metric: Any) -> Array | None:
+    """Return targets as an array that can be cut and joined: of labels, or of rows of values."""
+    if y is None:
+        return None
+    targets = check_targets(y, count, metric)
+    return (
+        np.array([*targets.classes, UNLABELLED], object)[targets.codes]
+        if isinstance(targets, Labels)
+        else targets
+    )
+
+
+@dataclass(frozen=True)
+class Remembered:
+    """Rows with their targets and positions. Those with the least `lots`, drawn at random, are kept."""
+
+    rows: Rows
+    targets: Array | None
+    positions: Floats
+    lots: Array
+
+    def __len__(self) -> int:
+        return len(self.lots)
+
+    @property
+    def has_targets(self) -> bool:
+        if self.targets is None:
+            return False
+        return bool((self.targets != UNLABELLED if self.targets.ndim == 1 else ~np.isnan(self.targets)).any())
+
+    def followed_by(self, new: "Remembered") -> "Remembered":
+        both = self.rows, new.rows
+        if sparse.issparse(self.rows) != sparse.issparse(new.rows):
+            both = (sparse.csr_matrix if sparse.issparse(new.rows) else as_dense)(self.rows), new.rows
+        return Remembered(
+            stack_rows(*both),
+            self._joined_targets(new),
+            np.vstack([self.positions, new.positions]),
+            np.append(self.lots, new.lots),
+        )
+
+    def _joined_targets(self, new: "Remembered") -> Array | None:
+        known = new.targets if self.targets is None else self.targets
+        if known is None:
+            return None
+        if new.targets is not None and new.targets.shape[1:] != known.shape[1:]:
+            raise ValueError(
+                f"y has rows of shape {new.targets.shape[1:]}, but earlier ones had {known.shape[1:]}"
+            )
+        unknown = UNLABELLED if known.ndim == 1 else np.nan
+        return np.concatenate(
+            [
+                np.full((len(part), *known.shape[1:]), unknown, known.dtype)
+                if part.targets is None
+                else part.targets
+                for part in (self, new)
+            ]
+        )
+
+    def thinned(self, most: int, placed: Floats) -> "Remembered":
+        """Keep an even sample of every row seen so far. Those without a position take theirs in `placed`."""
+        kept = np.sort(np.argsort(self.lots)[: min(most, MOST_VALUES // values_per_row(self.rows))])
+        rows = self.rows[kept]
+        return Remembered(
+            rows if sparse.issparse(rows) else np.array(rows),
+            None if self.targets is None else self.targets[kept],
+            np.where(np.isnan(self.positions[kept]), placed[kept], self.positions[kept]).astype(np.float32),
+            self.lots[kept],
+        )

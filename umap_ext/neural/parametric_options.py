@@ -1,0 +1,311 @@
+"""`ParametricUMAP`'s parameters: their defaults, their checks, and what each part takes from them."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import torch
+from sklearn.utils._param_validation import Interval, StrOptions
+from torch import nn
+
+from umap_ext.estimator import UMAP
+from umap_ext.layout.curve import Curve
+from umap_ext.neighbors.backends.base import Backend
+from umap_ext.neural.base import NetworkEstimator
+from umap_ext.neural.encoders import SIZES, Sizes
+from umap_ext.neural.network import Design
+from umap_ext.neural.trainer import Loss, Objective
+from umap_ext.neural.training import Training
+from umap_ext.parameters import FACTOR, FLAG, POSITIVE
+
+ENCODERS = tuple(SIZES["default"])
+SCALE_FREE_METRICS = ("cosine", "direct_cosine", "correlation", "hellinger")
+DIRECTIONS = 256
+WIDEST_PUBLISHED = 4096  # wider rows are projected under any preset
+MAX_WIDTH, MAX_STEPS, MAX_BATCH = 2**14, 10**8, 2**17
+
+
+def _whole(least: int, most: int) -> list[Any]:
+    return [Interval(Integral, least, most, closed="both"), None]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The warm start copies the layout. A fit makes about `passes` passes over the rows, within limits."""
+
+    batch_size: int
+    learning_rate: float
+    passes: int
+    fewest_steps: int
+    most_steps: int
+    noise: float = 0.8
+
+
+PLANS = {
+    "default": {
+        "mlp": Plan(256, 5e-3, 70, 400, 3600),
+        "rnn_attention": Plan(256, 5e-3, 60, 400, 3600),
+        "transformer": Plan(256, 5e-3, 60, 400, 3600),
+    },
+    # The large networks are for a GPU, where a larger batch costs little more.
+    "published": {
+        "mlp": Plan(256, 5e-3, 70, 400, 3600),
+        "rnn_attention": Plan(1024, 5e-4, 80, 300, 2000),
+        "transformer": Plan(1024, 5e-4, 80, 300, 2000),
+    },
+}
+OWN_MODULE = Plan(256, 2e-3, 70, 600, 3600, noise=0.0)  # its inputs may be ids, which noise would spoil
+LATER_SHARE = 1 / 6  # of the warm start's steps, for UMAP's loss
+LATER_RATE = 1 / 10  # of the learning rate, once the network is roughly right
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    """Elsewhere it is emulated, and slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+class ParametricOptions(NetworkEstimator):
+    """The network's parameters, then those that go to `UMAP`. `ParametricUMAP` documents them."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "encoder": [StrOptions(set(ENCODERS)), nn.Module],
+        "preset": [StrOptions(set(SIZES))],
+        "n_layers": _whole(1, 256),
+        "width": _whole(1, MAX_WIDTH),
+        "n_tokens": _whole(1, 1024),
+        "n_heads": _whole(1, 256),
+        "feed_forward_width": _whole(1, MAX_WIDTH),
+        "dense_widths": [tuple, list, None],
+        "dropout": [Interval(Real, 0, 1, closed="left"), None],
+        "n_directions": [StrOptions({"auto"}), *_whole(1, WIDEST_PUBLISHED)],
+        "dims": [tuple, list, None],
+        "n_warm_steps": _whole(0, MAX_STEPS),
+        "n_steps": _whole(0, MAX_STEPS),
+        "batch_size": _whole(2, MAX_BATCH),
+        "learning_rate": [POSITIVE, None],
+        "noise": [FACTOR, None],
+        "mixed_precision": [StrOptions({"auto"}), *FLAG],
+        "decoder": [nn.Module, None],
+        "parametric_reconstruction": FLAG,
+        "parametric_reconstruction_loss_fcn": [callable, None],
+        "parametric_reconstruction_loss_weight": [FACTOR],
+        "autoencoder_loss": FLAG,
+        "global_correlation_loss_weight": [FACTOR],
+        "landmark_loss_fn": [callable, None],
+        "landmark_loss_weight": [FACTOR],
+        "n_remembered": [Interval(Integral, 0, None, closed="left")],
+    }
+
+    def __init__(
+        self,
+        encoder: str | nn.Module = "mlp",
+        *,
+        preset: str = "default",
+        n_layers: int | None = None,
+        width: int | None = None,
+        n_tokens: int | None = None,
+        n_heads: int | None = None,
+        feed_forward_width: int | None = None,
+        dense_widths: Sequence[int] | None = None,
+        dropout: float | None = None,
+        n_directions: int | str | None = "auto",
+        dims: Sequence[int] | None = None,
+        n_warm_steps: int | None = None,
+        n_steps: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        noise: float | None = None,
+        mixed_precision: bool | str = "auto",
+        decoder: nn.Module | None = None,
+        parametric_reconstruction: bool = False,
+        parametric_reconstruction_loss_fcn: Loss | None = None,
+        parametric_reconstruction_loss_weight: float = 1.0,
+        autoencoder_loss: bool = False,
+        global_correlation_loss_weight: float = 0.0,
+        landmark_loss_fn: Loss | None = None,
+        landmark_loss_weight: float = 1.0,
+        n_remembered: int = 2048,
+        n_neighbors: int = 15,
+        n_components: int = 2,
+        metric: Any = "euclidean",
+        metric_kwds: dict[str, Any] | None = None,
+        min_dist: float = 0.1,
+        spread: float = 1.0,
+        a: float | None = None,
+        b: float | None = None,
+        n_epochs: int | None = None,
+        init: Any = "auto",
+        set_op_mix_ratio: float = 1.0,
+        local_connectivity: float = 1.0,
+        repulsion_strength: float = 1.0,
+        negative_sample_rate: int = 5,
+        disconnection_distance: float | None = None,
+        target_n_neighbors: int = -1,
+        target_metric: Any = "categorical",
+        target_metric_kwds: dict[str, Any] | None = None,
+        target_weight: float = 0.5,
+        precomputed_knn: Any = (None, None, None),
+        nearest_neighbor_backend: str | Backend = "auto",
+        use_pynndescent: bool | None = None,
+        faiss_index_factory_str: str | None = None,
+        faiss_kwds: dict[str, Any] | None = None,
+        target_recall: float | None = None,
+        low_memory: bool = True,
+        random_state: Any = None,
+        n_jobs: int | None = -1,
+        device: str = "cpu",
+        verbose: bool = False,
+        tqdm_kwds: dict[str, Any] | None = None,
+    ) -> None:
+        self.encoder = encoder
+        self.preset = preset
+        self.n_layers = n_layers
+        self.width = width
+        self.n_tokens = n_tokens
+        self.n_heads = n_heads
+        self.feed_forward_width = feed_forward_width
+        self.dense_widths = dense_widths
+        self.dropout = dropout
+        self.n_directions = n_directions
+        self.dims = dims
+        self.n_warm_steps = n_warm_steps
+        self.n_steps = n_steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.noise = noise
+        self.mixed_precision = mixed_precision
+        self.decoder = decoder
+        self.parametric_reconstruction = parametric_reconstruction
+        self.parametric_reconstruction_loss_fcn = parametric_reconstruction_loss_fcn
+        self.parametric_reconstruction_loss_weight = parametric_reconstruction_loss_weight
+        self.autoencoder_loss = autoencoder_loss
+        self.global_correlation_loss_weight = global_correlation_loss_weight
+        self.landmark_loss_fn = landmark_loss_fn
+        self.landmark_loss_weight = landmark_loss_weight
+        self.n_remembered = n_remembered
+        self.n_neighbors = n_neighbors
+        self.n_components = n_components
+        self.metric = metric
+        self.metric_kwds = metric_kwds
+        self.min_dist = min_dist
+        self.spread = spread
+        self.a = a
+        self.b = b
+        self.n_epochs = n_epochs
+        self.init = init
+        self.set_op_mix_ratio = set_op_mix_ratio
+        self.local_connectivity = local_connectivity
+        self.repulsion_strength = repulsion_strength
+        self.negative_sample_rate = negative_sample_rate
+        self.disconnection_distance = disconnection_distance
+        self.target_n_neighbors = target_n_neighbors
+        self.target_metric = target_metric
+        self.target_metric_kwds = target_metric_kwds
+        self.target_weight = target_weight
+        self.precomputed_knn = precomputed_knn
+        self.nearest_neighbor_backend = nearest_neighbor_backend
+        self.use_pynndescent = use_pynndescent
+        self.faiss_index_factory_str = faiss_index_factory_str
+        self.faiss_kwds = faiss_kwds
+        self.target_recall = target_recall
+        self.low_memory = low_memory
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.device = device
+        self.verbose = verbose
+        self.tqdm_kwds = tqdm_kwds
+
+    def _check_parameters(self) -> None:
+        self._validate_params()
+        self._umap()._check_parameters()
+        for name in "dense_widths", "dims":
+            if not all(isinstance(size, int) and 0 < size <= MAX_WIDTH for size in getattr(self, name) or ()):
+                raise ValueError(f"{name} must hold whole numbers from 1 to {MAX_WIDTH:,}")
+        if not isinstance(self.encoder, str) and self._given_sizes():
+            raise ValueError(f"{', '.join(self._given_sizes())} can size only a built-in encoder")
+        if isinstance(self.encoder, str) and self.dims is not None and len(self.dims) > 1:
+            raise ValueError(
+                "dims shapes the rows for an encoder of your own; the built-in ones take them flat"
+            )
+        if self.n_steps == self.n_warm_steps == 0:
+            raise ValueError("n_steps and n_warm_steps are both 0, so nothing would be trained")
+
+    def _umap(self, **changes: Any) -> UMAP:
+        """Return the model that builds the graph and the layout."""
+        shared = [name for name in self._get_param_names() if name not in self._parameter_constraints]
+        return UMAP(**{name: getattr(self, name) for name in shared} | changes)
+
+    def _given_sizes(self) -> dict[str, Any]:
+        sizes = {field.name: getattr(self, field.name) for field in dataclasses.fields(Sizes)}
+        return {name: size for name, size in sizes.items() if size is not None}
+
+    def _design(self, width: int) -> Design:
+        name = self.encoder if isinstance(self.encoder, str) else None
+        directions = self.n_directions
+        if isinstance(directions, str):
+            directions = None if self.preset == "published" and width <= WIDEST_PUBLISHED else DIRECTIONS
+        decodes = bool(self.parametric_reconstruction or self.autoencoder_loss or self.decoder is not None)
+        return Design(
+            n_features=width,
+            n_components=int(self.n_components),
+            encoder=name,
+            sizes=vars(SIZES[self.preset][name]) | self._given_sizes() if name else {},
+            n_directions=directions,
+            unit_length=self.metric in SCALE_FREE_METRICS,
+            dims=None if self.dims is None else tuple(self.dims),
+            decodes=decodes,
+            decodes_rows=self.decoder is not None or self.parametric_reconstruction_loss_fcn is not None,
+        )
+
+    def _plan(self) -> Plan:
+        return PLANS[self.preset][self.encoder] if isinstance(self.encoder, str) else OWN_MODULE
+
+    def _batch_size(self, count: int) -> int:
+        return max(min(self.batch_size or self._plan().batch_size, count), 2)
+
+    def _steps(self, count: int) -> tuple[int, int]:
+        """Return the steps of the warm start and of UMAP's loss, for `count` distinct rows."""
+        plan = self._plan()
+        usual = min(max(plan.passes * count // self._batch_size(count), plan.fewest_steps), plan.most_steps)
+        warm = usual if self.n_warm_steps is None else self.n_warm_steps
+        later = math.ceil(usual * LATER_SHARE) if warm and not self._reshapes_layout() else usual
+        return int(warm), int(later if self.n_steps is None else self.n_steps)
+
+    def _reshapes_layout(self) -> bool:
+        return bool(self.autoencoder_loss or self.global_correlation_loss_weight)
+
+    def _training(self, name: str, gently: bool) -> Training:
+        rate = self.learning_rate or self._plan().learning_rate
+        return Training(
+            epochs=1,
+            learning_rate=rate * LATER_RATE if gently else rate,
+            schedule="one_cycle",
+            betas=(0.9, 0.99),
+            verbose=bool(self.verbose),
+            tqdm_kwds={"desc": name, **(self.tqdm_kwds or {})},
+        )
+
+    def _objective(self, curve: Curve, guided: bool, device: torch.device) -> Objective:
+        mixed = self.mixed_precision
+        if mixed == "auto":
+            built_in = isinstance(self.encoder, str) and self.decoder is None
+            mixed = built_in and _has_bfloat16(device)
+        return Objective(
+            curve=curve,
+            repulsion=self.repulsion_strength * self.negative_sample_rate,
+            noise=self._plan().noise if self.noise is None else self.noise,
+            # Labels make a map wide, and steady noise would then blur the detail inside each class.
+            noise_fades=guided,
+            correlation_weight=self.global_correlation_loss_weight,
+            reconstruction_weight=self.parametric_reconstruction_loss_weight,
+            reconstruction_loss=self.parametric_reconstruction_loss_fcn,
+            autoencoder=bool(self.autoencoder_loss),
+            landmark_weight=self.landmark_loss_weight,
+            landmark_loss=self.landmark_loss_fn,
+            mixed_precision=bool(mixed),
+        )

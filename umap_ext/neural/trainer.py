@@ -1,0 +1,158 @@
+"""Train a `MapNetwork`: first to copy a layout, then on UMAP's loss and the optional others."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from umap_ext.layout.curve import Curve
+from umap_ext.neural.base import rows_at_once
+from umap_ext.neural.intake import values_per_row
+from umap_ext.neural.landmarks import Landmarks
+from umap_ext.neural.losses import correlation_loss, mean_distance, umap_loss
+from umap_ext.neural.network import MapNetwork
+from umap_ext.neural.sampling import EdgeSampler, Ids, Table
+from umap_ext.neural.training import History, Training, train
+from umap_ext.runtime.arrays import Floats, Rows
+
+Loss = Callable[[Tensor, Tensor], Tensor]  # of what is wanted and what was found
+ROUNDS = 20  # entries in a phase's history
+STEPS_IN_ROUND = 500  # at most, since a round's ids are drawn together
+OTHERS = 31  # the rows that push each head
+LANDMARK_SHARE = 4  # a batch has one landmark for this many heads
+
+
+@dataclass(frozen=True)
+class Objective:
+    curve: Curve
+    repulsion: float
+    noise: float
+    noise_fades: bool
+    correlation_weight: float
+    reconstruction_weight: float
+    reconstruction_loss: Loss | None
+    autoencoder: bool
+    landmark_weight: float
+    landmark_loss: Loss | None
+    mixed_precision: bool
+
+
+class Batch(NamedTuple):
+    heads: Ids
+    tails: Ids
+    weights: Tensor
+    marks: Ids  # places in the landmarks
+    noise: float
+
+
+class Trainer:
+    def __init__(
+        self,
+        network: MapNetwork,
+        rows: Rows,
+        sampler: EdgeSampler,
+        landmarks: Landmarks,
+        objective: Objective,
+        device: torch.device,
+    ) -> None:
+        self.network, self.sampler, self.objective, self.device = network, sampler, objective, device
+        self.landmarks = Ids(landmarks.rows, torch.tensor(landmarks.rows, device=device))
+        self.landmark_positions = torch.tensor(landmarks.positions, device=device)
+        kinds = {network.encodes_rows}
+        kinds |= {network.decodes_rows} if network.decoder is not None else set()
+        kinds |= {False} if objective.correlation_weight else set()
+        self.tables = {as_they_are: self._table(rows, as_they_are) for as_they_are in kinds}
+        self.inputs, self.noise = self.tables[network.encodes_rows], objective.noise
+
+    def _table(self, rows: Rows, as_they_are: bool) -> Table:
+        width = rows.shape[1] if as_they_are else self.network.intake.n_outputs
+        block = rows_at_once(max(width, values_per_row(rows)))
+        return Table(rows, lambda part: self.network.read(part, self.device, as_they_are), width, block)
+
+    def copy(self, layout: Floats, steps: int, size: int, settings: Training) -> History:
+        """Regress on a layout of all the rows. The mean distance lets no row settle between two clusters."""
+        wanted = torch.tensor(layout, device=self.device)
+
+        def loss(batch: Batch) -> dict[str, Tensor]:
+            positions = self._encode(self._disturbed(batch))
+            terms = {"layout": mean_distance(wanted[batch.heads.on_device], positions)}
+            return terms | self._reconstruction(batch, positions)
+
+        return self._run(loss, steps, size, settings)
+
+    def optimise(self, steps: int, size: int, settings: Training) -> History:
+        return self._run(self._loss, steps, size, settings)
+
+    def _loss(self, batch: Batch) -> dict[str, Tensor]:
+        aim, size, marks = self.objective, len(batch.weights), batch.marks
+        marked = Ids(self.landmarks.on_host[marks.on_host], self.landmarks.on_device[marks.on_device])
+        inputs = [self._disturbed(batch), self.inputs[batch.tails]]
+        inputs += [self.inputs[marked]] if len(marks.on_host) else []
+        heads, tails, found = self._encode(torch.cat(inputs)).split([size, size, len(marks.on_host)])
+        terms = {"umap": umap_loss(heads, tails, batch.weights, OTHERS, aim.repulsion, aim.curve)}
+        if aim.correlation_weight:
+            features = self.tables[False][batch.heads]
+            terms["global_correlation"] = aim.correlation_weight * correlation_loss(features, heads)
+        if len(found):
+            error = (aim.landmark_loss or mean_distance)(self.landmark_positions[marks.on_device], found)
+            terms["landmark"] = aim.landmark_weight * error.mean()
+        return terms | self._reconstruction(batch, heads)
+
+    def _reconstruction(self, batch: Batch, positions: Tensor) -> dict[str, Tensor]:
+        aim, network = self.objective, self.network
+        if network.decoder is None:
+            return {}
+        wanted = self.tables[network.decodes_rows][batch.heads]
+        with self._precision():
+            found = network.decode(positions if aim.autoencoder else positions.detach())
+        if aim.reconstruction_loss is not None:
+            error = aim.reconstruction_loss(wanted, found).mean()
+        else:  # as a share of the variance, so that its weight means the same for any data
+            error = nn.functional.mse_loss(found, wanted) / (wanted.var(0).mean() + 1e-12)
+        return {"reconstruction": aim.reconstruction_weight * error}
+
+    def _disturbed(self, batch: Batch) -> Tensor:
+        """Move each head by a share of its edge's length, along another edge: so unseen rows differ."""
+        inputs = self.inputs[batch.heads]
+        if not batch.noise:
+            return inputs
+        offsets = (self.inputs[batch.tails] - inputs).roll(1, 0)
+        lengths = offsets.norm(dim=1, keepdim=True)
+        return inputs.addcmul(offsets, batch.noise * lengths.roll(-1, 0) / (lengths + 1e-12))
+
+    def _encode(self, inputs: Tensor) -> Tensor:
+        with self._precision():
+            return self.network.encode(inputs)
+
+    def _precision(self) -> contextlib.AbstractContextManager[object]:
+        mixed = self.objective.mixed_precision
+        return torch.autocast(self.device.type, torch.bfloat16) if mixed else contextlib.nullcontext()
+
+    def _run(
+        self, loss: Callable[[Batch], dict[str, Tensor]], steps: int, size: int, settings: Training
+    ) -> History:
+        if not steps:
+            return {}
+        rounds = max(min(ROUNDS, steps), -(-steps // STEPS_IN_ROUND))
+        last_noise = 0.0 if self.objective.noise_fades else self.noise
+        noises = iter(np.array_split(np.linspace(self.noise, last_noise, steps), rounds))
+        self.noise, settings = last_noise, dataclasses.replace(settings, epochs=rounds)
+        return train(self.network, lambda: self._draw(next(noises).tolist(), size), loss, settings)
+
+    def _draw(self, noises: list[float], size: int) -> list[Batch]:
+        sampler, steps, count = self.sampler, len(noises), len(self.landmarks.on_host)
+        heads = sampler.heads(steps, size)
+        marks = sampler.rng.integers(count or 1, size=(steps, min(count, size // LANDMARK_SHARE + 1)))
+        parts = (
+            Ids.of_steps(sampler.distinct[heads], self.device),
+            Ids.of_steps(sampler.distinct[sampler.tails(heads)], self.device),
+            torch.tensor(sampler.weights(heads), device=self.device),
+            Ids.of_steps(marks, self.device),
+            noises,
+        )
+        return [Batch(*batch) for batch in zip(*parts, strict=True)]
