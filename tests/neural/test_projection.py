@@ -131,8 +131,9 @@ def test_sparse_rows_read_by_the_batch_give_the_same_network(monkeypatch):
     assert np.allclose(small("nnp").fit(rows[OLD], Y[OLD]).transform(rows[NEW]), dense)
 
 
-def test_a_column_that_was_constant_has_no_effect():
-    model = small("nnp").fit(np.c_[X[OLD], np.zeros(224)], Y[OLD])
+def test_constant_columns_have_no_effect_in_the_input_and_stay_constant_in_the_target():
+    model = small("nnp").fit(np.c_[X[OLD], np.zeros(224)], np.c_[Y[OLD], np.full(224, 1e-6)])
+    assert (model.embedding_[:, 2] == 1e-6).all()
     assert np.array_equal(*(model.transform(np.c_[X, np.full(400, value)]) for value in (0, 1e3)))
 
 
@@ -202,6 +203,7 @@ def test_the_callers_arrays_are_not_kept():
         ({"architecture": "eh"}, sparse.csr_matrix((400, 100_000)), Y, "the limit is"),
         ({"architecture": "nnp", "n_epochs": 0}, X, Y, "untrained"),
         ({"projection": PCA(2)}, X, Y, "only one"),
+        ({"metric": "precomputed", "scale": "columns"}, X, Y, "would change"),
         ({"n_components": 3}, X, Y, "n_components is 3"),
         ({"device": "cuda:99"}, X, Y, "absent"),
         ({}, X, Y[:10], "400 rows but Y has 10"),

@@ -118,6 +118,8 @@ class NeuralProjection(ProjectionOptions):
         rows, seed, watch = check_rows(X), draw_seed(self.random_state), Stopwatch(bool(self.verbose))
         source, labels = read_target(y if Y is None else Y, self.projection)
         metric = metric_of(source) if self.metric is None else (self.metric, self.metric_kwds)
+        if metric[0] == "precomputed" and self.scale == "columns":
+            raise ValueError("scale='columns' would change precomputed distances")
         with self._torch() as device:
             if self._family != "anchored":
                 self._check_size(rows.shape[1])
@@ -126,10 +128,8 @@ class NeuralProjection(ProjectionOptions):
                 if source is None:
                     target, scale = self._own_umap(rows, labels, low, high, metric, seed)
                 else:
-                    target = positions_from(
-                        source, X if hasattr(X, "iloc") else rows, labels, rows.shape[0], seed
-                    )
-                    scale = self.scale
+                    table = X if hasattr(X, "columns") else rows  # the estimator may go by column names
+                    target, scale = positions_from(source, table, labels, rows.shape[0], seed), self.scale
                     if scale == "auto":
                         suits = metric[0] == "euclidean" and suits_scaled_columns(rows, target, low, high)
                         scale = "columns" if suits else "uniform"
@@ -192,6 +192,8 @@ class NeuralProjection(ProjectionOptions):
         network.input_scaling.set(low, np.where(high > low, unit, np.inf))
         network.target_scaling.set_unit_range(target)
         history = network.to(device).learn(rows, target, batch_size, settings)
+        # A constant column of the target then comes back as it was, whatever the network says.
+        network.target_scaling.unit *= torch.tensor(np.ptp(target, axis=0) > 0, device=device)
         with torch.no_grad():
             size = network.rows_at_once(rows)
             embedding = by_blocks(network.project, rows, size, network.mixes_rows)

@@ -129,8 +129,8 @@ def attention_map(
     paid, anchored = _checked(model).attention_weights(X, row, layer, head), model.attends_to_training_rows_
     if model.embedding_.shape[1] < 2:
         raise ValueError("The projection has one column, and a picture of a map needs two")
-    placed = np.asarray(model.transform(X))[:, :2]
-    others = model.embedding_[:, :2] if anchored else placed
+    others = (model.embedding_ if anchored else np.asarray(model.transform(X)))[:, :2]
+    here = (model.attention_weights(X, row) @ others)[0] if anchored else others[row]
     if anchored and labels is not None and len(labels) != len(others):
         raise ValueError(f"labels must be those of the {len(others)} training rows, which are the ones drawn")
     coloring, weights = choose_coloring(len(others), labels, None, "viridis"), paid.toarray()[0]
@@ -147,18 +147,15 @@ def attention_map(
     largest = LARGEST_DOT / max(len(shown) / 50, 1) ** 0.5
     sizes = GREY_DOT + largest * (weights[shown] - even) / (weights.max() - even)
     ax.scatter(*others[shown].T, s=sizes, c=colors, alpha=0.8, linewidths=0)
-    ax.scatter(*placed[row], s=RING, facecolors="none", edgecolors="black", linewidths=1.5)
+    ax.scatter(*here, s=RING, facecolors="none", edgecolors="black", linewidths=1.5)
     name = f"row {row}, layer {layer % len(model.attention_heads_)}" + (
         "" if head is None else f", head {head}"
     )
     ax.set(aspect="equal", xticks=[], yticks=[], title=name if title is None else literal(title))
     if anchored if zoom is None else zoom:
-        radius = 1.5 * np.abs(others[shown] - placed[row]).max()
+        radius = 1.5 * np.abs(others[shown] - here).max()
         radius = max(radius, 0.05 * np.ptp(others, axis=0).max()) or 1
-        ax.set(
-            xlim=placed[row, 0] + np.array([-radius, radius]),
-            ylim=placed[row, 1] + np.array([-radius, radius]),
-        )
+        ax.set(xlim=(here[0] - radius, here[0] + radius), ylim=(here[1] - radius, here[1] + radius))
     coloring.explain(ax)
     return ax
 
