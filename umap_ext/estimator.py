@@ -155,7 +155,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
                     warnings.warn(
                         f"n_neighbors is {self.n_neighbors}, but X has only {count} rows", stacklevel=3
                     )
-                finite = {"ensure_all_finite": ensure_all_finite}
+                finite: dict[str, Any] = {"ensure_all_finite": ensure_all_finite}
                 kept = Checkpoint(self.get_params(deep=False) | finite, rows, targets, seed)
                 index = kept.index(lambda: GeneralizedIndex(rows, random_state=kept.seed, **options | finite))
             vertices, layout = Vertices(index, given), None
