@@ -14,7 +14,7 @@ from umap_ext.neighbors.backends.partition.search import ROUTER_REACH, Search, c
 from umap_ext.neighbors.backends.partition.voting import ballots, find_suitors
 from umap_ext.neighbors.spaces.euclidean import exact_euclidean
 from umap_ext.neighbors.spaces.placed import means_of
-from umap_ext.runtime.arrays import Floats, Ids, Rows
+from umap_ext.runtime.arrays import Array, Floats, Ids, Rows, aligned_empty
 from umap_ext.runtime.groups import Groups
 
 MAX_WIDTH = 2**16  # beyond it a sum of byte products could overflow
@@ -34,7 +34,7 @@ class PartitionBackend(Backend):
     rows: Rows
     groups: Groups
     plan: planning.Plan
-    votes: Ids
+    narrow_votes: Array  # in the smallest type that holds them
     codes_suffice: bool  # or else the shortlists lose neighbours from cells that were probed
     _building: Search
 
@@ -62,6 +62,7 @@ class PartitionBackend(Backend):
             if self.codes_suffice:
                 break
         self.rows = rows
+        vars(self).pop("votes", None)  # those of an index that this one extends
         self._building = self._start(projected, groups, self.plan.near_probes, self.plan.shortlist)
 
     def project(self, rows: Rows) -> tuple[Rows, Floats | None]:
@@ -77,8 +78,14 @@ class PartitionBackend(Backend):
         """They follow from the rows and their groups, so they can be dropped and made again."""
         return self._code(*self.project(self.rows))
 
+    @cached_property
+    def votes(self) -> Ids:
+        votes = aligned_empty(self.narrow_votes.shape, np.int32)
+        votes[:] = self.narrow_votes
+        return votes
+
     def prepare(self) -> None:
-        self._coded  # noqa: B018
+        self._coded, self.votes  # noqa: B018
 
     def _start(self, rows: Rows, home: Groups, probes: int, shortlist: int) -> Search:
         kind = Search if isinstance(rows, np.ndarray) and len(rows) <= MANY_ROWS else BatchedSearch
@@ -110,7 +117,7 @@ class PartitionBackend(Backend):
         del self._building, search
         if len(keys) > MANY_ROWS:  # the graph and the layout need the room, and no query may ever come
             del self._coded
-        self.votes = ballots(keys, self.groups.labels)
+        self.narrow_votes = ballots(keys, self.groups.labels).astype(np.min_scalar_type(len(self.groups)))
         return candidates_in(keys, suitors)
 
     def search(self, queries: Floats, k: int) -> Ids:
