@@ -35,6 +35,31 @@ def peak_memory(call: Callable[[], Result]) -> tuple[Result, float]:
     return result, max(_megabytes("VmHWM") - before, 0.0)
 
 
+def peak_private_memory(call: Callable[[], Result]) -> tuple[Result, float]:
+    """Return the call's result, and the most private megabytes that the whole process held meanwhile.
+
+    Pages of mapped files do not count, as Linux can drop them. It keeps no high-water mark of the
+    others, so they are read every 5 ms. Without Linux the figure is NaN.
+    """
+    if not (PROCESS / "status").exists():
+        return call(), math.nan
+    done = threading.Event()
+
+    def watch() -> float:
+        most = _megabytes("RssAnon")
+        while not done.wait(0.005):
+            most = max(most, _megabytes("RssAnon"))
+        return most
+
+    with ThreadPoolExecutor(1) as pool:
+        peak = pool.submit(watch)
+        try:
+            result = call()
+        finally:
+            done.set()
+    return result, peak.result()
+
+
 def _return_freed_heap() -> None:
     """glibc keeps freed pages resident, and a call that reused them would seem to need nothing."""
     libc, count = ctypes.CDLL(None), 2 * ARENAS_PER_CORE * (os.cpu_count() or 1)

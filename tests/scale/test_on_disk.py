@@ -1,6 +1,7 @@
 import errno
 import pickle
 import resource
+import tempfile
 import tracemalloc
 
 import numpy as np
@@ -63,9 +64,9 @@ def test_rows_read_in_place_are_those_of_the_copy(data, dtype, metric):
         copy = form.with_rows(X)
     except ValueError:
         with pytest.raises(ValueError, match="usual spread"):
-            form.reading(X)
+            form.reading(PlacedRows(X, form))
         return
-    in_place = form.reading(X)
+    in_place = form.reading(PlacedRows(X, form))
     np.testing.assert_array_equal(np.asarray(in_place.rows), copy.rows, strict=True)
     np.testing.assert_array_equal(in_place.repeats.inverse, copy.repeats.inverse)
     np.testing.assert_array_equal(in_place.undefined_rows, copy.undefined_rows)
@@ -154,6 +155,19 @@ def test_compact_rows_are_the_models_own(kind, tmp_path, monkeypatch):
     model = UMAP(**QUICK).fit(X)
     X[:] = 1
     assert model.index_.space.rows.source.itemsize <= 2
+    np.testing.assert_array_equal(model.embedding_, expected.embedding_)
+    np.testing.assert_array_equal(model.transform(new), expected.transform(new))
+
+
+@pytest.mark.parametrize("room", [True, False])
+def test_the_copy_of_a_large_array_waits_on_disk_if_there_is_room(room, tmp_path, monkeypatch):
+    X = rows_of("f4", 600)
+    new, expected = X[:20] + 0.3, copied_whole(X, monkeypatch)
+    monkeypatch.setattr(keeping, "MOST_BYTES_HELD", 0)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path if room else tmp_path / "absent"))
+    model = UMAP(**QUICK).fit(X)
+    X[:] = 1
+    assert isinstance(model.index_.space.rows, PlacedRows) == room and not any(tmp_path.iterdir())
     np.testing.assert_array_equal(model.embedding_, expected.embedding_)
     np.testing.assert_array_equal(model.transform(new), expected.transform(new))
 

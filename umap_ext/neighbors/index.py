@@ -14,6 +14,7 @@ from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.backends.deferred import DeferredBackend
 from umap_ext.neighbors.backends.descent import GivenBackend
 from umap_ext.neighbors.backends.exact import ExactBackend
+from umap_ext.neighbors.backends.partition.backend import MANY_ROWS
 from umap_ext.neighbors.choice import SearchOptions
 from umap_ext.neighbors.cluster.search import search_on_cluster
 from umap_ext.neighbors.contract import Neighbors, enforce
@@ -24,6 +25,7 @@ from umap_ext.neighbors.spaces.choice import resolve_metric
 from umap_ext.neighbors.tuning import build_first_good
 from umap_ext.runtime.arrays import Array, Ids, Rows
 from umap_ext.runtime.devices import use_device
+from umap_ext.runtime.heap import return_freed_memory
 from umap_ext.runtime.progress import Stopwatch
 from umap_ext.runtime.seeds import draw_seed
 from umap_ext.runtime.threads import use_threads
@@ -180,6 +182,9 @@ class GeneralizedIndex:
         self._keep(task, backend, graph, recall, watch)
 
     def _keep(self, task: Task, backend: Backend, graph: Neighbors, recall: float, watch: Stopwatch) -> None:
+        task.space.release()
+        if len(graph.indices) > MANY_ROWS:
+            return_freed_memory()
         self.space, self.backend, self.distinct_graph, self.recall = task.space, backend, graph, recall
         self.times = {**watch.seconds, "total": sum(watch.seconds.values())}
         vars(self).pop("neighbor_graph", None)

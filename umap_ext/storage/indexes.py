@@ -71,6 +71,7 @@ def restore_index(index: GeneralizedIndex, state: State, X: Any = None) -> Gener
         given = state["backend"]["kind"] == "given"
         named = GivenBackend(state["indices"]) if given else index.options.named_backend()
         index.space = open_space(X, _metric(state["space"]), index.n_neighbors, named)
+        index.space.release()
     count = index.space.rows.shape[0]
     task = Task(index.space, min(index.n_neighbors, count), index.seed, index.options.target_recall)
     indices, distances = ids_below(state["indices"], count, count, task.k), state["distances"]
@@ -106,7 +107,8 @@ def _space(state: State, width: int) -> Space:
         if rows.shape[1:] != (width,) or rows.dtype.kind not in "buif":
             raise ValueError(f"an array is {rows.dtype} {rows.shape} where rows of {width} numbers belong")
         inverse = ids_below(state["inverse"], len(rows), None)
-        return _checked_order(_dense_space(state, metric, width).reading(np.asarray(rows), inverse))
+        form = _dense_space(state, metric, width)
+        return _checked_order(form.reading(PlacedRows(np.asarray(rows), form), inverse))
     if state["kind"] == "precomputed":
         rows = shaped(rows, np.int64, None, None)
         space, hashes = PrecomputedSpace(metric, rows.shape[1]), np.zeros(len(rows), np.uint64)

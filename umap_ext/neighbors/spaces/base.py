@@ -60,6 +60,9 @@ class Space(ABC):
         space.repeats = repeats if earlier is None else repeats.after(earlier)
         return space
 
+    def release(self) -> None:  # noqa: B027
+        """Stop reading the caller's array, which may change from now on."""
+
     def as_one_array(self) -> Self:
         """Return this space with all its rows in memory, in their stored form."""
         return self

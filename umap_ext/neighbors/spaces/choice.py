@@ -11,7 +11,7 @@ from umap_ext.inputs.rows import MAX_DENSIFIED
 from umap_ext.neighbors.spaces.base import Metric, Space
 from umap_ext.neighbors.spaces.dense import DenseSpace
 from umap_ext.neighbors.spaces.function import FunctionSpace
-from umap_ext.neighbors.spaces.keeping import source_for
+from umap_ext.neighbors.spaces.keeping import rows_in_place
 from umap_ext.neighbors.spaces.precomputed import PrecomputedSpace
 from umap_ext.neighbors.spaces.reductions import find_reduction
 from umap_ext.neighbors.spaces.sparse import SPARSE_METRICS, SparseSpace
@@ -50,6 +50,7 @@ def choose_space(X: Rows, metric: Metric, k: int, dense: bool, one_array: bool =
     """Return the space holding `X`.
 
     `dense` is for a backend that cannot take sparse rows, and `one_array` for one that cannot read blocks.
+    Without it, the space may read `X` itself until `release` is called.
     """
     return on_active_device(_space_on_cpu(X, metric, k, dense, one_array))
 
@@ -72,7 +73,7 @@ def _space_on_cpu(X: Rows, metric: Metric, k: int, dense: bool, one_array: bool)
         if metric.name in ("manhattan", "correlation") and not dense and values > SMALL_WHEN_DENSE:
             reduction = None
     if reduction is not None:
-        space, plain = DenseSpace.around(X, metric), not (reduction.transform or reduction.unit_length)
-        source = None if one_array else source_for(X, plain)
-        return space.with_rows(X) if source is None else space.reading(source)
+        form = DenseSpace.around(X, metric)
+        rows = None if one_array else rows_in_place(X, form)
+        return form.with_rows(X) if rows is None else form.reading(rows)
     return FunctionSpace.around(X, metric, dense).with_rows(X)

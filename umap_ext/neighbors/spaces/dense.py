@@ -13,7 +13,7 @@ from umap_ext.neighbors.spaces.base import Metric, Space
 from umap_ext.neighbors.spaces.euclidean import exact_euclidean, score_candidates
 from umap_ext.neighbors.spaces.gathering import read_only
 from umap_ext.neighbors.spaces.keeping import extended
-from umap_ext.neighbors.spaces.placed import IN_CACHE, PlacedRows, means_of
+from umap_ext.neighbors.spaces.placed import IN_CACHE, PlacedRows
 from umap_ext.neighbors.spaces.reductions import VOID, Reduction, find_reduction
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows, aligned_empty
 from umap_ext.runtime.groups import Groups
@@ -70,9 +70,9 @@ class DenseSpace(Space):
         """This space without any rows."""
         return DenseSpace(self.metric, self.width, self.centre, self.scale)
 
-    def reading(self, source: Array, inverse: Ids | None = None) -> Self:
-        """Return this space over `source`, which is not copied. Given an `inverse`, its rows are distinct."""
-        rows = PlacedRows.of(source, self.form)
+    def reading(self, rows: PlacedRows, inverse: Ids | None = None) -> Self:
+        """Return this space over `rows`, once they are checked. Given an `inverse`, they are distinct."""
+        source = rows.source
         hashes, undefined = np.empty(len(rows), np.uint64), np.empty(len(rows), bool)
 
         def survey(start: int, stop: int) -> None:
@@ -106,6 +106,10 @@ class DenseSpace(Space):
         space = self.reading(extended(self.rows, as_dense(X)))
         space.repeats = space.repeats.after(self.repeats)
         return space
+
+    def release(self) -> None:
+        if isinstance(self.rows, PlacedRows):
+            self.rows.lent = None
 
     def as_one_array(self) -> Self:
         if not isinstance(self.rows, PlacedRows):
@@ -170,9 +174,7 @@ class DenseSpace(Space):
         return score_candidates(queries, self.rows, candidates, order, self.reduction.manhattan)
 
     def locate(self, groups: Groups) -> Floats:
-        if isinstance(self.rows, PlacedRows) and not isinstance(self.rows.source, np.ndarray):
-            return self.rows.source.means(self.rows, groups)
-        return means_of(groups, self.rows)
+        return self.rows.locate(groups) if isinstance(self.rows, PlacedRows) else groups.means(self.rows)
 
     def finish(self, scores: Floats) -> Floats:
         if self.scale == 1:

@@ -1,41 +1,50 @@
 """Decide where a dense space keeps many rows: as its own float32 array, or as they came."""
 
+import contextlib
 import itertools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from umap_ext.inputs.blocks import in_one_array, in_scratch_file, mapping_of, row_blocks
-from umap_ext.neighbors.spaces.gathering import copy_as_bytes, read_only
+from umap_ext.neighbors.spaces.gathering import can_gather, copy_as_bytes, read_only
 from umap_ext.neighbors.spaces.placed import IN_CACHE, PlacedRows
 from umap_ext.runtime.arrays import Array, Rows
 from umap_ext.runtime.threads import for_blocks
 
+if TYPE_CHECKING:
+    from umap_ext.neighbors.spaces.dense import DenseSpace
+
 ALWAYS_COPIED = 2**23  # values, which is 34 MB as float32
-NEVER_WIDENED = 2**28
+# Rows that need more than centring take longer to read than their float32 copy, so only many are kept so.
+MANY_VALUES = 2**28
+MOST_BYTES_HELD = 2**28
 
 
-def source_for(X: Rows, plain: bool) -> Array | None:
-    """Return the array to read the rows from, or None if a float32 copy serves better.
+def rows_in_place(X: Rows, form: "DenseSpace") -> PlacedRows | None:
+    """Return a view of the rows as they came, or None if a float32 copy serves better.
 
-    Only a read-only memory map is used as it is. `plain` says that rows need no more than centring,
-    which costs nothing beside reading them.
+    Only a read-only memory map is used as it is. From anything else the view is safe against changes.
     """
     if not isinstance(X, np.ndarray) or X.size <= ALWAYS_COPIED:
         return None
     if (mapping := mapping_of(X)) is not None:
         with memoryview(mapping) as view:
-            return X if view.readonly else in_scratch_file(row_blocks(X), X.shape, X.dtype)
-    if not plain and X.size < NEVER_WIDENED:
+            return PlacedRows.of(
+                X if view.readonly else in_scratch_file(row_blocks(X), X.shape, X.dtype), form
+            )
+    if (form.reduction.transform or form.reduction.unit_length) and X.size < MANY_VALUES:
         return None
-    narrow = _as_bytes(X)
-    if narrow is None and (X.dtype == np.float16 or (X.itemsize < 4 and X.size >= NEVER_WIDENED)):
-        return np.array(X, order="C")
-    return narrow
+    if (narrow := _as_bytes(X)) is not None:
+        return PlacedRows(narrow, form)
+    if X.nbytes > MOST_BYTES_HELD and can_gather(X):
+        with contextlib.suppress(OSError):  # with no room on disk, the copy is made in memory
+            return PlacedRows(in_scratch_file(row_blocks(X), X.shape, X.dtype), form, lent=X, spilled=True)
+    return PlacedRows(np.array(X, order="C"), form) if X.dtype == np.float16 else None
 
 
-def extended(rows: PlacedRows, X: Array) -> Array:
-    """Return a source of our own that holds `rows` and then `X`, in the narrowest type that loses nothing."""
+def extended(rows: PlacedRows, X: Array) -> PlacedRows:
+    """Return a copy that holds `rows` and then `X`, in the narrowest type that loses nothing."""
     dtype: Any = rows.source.dtype
     with np.errstate(all="ignore"):
         for wider in (np.float32, np.float64):
@@ -43,7 +52,7 @@ def extended(rows: PlacedRows, X: Array) -> Array:
                 dtype = np.result_type(dtype, wider)
     blocks = itertools.chain(rows.given_blocks(), row_blocks(X))
     shape = len(rows) + len(X), X.shape[1]
-    return (in_one_array if rows.in_memory else in_scratch_file)(blocks, shape, dtype)
+    return PlacedRows((in_one_array if rows.in_memory else in_scratch_file)(blocks, shape, dtype), rows.form)
 
 
 def _as_bytes(X: Array) -> Array | None:

@@ -1,7 +1,8 @@
 """Rows that stay as the user gave them, and take a space's stored form only while they are read."""
 
 import dataclasses
-from collections.abc import Iterator
+import mmap
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -33,7 +34,7 @@ class SourceChangedError(RuntimeError):
         )
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class PlacedRows:
     """Stands for a float32 array. A slice or an array of ids reads rows; `np.asarray` reads them all."""
 
@@ -42,6 +43,8 @@ class PlacedRows:
     kept: Ids | None = None  # the row of `source` behind each row here, unless that is all of them
     hashes: Array | None = None  # of each row here. Given if `source` is not ours, to check every read
     file_size: int = 0
+    spilled: bool = False  # `source` is the scratch copy of an array in memory
+    lent: Array | None = None  # that array, which is read instead while the index is built
 
     dtype, ndim = np.dtype(np.float32), 2
 
@@ -60,7 +63,8 @@ class PlacedRows:
 
     @property
     def in_memory(self) -> bool:
-        return isinstance(self.source, np.ndarray) and mapping_of(self.source) is None
+        """Whether the rows are known to fit in memory."""
+        return self.spilled or (isinstance(self.source, np.ndarray) and mapping_of(self.source) is None)
 
     @property
     def is_ours(self) -> bool:
@@ -108,7 +112,7 @@ class PlacedRows:
             if direct:
                 assert self._plain is not None
                 wanted = wanted if self.kept is None else self.kept[wanted]
-                out[ids] = score_gathered(queries[ids], self.source, wanted, *self._plain, manhattan)
+                out[ids] = score_gathered(queries[ids], self._array(), wanted, *self._plain, manhattan)
             else:  # nearby queries share candidates, and each is read once, in the order of the file
                 used, places = _distinct(np.maximum(wanted, 0))
                 out[ids] = score_candidates(queries[ids], self[used], places, None, manhattan)
@@ -117,9 +121,20 @@ class PlacedRows:
         for_blocks(score, len(out), min(values // self.shape[1], 4096, -(-len(out) // thread_count())))
         return out
 
-    def means(self, groups: Groups) -> Floats:
+    def locate(self, groups: Groups) -> Floats:
+        """Return the means of a few scattered rows, without bringing the others nearer."""
+        if not isinstance(self.source, np.ndarray):
+            return self.source.means(self, groups)
+        mapping = mapping_of(self.source)
+        if not (isinstance(mapping, ScratchMap) and hasattr(mapping, "madvise")):
+            return self.means(groups)
+        # Each row that is touched maps the pages around it too, and they would add up to the whole file.
+        return self.means(groups, 16, lambda: mapping.madvise(mmap.MADV_DONTNEED))
+
+    def means(self, groups: Groups, step: int = 0, after_step: Callable[[], None] = lambda: None) -> Floats:
         """Return exactly what `groups.means` gives for the rows as one array."""
-        out, step = aligned_full((len(groups), self.shape[1]), 0, np.float32), IN_CACHE // self.shape[1] + 1
+        out = aligned_full((len(groups), self.shape[1]), 0, np.float32)
+        step = step or IN_CACHE // self.shape[1] + 1
         shares = (1 / np.maximum(groups.sizes, 1)).astype(np.float32)
 
         def average(start: int, stop: int) -> None:
@@ -130,6 +145,7 @@ class PlacedRows:
             for at in range(0, last - first, step):
                 members = groups.members[first:last][at : at + step]
                 _add_shares(self[members], labels[at : at + step], shares, out)
+                after_step()
 
         for_blocks(average, len(groups), 4 * step * len(groups) // max(len(groups.members), 1))
         return out
@@ -158,6 +174,8 @@ class PlacedRows:
         return ids if self.kept is None else self.kept[ids]
 
     def _array(self) -> Array:
+        if self.lent is not None:
+            return self.lent
         if not isinstance(self.source, np.ndarray):
             return self.source.fetched()
         # Touching a page beyond the end of a file would kill the process.

@@ -13,6 +13,7 @@ from umap_ext.neighbors.backends.partition.search import Search
 from umap_ext.neighbors.shortlists import KEYS_PER_VECTOR
 from umap_ext.runtime.arrays import Array, Ids, Rows, aligned_empty, round_up
 from umap_ext.runtime.groups import Groups
+from umap_ext.runtime.heap import return_freed_memory
 
 
 @dataclass
@@ -65,6 +66,7 @@ class BatchedSearch(Search):
         for_batches(go_through, self.home.members, self.rows.shape[1], len(self.home))
 
     def _round(self, work: Callable[[Ids], Ids], most: int) -> None:
+        return_freed_memory()
         bits = np.full((len(self.keys), most), -1, np.int16)
 
         def note(ids: Ids) -> None:
@@ -73,3 +75,4 @@ class BatchedSearch(Search):
 
         for_batches(note, self.home.members, self.rows.shape[1], len(self.home))
         self.lists.append(bits)
+        return_freed_memory()
