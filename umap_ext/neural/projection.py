@@ -278,7 +278,7 @@ class NeuralProjection(ProjectionOptions):
     def _to_plain(self) -> dict[str, Any]:
         network = self.network_
         kind = next(name for name, kind in NETWORKS.items() if isinstance(network, kind))
-        state = {"kind": kind, "plan": network.plan, "scale": self.scale_}
+        state: dict[str, Any] = {"kind": kind, "plan": network.plan, "scale": self.scale_}
         state |= {"target": self.target_, "embedding": self.embedding_}
         if isinstance(network, Anchored):
             state |= {"index": index_to_file(network.index), "column_factors": network.column_factors}
