@@ -132,4 +132,5 @@ def test_nearest_survives_outliers_and_tight_clumps(device, small_tiles, seed, w
     found = nearest(rows[:200], lambda ids: rows[ids], among, count + 4, frame_of(rows, rows.mean(0)))
     distances = cdist(rows[:200].cpu(), rows.cpu())
     listed = np.sort(np.take_along_axis(distances, found.cpu().numpy(), axis=1), axis=1)
-    assert (listed[:, :count] <= np.sort(distances, axis=1)[:, [count - 1]]).mean() > 0.995
+    radius = np.sort(distances, axis=1)[:, [count - 1]] * (1 + 2**-10)  # a tie in float16 is a tie
+    assert (listed[:, :count] <= radius).mean() > 0.995
