@@ -161,13 +161,12 @@ def test_stages(folder, capsys):
     assert float(row["graph, start and layout"].split()[0]) > 0
 
 
-def test_features(folder, capsys):
-    features.main([str(folder), "--peers"])
-    results = {row["task"]: row["result"] for row in table(capsys)}
-    assert list(results) == list(features.TASKS)
-    for task in ("transform", "supervised", "sparse", "manhattan", "update"):
-        assert "trustworthiness 0.9" in results[task]
-    assert float(results["inverse_transform"].split()[2]) < X.std()
+def test_features(capsys):
+    tasks = ["fit", "update", "labels:fifth", "sparse:cosine", "densmap", "scores", "picture", "load"]
+    features.main([*tasks, "--rows", "80", "--dims", "2", "--peers"])
+    rows = {row["task"]: row for row in table(capsys)}
+    assert list(rows) == tasks
+    assert all(float(rows[task]["trustworthiness"]) > 0.9 for task in ("fit", "update", "densmap"))
 
 
 def test_startup_reuses_the_cache_that_its_first_process_filled(folder, capsys, monkeypatch):

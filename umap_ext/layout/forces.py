@@ -3,6 +3,8 @@
 Each force is the factor on the offset between two points.
 """
 
+import math
+
 import umap_ext.runtime.vector_math  # noqa: F401  (it defines ** on vectors)
 from umap_ext.runtime.jit import formula
 from umap_ext.runtime.vectors import Lanes
@@ -13,6 +15,11 @@ TENSION = 0.04
 MOMENTUM, POWER_MEMORY = 0.5, 0.88  # Adam's two decay rates
 FIRST_POWER = 0.1  # so that the first steps are not blown up
 CALM = 0.06  # forces below this are not scaled up, so a separate cluster stops drifting
+
+
+def fading(dims: int) -> float:
+    """The factor on repulsion's exponent. In more dimensions far rows outnumber near ones."""
+    return 1 + min(0.25 * math.log2(max(dims / 2, 1)), 0.5)
 
 
 @formula

@@ -9,6 +9,7 @@ import numpy as np
 from umap_ext.graph.operations import with_weights
 from umap_ext.layout.density import DensityTerm
 from umap_ext.layout.epochs import MOST_PUSHES, TILE, Sampling, Start, prepare_epochs
+from umap_ext.layout.forces import fading
 from umap_ext.layout.pulls import PULLS
 from umap_ext.layout.settings import LayoutSettings
 from umap_ext.runtime.arrays import Floats, Ids, Rows
@@ -64,14 +65,18 @@ class Optimizer:
         self.settings, self.numbers = settings, np.empty(count, np.uint32)
         self.numbers[order] = np.arange(count)
         pushes = int(np.clip((8 if small else 4) * settings.negative_sample_rate, 4, MOST_PUSHES))
-        # In more dimensions far rows outnumber near ones, so repulsion must fade faster.
-        fading = 1 + min(0.25 * np.log2(max(dims / 2, 1)), 0.5)
         b, seed = settings.curve.b, np.uint64(rng.integers(2**63))
         # In a large map each pusher is a cache miss, and many vertices can share one unnoticed.
         sharing = 1 if count < 30_000 else 4 if count < 200_000 else TILE
         pushers = self.numbers[stands_for if count < len(stands_for) else slice(0)]
         self.sampling = Sampling(
-            np.uint64(len(stands_for)), pushers, pushes, sharing, np.float32(b), np.float32(b * fading), seed
+            np.uint64(len(stands_for)),
+            pushers,
+            pushes,
+            sharing,
+            np.float32(b),
+            np.float32(b * fading(dims)),
+            seed,
         )
         mobilities = np.ones(count, np.float32) if mobility is None else mobility[order]
         turns = turns if count == len(stands_for) else 4
