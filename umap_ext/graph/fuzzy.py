@@ -11,6 +11,7 @@ from umap_ext.neighbors.contract import Neighbors
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.devices import with_twin
 from umap_ext.runtime.jit import formula, kernel
+from umap_ext.runtime.matrices import square_matrix
 from umap_ext.runtime.threads import run_kernel
 
 
@@ -35,9 +36,9 @@ def fuzzy_graph(
 ) -> FuzzyGraph:
     weights, sigmas, rhos = memberships(neighbors.distances, local_connectivity)
     weights[neighbors.indices == np.arange(len(weights), dtype=np.int32)[:, None]] = 0
-    return FuzzyGraph(
-        symmetrise(as_matrix(neighbors.indices, weights, len(weights)), union_share), sigmas, rhos
-    )
+    directed = as_matrix(neighbors.indices, weights, len(weights))
+    del weights
+    return FuzzyGraph(symmetrise(directed, union_share), sigmas, rhos)
 
 
 def as_matrix(indices: Ids, values: Floats, columns: int) -> Rows:
@@ -63,18 +64,14 @@ def symmetrise(directed: Rows, union_share: float = 1.0) -> Rows:
         (m.indptr.astype(np.int64), m.indices.astype(np.int32, copy=False), m.data)
         for m in (directed, reverse)
     ]
-    sizes = np.zeros(count + 1, np.int64)
 
-    def merge(start: int, stop: int) -> tuple[Ids, Floats]:
+    def merge(start: int, stop: int, sizes: Array) -> tuple[Ids, Floats]:
         most = sum(starts[stop] - starts[start] for starts, _, _ in parts) + 1
         columns, weights = np.empty(most, np.int32), np.empty(most, np.float32)
-        used = _merge(start, stop, *parts[0], *parts[1], np.float32(union_share), sizes[1:], columns, weights)
+        used = _merge(start, stop, *parts[0], *parts[1], np.float32(union_share), sizes, columns, weights)
         return columns[:used], weights[:used]
 
-    columns, weights = map(
-        np.concatenate, zip(*run_kernel(merge, count, 1 + 8 * directed.nnz / count), strict=True)
-    )
-    return sparse.csr_matrix((weights, columns, np.cumsum(sizes)), directed.shape)
+    return square_matrix(merge, count, 2 * directed.nnz, 1 + 8 * directed.nnz / count)
 
 
 @formula

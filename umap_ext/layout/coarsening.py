@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from umap_ext.layout.pulls import PULLS, csr_parts, prefetch_edges, pull_table
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.devices import with_twin
 from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.jit import kernel
-from umap_ext.runtime.threads import run_kernel
+from umap_ext.runtime.matrices import square_matrix
 from umap_ext.runtime.vectors import LANES, prefetch
 
 SMALLEST = 200
@@ -66,20 +65,18 @@ def _gather(links: Array, labels: Ids, sizes: Ids, votes: Ids) -> None:
 
 @with_twin("coarsening")
 def contract(edges: Rows, groups: Groups) -> Rows:
-    parts, sizes = csr_parts(edges), np.zeros(len(groups) + 1, np.int64)
+    parts = csr_parts(edges)
     ends = np.concatenate([[0], np.cumsum(np.diff(edges.indptr)[groups.members])])[groups.starts]
 
-    def add_up(start: int, stop: int) -> tuple[Ids, Floats]:
+    def add_up(start: int, stop: int, sizes: Array) -> tuple[Ids, Floats]:
         most = min(ends[stop] - ends[start], (stop - start) * len(groups)) + 1
         out, sums = (np.empty(most, np.int32), np.empty(most, np.float32)), np.zeros(len(groups), np.float32)
         used = _sum_edges(
-            start, stop, groups.members, groups.starts, groups.labels, *parts, sums, sizes[1:], *out
+            start, stop, groups.members, groups.starts, groups.labels, *parts, sums, sizes, *out
         )
         return out[0][:used], out[1][:used]
 
-    blocks = run_kernel(add_up, len(groups), 10 + 4 * edges.nnz / len(groups))
-    columns, weights = map(np.concatenate, zip(*blocks, strict=True))
-    return sparse.csr_matrix((weights, columns, np.cumsum(sizes)), (len(groups), len(groups)))
+    return square_matrix(add_up, len(groups), edges.nnz, 10 + 4 * edges.nnz / len(groups))
 
 
 @kernel

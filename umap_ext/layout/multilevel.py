@@ -30,23 +30,20 @@ def multilevel_start(
 ) -> tuple[Floats, Ids]:
     """Return positions for the vertices, and an order in which nearby ones come together."""
     levels = coarsen(edges, rng)
-    ancestors = [np.arange(edges.shape[0], dtype=np.int32)]
-    for level in levels[:-1]:
-        ancestors.append(level.parents.take(ancestors[-1]))
     # With no epochs to follow, a named start is wanted for its own sake, and so for every vertex.
     depth = 0 if settings.epochs == 0 and settings.init not in ("auto", "recursive") else len(levels) - 1
-    parts = starts.separate_parts(levels[-1].edges, np.bincount(ancestors[-1]))
-    positions, phase = _first_positions(levels, ancestors, depth, parts > 1.5, locate, settings, rng)
+    parts = starts.separate_parts(levels[-1].edges, np.bincount(_ancestors(levels, len(levels) - 1)))
+    positions, phase = _first_positions(levels, depth, parts > 1.5, locate, settings, rng)
     # Parts that start too close would jostle each other out of place.
     room = np.float32(np.clip(parts / PARTS_THAT_FIT, 1, 16) ** (1 / max(settings.n_components, 2)))
     positions *= room
     orders, jitter = _orders(levels, rng), np.float32(JITTER * (2 / settings.n_components) ** 0.5)
     for number in range(depth, 0, -1):
-        optimizer = Optimizer(
-            levels[number].edges, positions, orders[number], ancestors[number], settings, rng
-        )
+        ancestors = _ancestors(levels, number)
+        optimizer = Optimizer(levels.pop().edges, positions, orders.pop(), ancestors, settings, rng)
         optimizer.run(phase, phase.epochs)
         positions, phase = optimizer.positions, COARSE
+        del optimizer  # the coarse levels of a large graph hold more edges than the graph itself
         if number == 1 and room < ROOM_TO_UNFOLD:
             positions = starts.widened(positions, ROOM_TO_UNFOLD / float(room))
         positions = positions.take(levels[number - 1].parents, axis=0)
@@ -54,9 +51,16 @@ def multilevel_start(
     return positions, orders[0]
 
 
+def _ancestors(levels: list[Level], number: int) -> Ids:
+    """Return, for each vertex of the graph, the one that stands for it in a level."""
+    ancestors = np.arange(levels[number].edges.shape[0], dtype=np.int32)
+    for level in reversed(levels[:number]):
+        ancestors = ancestors.take(level.parents)
+    return ancestors
+
+
 def _first_positions(
     levels: list[Level],
-    ancestors: list[Ids],
     depth: int,
     apart: bool,
     locate: starts.Locator | None,
@@ -70,7 +74,7 @@ def _first_positions(
     init, dims, top = settings.init, settings.n_components, levels[-1].edges
     if init == "random":
         return starts.fitted_to_map(rng.uniform(-1, 1, (levels[depth].edges.shape[0], dims))), LED_BY_GRAPH
-    groups = Groups.of(ancestors[depth if init == "pca" else -1])
+    groups = Groups.of(_ancestors(levels, depth if init == "pca" else len(levels) - 1))
     by_graph = init in ("spectral", "tswspectral") or (locate is None and init != "pca")
     flat = init != "pca" and not by_graph and starts.usual_degree(top) < FLAT_DEGREE
     if locate is None:
