@@ -8,7 +8,7 @@ TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml)
 unexport PYTHONDONTWRITEBYTECODE
 MAKEFLAGS += --jobs=2
 
-.PHONY: demo test pytest lint
+.PHONY: demo test pytest lint api
 
 demo: .venv/demo.installed
 	$(BIN)/umap-ext demo --plot demo.png
@@ -24,6 +24,9 @@ lint: .venv/test.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+api: .venv/test.installed
+	$(BIN)/python docs/write_api.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -10,20 +10,31 @@ settings.register_profile("quick", max_examples=40, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 # umap-learn and pynndescent compile for minutes in each process that uses them, so one worker has them all.
-ON_UMAP_LEARN = ("tests/upstream/", "umap_ext/upstream/", "tests/ecosystem/", "tests/graph/test_fuzzy.py")
+ON_UMAP_LEARN = (
+    "tests/upstream/",
+    "umap_ext/upstream/",
+    "tests/ecosystem/",
+    "tests/graph/test_fuzzy.py",
+    "tests/test_docs.py",
+    "tests/test_notebooks.py",
+)
 LONGEST_FIRST = ("umap-learn", "tests/test_packaging.py", "tests/estimator/", "tests/neighbors/", "tests/")
 
 
-def group_of(item):
+def uses_umap_learn(item):
+    """Go by the test's file, by the modules that its body imports, and by the index that it is given."""
+    names = item.function.__code__.co_names if isinstance(item, pytest.Function) else ()
     parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
-    on_pynndescent = "pynndescent" in item.name or any(
-        isinstance(options, dict) and options.get("use_pynndescent") for options in parameters
-    )
     return (
-        "umap-learn"
-        if on_pynndescent or item.nodeid.startswith(ON_UMAP_LEARN)
-        else item.nodeid.partition("::")[0]
+        item.nodeid.startswith(ON_UMAP_LEARN)
+        or any(name.partition(".")[0] == "umap" for name in names)
+        or "pynndescent" in item.name
+        or any(isinstance(options, dict) and options.get("use_pynndescent") for options in parameters)
     )
+
+
+def group_of(item):
+    return "umap-learn" if uses_umap_learn(item) else item.nodeid.partition("::")[0]
 
 
 @pytest.hookimpl(tryfirst=True)
