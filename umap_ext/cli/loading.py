@@ -88,8 +88,8 @@ class Source:
 
         name = self.machine.text_model or (self.fitted and self.fitted.text_model) or DEFAULT_TEXT_MODEL
         device = "cpu" if self.machine.device == TORCH_ON_CPU else self.machine.device
-        with working(f"Loading {name}"):
-            model = TextModel(name, device)
+        with working(f"Loading {name}") as shown:
+            model = TextModel(name, device, shown)
         fingerprint = self.fitted and self.fitted.text_fingerprint
         if isinstance(fingerprint, np.ndarray) and not model.matches(fingerprint):
             raise ValueError(

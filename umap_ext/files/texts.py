@@ -14,12 +14,14 @@ PROBE = "A sentence by which to know this model again."
 class TextModel:
     """A model from a folder, or else from the Hugging Face hub by its name."""
 
-    def __init__(self, name: str, device: str = "cpu") -> None:
+    def __init__(self, name: str, device: str = "cpu", progress: bool = False) -> None:
         folder = Path(name).expanduser()
         if not folder.is_dir() and (name.startswith((".", "~")) or folder.is_absolute()):
             raise ValueError(f"There is no folder {name} with a text model. Name it with --text-model")
         self.name = str(folder.resolve()) if folder.is_dir() else name
         library = require("sentence_transformers", "text")
+        if not progress:
+            require("transformers.utils.logging", "text").disable_progress_bar()
         try:
             self._model: Any = library.SentenceTransformer(self.name, device=device, trust_remote_code=False)
         except Exception as error:  # the hub's client and each loader have errors of their own

@@ -1,0 +1,88 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+import umap_ext
+from umap_ext.cli import loading
+
+MISTAKES = {
+    "embed": "Missing argument",
+    "embde a.csv": "No such command",
+    "embed a.csv": "Name something to write",
+    "embed b.csv -o c.csv": "b.csv cannot be read: No such file",
+    "embed a.csv -o a.csv": "overwrite the input",
+    "embed a.csv --save-model ./a.csv": "overwrite the input",
+    "embed a.csv -o b.xlsx": "must end in .npy or .csv",
+    "embed a.csv -o b.csv --plot b.txt": "must end in .png",
+    "embed a.csv -o b.csv --html absent/b.html": "no folder absent",
+    "embed a.csv -o b.csv --n-neighbours 5": "--n-neighbors",
+    "embed a.csv -o b.csv --n-neighbors many": "Invalid value for",
+    "embed a.csv -o b.csv --n-neighbors 1": "n_neighbors",
+    "embed a.csv -o b.csv --min-dist 2": "more than spread",
+    "embed a.csv -o b.csv --index fast": "nearest_neighbor_backend",
+    "embed a.csv -o b.csv --index exact --faiss-index-factory-str HNSW8": "contradict",
+    "embed a.csv -o b.csv --encoder cnn": "encoder",
+    "embed a.csv -o b.csv --param densmpa=true": "Did you mean densmap",
+    "embed a.csv -o b.csv --param densmap": "NAME=VALUE",
+    "embed a.csv -o b.csv --device cuda:99": "absent",
+    "embed a.csv -o b.csv --label-column kind": "no column 'kind'",
+    "embed a.csv -o b.csv": "'digit', row 1 (line 2), is empty",
+    "embed a.csv -o b.csv --text-model words": "needs --text-column",
+    "embed a.csv -o b.csv --text-column id --metric precomputed": "--metric",
+    "embed a.csv --plot b.png --id-column digit --n-components 1": "two dimensions",
+    "transform a.csv a.csv -o b.csv": "not a umap_ext model file",
+    "study a.csv --grid long": "--grid is short, published",
+    "demo --plot absent/demo.png": "no folder",
+}
+
+
+@pytest.mark.parametrize("line", MISTAKES)
+def test_a_mistake_is_one_line_before_any_long_work(command, table, monkeypatch, line):
+    monkeypatch.setattr(loading.Source, "embed_texts", None)  # every fit comes after it
+    outcome = command(line, check=False)
+    assert outcome.status in (1, 2)
+    (message,) = outcome.err.splitlines()
+    assert message.startswith("umap-ext: error: ")
+    assert MISTAKES[line] in message
+    assert os.listdir() == ["a.csv"]
+
+
+@pytest.mark.parametrize(("absent", "extra"), [("typer", "[cli]"), ("matplotlib", "[plot]")])
+def test_says_what_to_install(command, monkeypatch, absent, extra):
+    monkeypatch.setitem(sys.modules, absent, None)
+    outcome = command("demo", check=False)
+    assert (outcome.status, outcome.out, outcome.err.count("\n")) == (1, "", 1)
+    assert extra in outcome.err
+
+
+def test_help_and_version_import_nothing_heavy():
+    program = (
+        "import sys; from umap_ext.cli.main import main\n"
+        "assert [main(line) for line in (['--version'], [], ['embed', '--help'])] == [0, 0, 0]\n"
+        "assert not {'numpy', 'pyarrow', 'duckdb'} & set(sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed.startswith(f"umap-ext {umap_ext.__version__}\n")
+    assert "transform" in printed
+
+
+def test_progress_shows_on_a_terminal_and_a_file_cannot_steer_it(command, table, monkeypatch):
+    table.rename(columns={"id": "id\x1b]0;title\x07"}).to_csv("a.csv", index=False)
+    assert not command("embed a.csv --label-column digit -o b.npy").err
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    outcome = command("embed a.csv --label-column digit -o b.npy")
+    assert "Fitting" in outcome.err
+    assert "neighbors: " in outcome.err
+    assert r"id\x1b]0;title\x07" in outcome.out
+
+
+def test_ctrl_c_leaves_nothing(command, table, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(umap_ext.UMAP, "fit", interrupt)
+    assert command("embed a.csv --label-column digit -o b.npy", check=False).status == 130
+    assert os.listdir() == ["a.csv"]
