@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.stats import mannwhitneyu
+from scipy.stats import PermutationMethod, mannwhitneyu
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -154,7 +154,8 @@ def print_u_tests(task: Task, runs: dict[str, list[Run]]) -> None:
     scores = {method: [task.accuracy(one, task.hidden) for one in done] for method, done in runs.items()}
 
     def verdict(ours: str, other: str) -> str:
-        chance = mannwhitneyu(scores[ours], scores[other]).pvalue
+        # With ties the usual approximation cannot reach the level on five seeds.
+        chance = mannwhitneyu(scores[ours], scores[other], method=PermutationMethod()).pvalue
         side = "better" if np.mean(scores[ours]) > np.mean(scores[other]) else "worse"
         return "" if ours == other else f"{chance:.3f}" + (f", {side}" if chance < SIGNIFICANT else "")
 
