@@ -124,6 +124,7 @@ def widened(rows):
         (widened, {"metric": "cosine"}),
         (np.asarray, {"metric": "correlation"}),
         (np.asarray, {"nearest_neighbor_backend": "partition"}),
+        (np.asarray, {"device": "torch:cpu"}),
         (np.asarray, {"precomputed_knn": GeneralizedIndex(X).neighbor_graph}),
     ],
 )

@@ -92,6 +92,17 @@ def test_given_neighbours_and_a_fit_without_labels_go_on_too(tmp_path, monkeypat
     np.testing.assert_array_equal(model(tmp_path, **options).fit_transform(X), whole.embedding_)
 
 
+def test_a_dask_array_goes_on_too(tmp_path, monkeypatch):
+    import dask.array
+
+    rows = dask.array.from_array(X, (250, 200))
+    whole = model(tmp_path).fit(rows, Y)
+    for stage in ("graph", "layout"):
+        (tmp_path / f"{stage}.checkpoint").unlink()
+    forbid(monkeypatch, "neighbors")
+    assert_same(model(tmp_path).fit(rows, Y), whole)
+
+
 def test_the_rows_are_not_written(tmp_path):
     rows = np.tile(X, 5)
     model(tmp_path).fit(rows)
