@@ -156,6 +156,16 @@ def test_a_folder_of_parquet_files(tmp_path, monkeypatch, on_disk):
     assert carried(data) == {"n": list(range(6)), "name": NAMES}
 
 
+def test_a_folder_whose_vectors_are_uneven_in_one_file(tmp_path):
+    pq.write_table(pa.table({"v": X.tolist()}), tmp_path / "1.parquet")
+    pq.write_table(pa.table({"v": X.tolist()}), tmp_path / "2.parquet")
+    np.testing.assert_array_equal(read(tmp_path).X, np.vstack([X, X]))
+    for cells in ([[1.0, 2, 3], [4.0]], [[4.0]]):
+        pq.write_table(pa.table({"v": cells}), tmp_path / "2.parquet")
+        with pytest.raises(ValueError, match=f"row {6 + len(cells)}, has 1 values"):
+            read(tmp_path)
+
+
 def test_zarr(tmp_path):
     zarr.save_array(tmp_path / "a.zarr", X)
     np.testing.assert_array_equal(read(tmp_path / "a.zarr").X, X)

@@ -119,7 +119,8 @@ class Numbers:
         else:
             numbers = cells
         values = numbers.to_numpy(zero_copy_only=False)
-        if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+        if values.dtype.kind == "f" and not np.isfinite([values.min(), values.max()]).all():
+            finite = np.isfinite(values)
             if self.allow_missing:
                 finite |= (
                     _missing(cells).to_numpy(zero_copy_only=False) if is_text(cells) else np.isnan(values)

@@ -2,20 +2,20 @@
 
 import contextlib
 import dataclasses
-import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from umap_ext.files.contents import Contents
+from umap_ext.files.contents import Column, Contents, is_vectors
 from umap_ext.files.names import repeated
 from umap_ext.files.options import Reading, listed
 
 MOST_VALUES = 2**28  # that are read at once; the features of a larger table stay on disk
-BATCH_VALUES = 2**20
+BATCH_ROWS = 256
 GLANCE = 4096  # the rows by which such a table's columns are judged
 
 
@@ -43,16 +43,38 @@ def _read(files: list[Path], columns: list[str] | None = None, most: int | None 
                 raise ValueError(
                     f"{path.name} and {files[0].name} differ in the columns {listed(sorted(odd))}"
                 )
-            # Decoding a column of vectors at one go takes several times its size.
-            size = most or max(BATCH_VALUES * file.metadata.num_rows // max(_count_values(path), 1), 1)
-            if file.metadata.num_rows and (most or any(map(pa.types.is_nested, file.schema_arrow.types))):
-                batches = itertools.islice(file.iter_batches(size, columns=columns), 1 if most else None)
-                tables.append(pa.Table.from_batches(batches))
+            if most and file.metadata.num_rows:
+                tables.append(pa.table(next(file.iter_batches(most))))
             else:
-                tables.append(file.read(columns))
+                tables.append(_read_whole(file, names if columns is None else columns))
         if most is not None and sum(map(len, tables)) >= most:
             break
     return pa.concat_tables(tables, promote_options="permissive") if len(tables) > 1 else tables[0]
+
+
+def _read_whole(file: Any, names: list[str]) -> Any:
+    nested = [name for name in names if pa.types.is_nested(file.schema_arrow.field(name).type)]
+    vectors = {name: column for name in nested if (column := _even_vectors(file, name)) is not None}
+    table = file.read([name for name in names if name not in vectors])
+    columns = [vectors[name] if name in vectors else table[name] for name in names]
+    return pa.table(columns, names, metadata=table.schema.metadata) if vectors else table
+
+
+def _even_vectors(file: Any, name: str) -> Column | None:
+    """Decode whole vectors of one length straight into their matrix. Arrow takes several times its size."""
+    values, filled, width = np.empty(0), 0, 0
+    for batch in file.iter_batches(BATCH_ROWS, columns=[name]):
+        if not is_vectors(column := batch[name]) or column.null_count:
+            return None
+        cells, width = column.flatten(), width or len(column[0])
+        if not width or cells.null_count or (column.value_lengths().to_numpy() != width).any():
+            return None
+        part = cells.to_numpy(zero_copy_only=False)
+        if not filled:
+            values = np.empty(file.metadata.num_rows * width, part.dtype)
+        values[filled : filled + len(part)] = part
+        filled += len(part)
+    return pa.LargeListArray.from_arrays(np.arange(0, filled + 1, width), values) if filled else None
 
 
 def _contents(table: Any) -> Contents:
