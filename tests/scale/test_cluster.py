@@ -145,6 +145,12 @@ def test_a_named_backend_serves_the_shards_and_then_queries_and_updates(in_proce
     assert isinstance(index.update(X[:100]).backend, TreeBackend) and len(index) == 2600
 
 
+def test_with_no_cluster_a_dask_array_is_read_like_any_other():
+    X = blobs(300)[0]
+    index = GeneralizedIndex(da.from_array(X, 100))
+    assert index.backend.name == "exact" and true_recall(X, index.neighbor_graph.indices) == 1
+
+
 def test_chunks_of_unknown_size_work_and_bad_ones_are_named(in_process):
     X = blobs(300)[0]
     rows = da.from_array(X, 100)

@@ -31,12 +31,12 @@ def lazy_on_dask(method: Method) -> Method:
             return method(model, X, *arguments, **options)
         if X.ndim < 2 or np.isnan(X.shape[1:]).any():
             raise ValueError(f"X must be a table of rows of a known width, not of shape {X.shape}")
-        if getattr(model, "transform_mode", None) == "graph":
+        if method.__name__ == "transform" and getattr(model, "transform_mode", None) == "graph":
             raise ValueError("A graph cannot be a lazy array: pass the chunks of X one at a time")
         call = functools.partial(_call, method.__name__, arguments, options)
-        parcel = _Parcel(require("cloudpickle", "dask").dumps(model))
         # One made-up row shows the shape of the result, and an unfitted model or a wrong width at once.
         empty = _trial(functools.partial(method, model), X, arguments, options)[:0]
+        parcel = _Parcel(require("cloudpickle", "dask").dumps(model))
         node = require("dask", "dask").delayed(parcel, name=f"model-{uuid.uuid4().hex}", traverse=False)
         X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
         return X.map_blocks(

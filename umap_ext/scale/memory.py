@@ -7,14 +7,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
 from umap_ext.inputs.blocks import is_chunked, is_dask, mapping_of
+from umap_ext.neighbors.spaces.keeping import MOST_BYTES_HELD
 
 ROOT = Path("/")
 # Bytes for each row, fitted to measured peaks.
-PER_ROW, PER_NEIGHBOR, PER_COMPONENT = 100, 36, 24
-MOST_CODED_COLUMNS = 640  # wider rows are usually projected, to 128 floats and their codes
+PER_ROW, PER_NEIGHBOR, PER_COMPONENT = 80, 34, 16
+SEARCH_PER_ROW = 250
+MOST_CODED = 700  # wider rows are usually projected, to 128 floats and their codes
 
 
 def memory_needed(X: Any, n_neighbors: int = 15, n_components: int = 2) -> int:
@@ -36,9 +39,18 @@ def memory_needed(X: Any, n_neighbors: int = 15, n_components: int = 2) -> int:
         return int(graph + 8 * X.nnz)
     if is_dask(X):
         return int(graph)
-    search = count * (PER_ROW + 24 * k + min(width, MOST_CODED_COLUMNS))
-    on_disk = is_chunked(X) or mapping_of(X) is not None
-    return int(max(graph, search) + (0 if on_disk else count * width * min(X.dtype.itemsize, 4)))
+    search = count * (SEARCH_PER_ROW + 8 * k + min(1.5 * width, MOST_CODED))
+    return int(max(graph, search) + _copy_held(X))
+
+
+def _copy_held(X: Any) -> int:
+    """Return the bytes of the model's own copy of the rows. A square `X` may be distances, which get none."""
+    count, width = X.shape
+    if is_chunked(X) or mapping_of(X) is not None or count == width:
+        return 0
+    if X.dtype in (np.float16, np.float32) and X.flags.c_contiguous and X.nbytes > MOST_BYTES_HELD:
+        return 0
+    return int(count * width * min(X.dtype.itemsize, 4))
 
 
 def require_memory(X: Any, n_neighbors: int = 15, n_components: int = 2) -> None:

@@ -139,6 +139,8 @@ def _checked_order(space: Space) -> Space:
 
 
 def _backend_state(backend: Backend) -> State:
+    if isinstance(backend, DeferredBackend) and type(backend.built) is PartitionBackend:
+        backend = backend.built  # so that no copy of the model has to build it again
     if not backend.saved:
         return {"kind": "deferred", "name": backend.name}
     if type(backend) is ExactBackend:

@@ -18,7 +18,7 @@ class DeferredBackend(Backend):
     saved = False
     needs_dense_rows = False
     task: Task
-    _built: Backend | None = None
+    built: Backend | None = None
 
     def __init__(self, options: SearchOptions, name: str = "deferred") -> None:
         self.options, self._name, self._lock = options, name, threading.Lock()
@@ -35,7 +35,7 @@ class DeferredBackend(Backend):
         vars(self).update(state, _lock=threading.Lock())
 
     def build(self, task: Task) -> None:
-        self.task, self._built = task, None
+        self.task, self.built = task, None
 
     def prepare(self) -> None:
         self._backend().prepare()
@@ -45,7 +45,7 @@ class DeferredBackend(Backend):
 
     def _backend(self) -> Backend:
         with self._lock:
-            if self._built is None:
+            if self.built is None:
                 task, named = self.task, self.options.named_backend()
                 if named and named.needs_one_array:
                     task = replace(task, space=task.space.as_one_array())
@@ -53,5 +53,5 @@ class DeferredBackend(Backend):
                 backend = build_first_good(backends, task, Stopwatch())
                 if not isinstance(backend, ExactBackend):
                     backend.neighbors(task)  # ends the building
-                self._built = backend
-            return self._built
+                self.built = backend
+            return self.built
