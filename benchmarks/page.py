@@ -62,12 +62,12 @@ def main(argv: Sequence[str] | None = None) -> None:
             path, page = Path(folder, "map.html"), browser.new_page(viewport={"width": 1280, "height": 800})
             page.set_default_timeout(300_000)
             seconds = [_write(count, path), timed(partial(_open, page, path))[1]]
-            for event, action in [
+            steps: list[tuple[str, Callable[[], Any]]] = [
                 ("plotly_hover", partial(page.mouse.move, 500, 400)),
                 ("plotly_react", partial(page.mouse.wheel, 0, -100)),
                 ("plotly_react", page.locator("#legend button").first.click),
-            ]:
-                seconds.append(timed(partial(after, page, event, action))[1])
+            ]
+            seconds += [timed(partial(after, page, *step))[1] for step in steps]
             print_row(f"{count:,}", f"{path.stat().st_size / 1e6:.0f} MB", *map(duration, seconds))
             page.close()
 
