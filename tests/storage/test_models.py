@@ -2,6 +2,7 @@ import errno
 import io
 import os
 import pickle
+import sys
 import zipfile
 from pathlib import Path
 
@@ -118,6 +119,7 @@ def test_any_cut_or_changed_byte_is_noticed(saved, where, cut):
     [
         (lambda tree: tree.update(version=99), "upgrade umap_ext"),
         (lambda tree: tree.pop("index"), "whole model"),
+        (lambda tree: tree.update(estimator="plot"), "does not have"),
         (lambda tree: tree["index"]["backend"]["votes"].fill(10**6), "leaves the range"),
         (lambda tree: tree["index"]["space"].update(rows=np.ones((100, 3), "f")), "belongs"),
     ],
@@ -167,3 +169,16 @@ def test_saving_over_a_private_file_keeps_it_private(saved, tmp_path):
     path.touch(0o600)
     load(saved).save(path)
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_model_fitted_on_a_gpu_opens_on_the_cpu_without_torch(saved, tmp_path, monkeypatch):
+    model = load(saved).set_params(device="cuda:99")
+    model.metadata_ = {"columns": ["a", "b"]}
+    model.save(tmp_path / "model")
+    with pytest.raises(ValueError, match="is absent"):
+        load(tmp_path / "model", device="cuda:99")
+    monkeypatch.setitem(sys.modules, "torch", None)  # importing it now fails
+    loaded = load(tmp_path / "model")
+    monkeypatch.undo()
+    assert (loaded.device, loaded.metadata_) == ("cpu", model.metadata_)
+    np.testing.assert_array_equal(loaded.transform(X[600:]), load(saved).transform(X[600:]))

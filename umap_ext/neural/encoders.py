@@ -24,7 +24,7 @@ class Sizes:
 SIZES = {
     "default": {
         "mlp": Sizes(3, 256),
-        "rnn_attention": Sizes(1, 96, dense_widths=(256,)),
+        "rnn_attention": Sizes(1, 64, dense_widths=(256,)),
         "transformer": Sizes(2, 64, dense_widths=(256,)),
     },
     "published": {

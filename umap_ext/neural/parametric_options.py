@@ -47,7 +47,7 @@ class Plan:
 PLANS = {
     "default": {
         "mlp": Plan(256, 5e-3, 70, 400, 3600),
-        "rnn_attention": Plan(256, 5e-3, 60, 400, 3600),
+        "rnn_attention": Plan(256, 1e-2, 60, 400, 3600),
         "transformer": Plan(256, 5e-3, 60, 400, 3600),
     },
     # The large networks are for a GPU, where a larger batch costs little more.
