@@ -42,7 +42,7 @@ def build_encoder(name: str, sizes: Sizes, n_inputs: int, n_outputs: int) -> nn.
         even = "even and " * (name == "rnn_attention")
         raise ValueError(f"width ({sizes.width}) must be {even}a multiple of n_heads ({sizes.n_heads})")
     d_k = sizes.width // sizes.n_heads
-    blocks = [
+    blocks: list[nn.Module] = [
         EncoderLayer(sizes.width, sizes.n_heads, d_k, d_k, sizes.feed_forward_width)
         if name == "transformer"
         else RecurrentBlock(sizes.width, sizes.n_heads)
