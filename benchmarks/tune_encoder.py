@@ -54,11 +54,11 @@ def tune(data: Dataset, encoder: str, trials: int, **options: Any) -> optuna.Stu
     assert y is not None
     held_out = train_test_split(np.flatnonzero(y != -1), test_size=0.25, random_state=0)[1]
     rest = np.setdiff1d(np.arange(len(y)), held_out)
-    fitted, scored = Dataset(X[rest], y[rest], metric), (X[held_out], y[held_out])
+    fitted, rows, labels = Dataset(X[rest], y[rest], metric), X[held_out], y[held_out]
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=0))
     study.enqueue_trial(vars(SIZES["default"][encoder]) | vars(PLANS["default"][encoder]))
     study.optimize(
-        lambda trial: accuracy(fitted, *scored, encoder=encoder, **suggest(trial, encoder), **options),
+        lambda trial: accuracy(fitted, rows, labels, encoder=encoder, **suggest(trial, encoder), **options),
         trials,
         catch=DivergenceError,
     )

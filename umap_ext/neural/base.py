@@ -76,7 +76,7 @@ class NetworkEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         validate_data(self, X if hasattr(X, "shape") else rows, skip_check_array=True)
         for name in [name for name in vars(self) if name.endswith("_") and not name.endswith("_in_")]:
             delattr(self, name)
-        vars(self).update(fitted, _n_features_out=n_outputs)
+        self.__dict__.update(fitted, _n_features_out=n_outputs)
 
     def _check_new_rows(self, X: Any) -> Rows:
         check_is_fitted(self, "network_")

@@ -62,7 +62,7 @@ class ParametricUMAP(ParametricOptions):
         Steps that copy the layout, and steps on UMAP's loss. By default they grow with the rows.
     batch_size : int, optional
     learning_rate : float, optional
-        Adam's peak rate. After a warm start, and in `partial_fit`, a tenth of it is used.
+        Adam's peak rate. After a warm start, and in `partial_fit`, a tenth or less is used.
     noise : float, optional
         Training rows are disturbed by this share of the distance to a neighbour, which helps unseen
         rows. With targets it fades to 0, which helps the fitted ones.
@@ -171,19 +171,24 @@ class ParametricUMAP(ParametricOptions):
             history = self._train(network, umap, data, afresh, rng, device, watch)
             placed = self._place_fitted(network, data.rows, umap._unique_index_, history, device)
         earlier = {} if afresh else self.history_
-        self._keep(
-            X,
-            rows,
-            placed.shape[1],
-            network_=network,
-            embedding_=placed[-count:],
-            graph_=umap.graph_ if len(data) == count else umap.graph_[-count:, -count:],
-            recall_=umap.recall_,
-            history_={name: earlier.get(name, []) + history.get(name, []) for name in earlier | history},
-            _remembered=data.thinned(self.n_remembered, placed),
-            _next_seed=int(rng.integers(SEEDS)),
-            _times={**{name: umap.times[name] for name in STAGES}, **watch.seconds, "total": watch.elapsed},
-        )
+        fitted = {
+            "network_": network,
+            "embedding_": placed[-count:],
+            "graph_": umap.graph_ if len(data) == count else umap.graph_[-count:, -count:],
+            "recall_": umap.recall_,
+            "history_": {name: earlier.get(name, []) + history.get(name, []) for name in earlier | history},
+            "_remembered": data.thinned(self.n_remembered, placed),
+            "_next_seed": int(rng.integers(SEEDS)),
+            "_times": {
+                **{name: umap.times[name] for name in STAGES},
+                **watch.seconds,
+                "total": watch.elapsed,
+            },
+        }
+        if afresh:
+            self._keep(X, rows, placed.shape[1], **fitted)
+        else:
+            self.__dict__.update(fitted)
         return self
 
     def _train(
@@ -198,6 +203,8 @@ class ParametricUMAP(ParametricOptions):
     ) -> History:
         distinct, curve = umap._unique_index_, Curve(umap._a, umap._b)
         (warm_steps, steps), size = self._steps(len(distinct)), self._batch_size(len(distinct))
+        guided = self.target_weight > 0 and data.has_targets
+        first_rate, later_rate = self._rates(afresh, warm_steps > 0, guided)
         with watch.stage("warm_start"):
             landmarks = Landmarks.among(data.positions)
             layout = landmarks.bend(umap.embedding_) if warm_steps else None
@@ -205,14 +212,14 @@ class ParametricUMAP(ParametricOptions):
                 usual, least = (landmarks.positions, USUAL_RADIUS) if layout is None else (layout, 1)
                 network.adapt(data.rows, distinct, usual, least * curve.unit, rng)
             sampler = EdgeSampler(umap.graph_, distinct, rng)
-            objective = self._objective(curve, self.target_weight > 0 and data.has_targets, device)
+            objective = self._objective(curve, guided, device)
             trainer = Trainer(network.to(device), data.rows, sampler, landmarks, objective, device)
             history = {}
             if layout is not None:
-                settings = self._training("Warm start", gently=not afresh)
+                settings = self._training("Warm start", first_rate)
                 history["warm_start"] = trainer.copy(layout, warm_steps, size, settings)["loss"]
         with watch.stage("training"):
-            settings = self._training("Training", gently=bool(warm_steps) or not afresh)
+            settings = self._training("Training", later_rate)
             history |= trainer.optimise(steps, size, settings)
         return history
 
@@ -220,7 +227,7 @@ class ParametricUMAP(ParametricOptions):
         self, network: MapNetwork, rows: Rows, distinct: Array, history: History, device: torch.device
     ) -> Array:
         """The losses grow slowly with distance, so a ruined network may still have had a finite one."""
-        advice = f"Lower learning_rate, which was {self._training('', gently=False).learning_rate:g}."
+        advice = f"Lower learning_rate, which was {self._peak_rate():g}."
         try:
             placed = network.place(rows, device)
         except OverflowingRowError as error:
@@ -285,7 +292,7 @@ class ParametricUMAP(ParametricOptions):
         return {**plain, "design": vars(self.network_.design), "remembered": vars(self._remembered)}
 
     def _from_plain(self, state: dict[str, Any]) -> nn.Module:
-        vars(self).update(
+        self.__dict__.update(
             {name: state[name] for name in PLAIN}, _remembered=Remembered(**state["remembered"])
         )
         return MapNetwork(Design(**state["design"]), self.encoder, self.decoder)

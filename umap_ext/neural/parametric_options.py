@@ -47,19 +47,20 @@ class Plan:
 PLANS = {
     "default": {
         "mlp": Plan(256, 5e-3, 70, 400, 3600),
-        "rnn_attention": Plan(256, 1e-2, 60, 400, 3600),
-        "transformer": Plan(256, 5e-3, 60, 400, 3600),
+        "rnn_attention": Plan(256, 1e-2, 50, 400, 3600, noise=0.3),
+        "transformer": Plan(256, 5e-3, 50, 400, 3600, noise=0.3),
     },
     # The large networks are for a GPU, where a larger batch costs little more.
     "published": {
         "mlp": Plan(256, 5e-3, 70, 400, 3600),
-        "rnn_attention": Plan(1024, 5e-4, 80, 300, 2000),
-        "transformer": Plan(1024, 5e-4, 80, 300, 2000),
+        "rnn_attention": Plan(1024, 5e-4, 80, 300, 2000, noise=0.3),
+        "transformer": Plan(1024, 5e-4, 80, 300, 2000, noise=0.3),
     },
 }
 OWN_MODULE = Plan(256, 2e-3, 70, 600, 3600, noise=0.0)  # its inputs may be ids, which noise would spoil
 LATER_SHARE = 1 / 6  # of the warm start's steps, for UMAP's loss
 LATER_RATE = 1 / 10  # of the learning rate, once the network is roughly right
+GUIDED_RATE = 1 / 40  # the graph does not hold the spacing that the layout gave the classes
 
 
 def _has_bfloat16(device: torch.device) -> bool:
@@ -279,11 +280,19 @@ class ParametricOptions(NetworkEstimator):
     def _reshapes_layout(self) -> bool:
         return bool(self.autoencoder_loss or self.global_correlation_loss_weight)
 
-    def _training(self, name: str, gently: bool) -> Training:
-        rate = self.learning_rate or self._plan().learning_rate
+    def _peak_rate(self) -> float:
+        return self.learning_rate or self._plan().learning_rate
+
+    def _rates(self, afresh: bool, warm: bool, guided: bool) -> tuple[float, float]:
+        """Return the learning rates of the warm start and of UMAP's loss."""
+        first = 1.0 if afresh else LATER_RATE
+        later = GUIDED_RATE if guided and not self._reshapes_layout() else LATER_RATE
+        return first * self._peak_rate(), (later if warm else first) * self._peak_rate()
+
+    def _training(self, name: str, rate: float) -> Training:
         return Training(
             epochs=1,
-            learning_rate=rate * LATER_RATE if gently else rate,
+            learning_rate=rate,
             schedule="one_cycle",
             betas=(0.9, 0.99),
             verbose=bool(self.verbose),
