@@ -184,7 +184,7 @@ def test_odd_labels_on_odd_rows_give_a_sound_graph_and_finite_positions(seed, tm
         placed = load(tmp_path / "model").transform(rows + rng.integers(2, size=rows.shape))
     assert np.isfinite(model.embedding_).all() and np.isfinite(placed).all()
     assert graph.has_canonical_format and abs(graph - graph.T).max() == 0 and not graph.diagonal().any()
-    assert ((graph.data >= 0) & (graph.data <= 1 + 1e-6)).all()
+    assert ((graph.data > 0) & (graph.data <= 1 + 1e-6)).all()
 
 
 def test_with_very_many_classes_the_neighbours_vote():

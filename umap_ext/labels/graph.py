@@ -12,6 +12,8 @@ from umap_ext.labels.steering import Steering
 from umap_ext.runtime.arrays import Rows
 from umap_ext.runtime.threads import for_blocks
 
+FAINTEST = 1e-30  # umap-learn's layouts divide by the weights, in float32
+
 
 def guided_graph(
     vertices: Vertices,
@@ -51,4 +53,7 @@ def _damped(edges: Rows, steering: Steering) -> Rows:
         edges.data[run] *= steering.damping(steering.fitted.of(heads), edges.indices[run])
 
     for_blocks(damp, edges.shape[0], 4096)
-    return reconnect(edges, edges.data)
+    edges = reconnect(edges, edges.data)
+    edges.data[edges.data < FAINTEST] = 0
+    edges.eliminate_zeros()
+    return edges
