@@ -124,6 +124,8 @@ SETTLED = [
     ("a,b,c\nm,kg,years\n" + NUMBERS, "'a', row 1 .line 2.*--skip-rows", {"skip_rows": 1}),
     ("Heights, by name\n" + NUMBERS, "Line 1 has 2 cells.*--skip-rows", {"skip_rows": 1}),
     (CLEAN + "Total,,10.31,3316.45,223,\n", "line 8.*sums.*--skip-footer 1", {"skip_footer": 1}),
+    (CLEAN + ",,10.31,3316.45,223,\n", "line 8.*holds the sums.*--skip-footer 1", {"skip_footer": 1}),
+    (CLEAN + ",Mean,1.7,552.7,37,\n", "line 8.*'mean'.*--skip-footer 1", {"skip_footer": 1}),
     (CLEAN + "Total,,,3316.45,,\n", "line 8.*--skip-footer 1", {"skip_footer": 1}),
     (CLEAN + "Mean,,1,2,3,\n\nSource: a survey\n", "Line 10 has 1 cell.*--skip-footer", {"skip_footer": 2}),
     (CLEAN.replace("1055.5", '"1,055.5"').replace("2070.1", "2070,1"), "Line 4 has 7 cells", None),

@@ -20,10 +20,11 @@ from umap_ext.files.cells import is_number_like, shown
 from umap_ext.files.contents import Column, Contents, row_number
 from umap_ext.files.dialect import Dialect, sniff
 from umap_ext.files.header import Top, find_top, ragged
-from umap_ext.files.names import repeated, unnamed
+from umap_ext.files.names import key, repeated, unnamed
 from umap_ext.files.options import Reading, listed
 
 BLOCK = 2**24  # bytes parsed at once, which a row must not exceed
+SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 HOW_TO_DECODE = "Give its encoding, such as --encoding cp1252 for Western Windows or --encoding utf-16"
 
 
@@ -72,11 +73,23 @@ def read_delimited(path: Path, options: Reading, expected: Collection[str]) -> C
         for name, own_name, column in zip(names, given, table.columns, strict=True)
         if own_name or column[0].as_py().strip() or not _blank(column).all()
     }
+    cells = [cell for column in table.columns[:2] if (cell := key(column[-1].as_py()))]
+    if options.skip_footer is None and cells and cells[0] in SUMMARIES and _is_unique(cells[0], table):
+        raise ValueError(
+            f"The last row, {locate(len(table) - 1)}, starts with {cells[0]!r}, as sums or means do. "
+            "Pass --skip-footer 1 to leave it out, or --skip-footer 0 to map it"
+        )
     index = names[:1] if top.names and not given[0] else []
     semicolons = dialect.delimiter == ";"
     return Contents(
         columns, named=bool(top.names), index=index, locate=locate, semicolons=semicolons, notes=notes
     )
+
+
+def _is_unique(word: str, table: Any) -> bool:
+    """Say whether the last row alone starts with a word, which is otherwise a label like any other."""
+    above = (pc.utf8_lower(pc.utf8_trim_whitespace(column[:-1])) for column in table.columns[:2])
+    return len(table) > 1 and not any(pc.any(pc.equal(column, word)).as_py() for column in above)
 
 
 def _as_utf8(data: bytes, encoding: str) -> bytes:

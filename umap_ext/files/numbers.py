@@ -16,7 +16,7 @@ from umap_ext.runtime.arrays import Array
 SAMPLE = 32  # cells from each of a column's start, middle and end
 PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # a fraction, or thousands
-ADVICE = "Mend it, or keep the column out of the map with --id-column"
+ADVICE = "Mend it, or keep the column out of the map with --id-column or --label-column"
 
 
 def sample(column: Column) -> Column:
