@@ -15,7 +15,7 @@ from umap_ext import ParametricUMAP
 from umap_ext.layout.curve import fit_curve
 from umap_ext.layout.forces import SOFT_PULL, SOFT_PUSH
 from umap_ext.neural import intake
-from umap_ext.neural.encoders import SIZES, build_encoder
+from umap_ext.neural.encoders import SIZES, build_encoder, dense_net
 from umap_ext.neural.intake import Intake
 from umap_ext.neural.landmarks import Landmarks
 from umap_ext.neural.losses import correlation_loss, umap_loss
@@ -95,6 +95,12 @@ def test_onnxruntime_gives_the_same_positions(encoder, tmp_path):
         np.testing.assert_allclose(
             session.run(["embedding"], {"X": rows})[0], model.transform(rows), atol=1e-3
         )
+
+
+@pytest.mark.parametrize("widths", [[20], [20, 8]])
+def test_positions_stay_in_float32_under_mixed_precision(widths):
+    with torch.autocast("cpu", torch.bfloat16):
+        assert dense_net(widths, 2)(torch.tensor(X)).dtype == torch.float32
 
 
 def test_transform_never_holds_the_rows_whole():

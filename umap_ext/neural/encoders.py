@@ -64,9 +64,10 @@ class PreciseLinear(nn.Linear):
     """Stays in float32 under mixed precision: bfloat16 has too few digits for a position."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if input.dtype == torch.float32:
+        kind = input.device.type
+        if not (torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)):
             return super().forward(input)
-        with torch.autocast(input.device.type, enabled=False):
+        with torch.autocast(kind, enabled=False):
             return super().forward(input.float())
 
 
