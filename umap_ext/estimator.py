@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from umap_ext.combining import combine_models
 from umap_ext.graph.fuzzy import FuzzyGraph
 from umap_ext.graph.operations import over_all_rows
+from umap_ext.graph.radii import log_radii, log_radii_on_map
 from umap_ext.graph.vertices import Vertices
 from umap_ext.inputs.rows import check_rows, reject_non_finite
 from umap_ext.inputs.targets import Targets, check_targets
@@ -23,7 +24,7 @@ from umap_ext.labels.seating import lay_out_classes
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.embedding import lay_out, take_in
 from umap_ext.layout.inverse import invert
-from umap_ext.layout.settings import Layout, LayoutSettings
+from umap_ext.layout.settings import Density, Layout, LayoutSettings
 from umap_ext.neighbors.backends.descent import GivenBackend
 from umap_ext.neighbors.given import check_given
 from umap_ext.neighbors.index import GeneralizedIndex
@@ -38,7 +39,7 @@ from umap_ext.scale.lazy import lazy_on_dask
 from umap_ext.scale.memory import require_memory
 from umap_ext.upstream.curved import invert_upstream
 from umap_ext.upstream.layout import lay_out_upstream
-from umap_ext.upstream.options import check_upstream_parameters
+from umap_ext.upstream.options import Pipeline, check_upstream_parameters
 
 USUAL_QUEUE_SIZE = 4.0
 STAGES = ("neighbors", "graph", "init", "layout")
@@ -187,14 +188,27 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         known: int = 0,
     ) -> Layout:
         """In an update, the first `known` vertices are on the map already."""
+        params, radii = self.get_params(deep=False), None
+        if vertices is not None and (self.densmap or self.output_dens):
+            radii = log_radii(vertices.neighbors, edges, 2)
+        if radii is not None and self.densmap:
+            density = Density(radii, self.dens_lambda, self.dens_frac, self.dens_var_shift)
+            settings = dataclasses.replace(settings, density=density)
         if known and self._keeps_force_law():
-            return take_in(edges, known, settings, watch)
-        if not self._uses_upstream_layout():
-            if guide is not None and vertices is not None:
-                return lay_out_classes(edges, vertices.locate, guide, settings, watch)
-            return lay_out(edges, None if vertices is None else vertices.locate, settings, watch)
-        with watch.stage("layout"):
-            return lay_out_upstream(edges, vertices, settings, self.get_params(deep=False), known)
+            layout = take_in(edges, known, settings, watch)
+        elif self._uses_upstream_layout():
+            with watch.stage("layout"):
+                layout = lay_out_upstream(edges, vertices, settings, params, known)
+        elif guide is not None and vertices is not None:
+            layout = lay_out_classes(edges, vertices.locate, guide, settings, watch)
+        else:
+            layout = lay_out(edges, None if vertices is None else vertices.locate, settings, watch)
+        if radii is None or not self.output_dens:
+            return layout
+        # umap-learn 0.5 averages plain distances on the map, and squared ones in the data.
+        power = 1 if Pipeline.of(params).compatible else 2
+        on_map = log_radii_on_map(layout.positions, self.n_neighbors, power, settings.seed)
+        return dataclasses.replace(layout, radii=(radii, on_map))
 
     def _keep(
         self,

@@ -1,7 +1,6 @@
 """UMAP's parameters: their defaults, their checks, and the options that each stage takes from them."""
 
 import contextlib
-import inspect
 import os
 from collections.abc import Iterator, Mapping
 from numbers import Integral, Real
@@ -41,8 +40,6 @@ UPSTREAM_OPTIONS = (
     "init_rescale",
     "init_scale_factor",
     "recursive_init_kwds",
-    "densmap",
-    "output_dens",
     "umato",
 )
 
@@ -252,7 +249,7 @@ class UMAPParameters(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle may lack newer parameters, and a fitted one must work where its GPU is absent."""
-        super().__setstate__(vars(UMAPParameters()) | state)
+        super().__setstate__(DEFAULTS | state)
         if self.device != "cpu" and "graph_" in state:
             try:
                 torch_device(self.device)
@@ -276,13 +273,12 @@ class UMAPParameters(BaseEstimator):
             raise ValueError("Give both a and b, or neither")
 
     def _uses_upstream_layout(self) -> bool:
-        defaults = inspect.signature(UMAPParameters.__init__).parameters
-        changed = any(getattr(self, name) != defaults[name].default for name in UPSTREAM_OPTIONS)
+        changed = changed_options(vars(self), UPSTREAM_OPTIONS)
         return bool(changed or self.compatibility_layout or not self._has_flat_output())
 
     def _keeps_force_law(self) -> bool:
         """Say whether our optimiser can carry on from this layout and give all that it gave."""
-        return self._has_flat_output() and not (self.densmap or self.output_dens or self.umato)
+        return self._has_flat_output() and not (self.umato or (self.densmap and self._uses_upstream_layout()))
 
     def _names_a_backend(self) -> bool:
         chosen = self.use_pynndescent, self.faiss_index_factory_str, self.faiss_kwds or None
@@ -356,3 +352,11 @@ class UMAPParameters(BaseEstimator):
             verbose=bool(self.verbose),
             tqdm_kwds=dict(self.tqdm_kwds or {}),
         )
+
+
+DEFAULTS = vars(UMAPParameters())
+
+
+def changed_options(params: Mapping[str, Any], names: tuple[str, ...]) -> list[str]:
+    """Return those of `names` that are not at their default. An empty dict of keywords changes nothing."""
+    return [name for name in names if params[name] not in (DEFAULTS[name], {})]

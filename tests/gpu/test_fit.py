@@ -1,6 +1,7 @@
 """Whole fits on torch's path, against the numba path and brute force."""
 
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -72,6 +73,15 @@ def test_a_target_recall_is_met_where_cells_do_not_help(device, small_cells):
     assert true_recall(X, model.index_.neighbor_graph.indices) > 0.99
 
 
+@pytest.mark.parametrize("densmap", [False, True])
+def test_partial_labels(device, densmap):
+    X, y = blobs(900, gap=0.4)
+    model = UMAP(device=device, densmap=densmap, **QUICK).fit(
+        X[:800], np.where(np.arange(800) % 4, -1, y[:800])
+    )
+    assert label_agreement(model.transform(X[800:]), y[800:], model.embedding_, y[:800]) > 0.9
+
+
 def test_a_model_opens_transforms_and_updates_without_its_device(device, tmp_path, monkeypatch):
     X, y = blobs(700)
     model = UMAP(device=device, **QUICK).fit(X[:600])
@@ -86,7 +96,7 @@ def test_a_model_opens_transforms_and_updates_without_its_device(device, tmp_pat
     assert on_device.index_.space.resident is not None
     assert label_agreement(model.update(X[600:]).embedding_, y) > 0.99
 
-    monkeypatch.setattr("umap_ext.runtime.devices.torch_device", lambda name: pytest.fail("no device"))
+    monkeypatch.setitem(sys.modules, "torch", None)
     for opened in (load(tmp_path / "map.umap"), pickle.loads(pickled)):
         assert np.linalg.norm(opened.transform(X[600:]) - placed, axis=1).mean() < 0.02
         assert label_agreement(opened.update(X[600:]).embedding_, y) > 0.99

@@ -32,12 +32,10 @@ def test_radii_alone_leave_the_map_as_it_is(tight_and_wide):
     np.testing.assert_array_equal(in_data[-5:], in_data[:5])
 
 
-@pytest.mark.parametrize("compatible", [True, None])
-def test_densmap_keeps_density(tight_and_wide, compatible):
+@pytest.mark.parametrize("layout", [{}, {"optimizer": "adam"}, {"compatibility_layout": True}])
+def test_densmap_keeps_density(tight_and_wide, layout):
     def agreement(**params):
-        model = UMAP(
-            densmap=True, output_dens=True, compatibility_layout=compatible, random_state=0, **params
-        )
+        model = UMAP(densmap=True, output_dens=True, random_state=0, **layout, **params)
         return np.corrcoef(*model.fit_transform(tight_and_wide)[1:])[0, 1]
 
     assert agreement() > 0.8

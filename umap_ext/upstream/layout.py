@@ -7,13 +7,13 @@ import numpy as np
 from scipy.linalg import orthogonal_procrustes
 
 from umap_ext.graph.operations import edge_heads
+from umap_ext.graph.radii import edge_lengths
 from umap_ext.graph.vertices import Vertices
-from umap_ext.layout.embedding import UPDATE_EPOCHS, lay_out, take_in
+from umap_ext.layout.embedding import UPDATE_EPOCHS, lay_out
 from umap_ext.layout.placement import beside
 from umap_ext.layout.settings import Layout, LayoutSettings
 from umap_ext.runtime.arrays import Array, Floats, Rows
 from umap_ext.runtime.progress import Stopwatch
-from umap_ext.upstream.densities import edge_lengths, log_radii, log_radii_on_map
 from umap_ext.upstream.hubs import lay_out_hubs
 from umap_ext.upstream.options import (
     RECURSION,
@@ -24,7 +24,6 @@ from umap_ext.upstream.options import (
     check_upstream_parameters,
     is_flat,
     tuning,
-    wants_only_radii,
 )
 from umap_ext.upstream.output_metric import output_metric
 from umap_ext.upstream.running import may_race, negative_rate, upstream_threads
@@ -36,27 +35,17 @@ def lay_out_upstream(
 ) -> Layout:
     """Lay out `edges` as `params` ask. In an update, the first `known` of `settings.init` are fitted."""
     check_upstream_parameters(params)
-    if wants_only_radii(params) and known:
-        layout = take_in(edges, known, settings, Stopwatch())
-    elif wants_only_radii(params) or not (edges.nnz or params["umato"]):
-        layout = lay_out(edges, vertices.locate if vertices else None, settings, Stopwatch())
-    else:
-        with upstream_threads(edges.shape[0]):
-            if params["umato"]:
-                assert vertices is not None
-                layout = lay_out_hubs(edges, vertices, settings, params)
-            elif known and not is_flat(params):
-                layout = _carry_on_curved(edges, known, settings, params)
-            else:
-                layout = _optimise(edges, vertices, settings, params)
-            layout = _tidied(layout, edges, settings, params, known)
-    if not params["output_dens"]:
-        return layout
-    assert vertices is not None
-    # umap-learn 0.5 averages plain distances on the map, and squared ones in the data.
-    power = 1 if Pipeline.of(params).compatible else 2
-    on_map = log_radii_on_map(layout.positions, params["n_neighbors"], power, settings.seed)
-    return dataclasses.replace(layout, radii=(log_radii(vertices.neighbors, edges, 2), on_map))
+    if not (edges.nnz or params["umato"]):
+        return lay_out(edges, vertices.locate if vertices else None, settings, Stopwatch())
+    with upstream_threads(edges.shape[0]):
+        if params["umato"]:
+            assert vertices is not None
+            layout = lay_out_hubs(edges, vertices, settings, params)
+        elif known and not is_flat(params):
+            layout = _carry_on_curved(edges, known, settings, params)
+        else:
+            layout = _optimise(edges, vertices, settings, params)
+        return _tidied(layout, edges, settings, params, known)
 
 
 def _optimise(edges: Rows, vertices: Vertices | None, settings: LayoutSettings, params: Params) -> Layout:

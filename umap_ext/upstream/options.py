@@ -1,12 +1,11 @@
 """Which of umap-learn's layouts the parameters ask for, and which options that layout cannot use."""
 
-import inspect
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from umap_ext.parameters import FLAT_METRICS, UPSTREAM_OPTIONS, UMAPParameters
+from umap_ext.parameters import FLAT_METRICS, changed_options
 
 Params = Mapping[str, Any]
 
@@ -41,12 +40,6 @@ class Pipeline(NamedTuple):
 
 def is_flat(params: Params) -> bool:
     return params["output_metric"] in FLAT_METRICS
-
-
-def wants_only_radii(params: Params) -> bool:
-    """Say whether our own layout serves, as nothing but `output_dens` asks for umap-learn's."""
-    plain = is_flat(params) and not params["compatibility_layout"]
-    return plain and _changed(params, UPSTREAM_OPTIONS) == ["output_dens"]
 
 
 def tuning(params: Params, names: tuple[str, ...]) -> dict[str, Any]:
@@ -115,10 +108,5 @@ def _reject_unused(params: Params, pipeline: Pipeline) -> None:
         (("output_metric_kwds",), is_flat(params), "with the Euclidean output_metric"),
     ]
     for names, applies, where in unused:
-        if applies and (changed := _changed(params, names)):
+        if applies and (changed := changed_options(params, names)):
             raise ValueError(f"{', '.join(changed)} would have no effect {where}")
-
-
-def _changed(params: Params, names: tuple[str, ...]) -> list[str]:
-    defaults = inspect.signature(UMAPParameters.__init__).parameters
-    return [name for name in names if params[name] not in (defaults[name].default, {})]
