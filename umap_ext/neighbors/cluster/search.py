@@ -15,7 +15,7 @@ from umap_ext.neighbors.cluster.source import computed, persisted, task
 from umap_ext.neighbors.contract import Neighbors, finished
 from umap_ext.neighbors.spaces.euclidean import exact_euclidean
 from umap_ext.neighbors.spaces.placed import PlacedRows
-from umap_ext.runtime.arrays import Floats, Ids
+from umap_ext.runtime.arrays import Array, Floats, Ids
 
 SAMPLED_FOR_A_SHARD = 512
 # Of the misses that the goal allows, the share that may lie across borders.
@@ -56,7 +56,7 @@ def search_on_cluster(job: Task, options: SearchOptions) -> tuple[Neighbors, flo
     return finished(job.space, graph, self_first=True), recall
 
 
-def _picked(rows: PlacedRows, ids: Ids) -> Any:
+def _picked(rows: PlacedRows, ids: Array) -> Any:
     ids, parts = rows.in_source(ids), []
     for block, start, stop in rows.source.blocks():
         if len(here := ids[slice(*np.searchsorted(ids, [start, stop]))]):

@@ -66,7 +66,7 @@ def find_centres(sample: Floats, count: int, seed: int) -> Floats:
 
 def split(form: DenseSpace, block: Array, kept: Ids | None, first: int, centres: Floats) -> tuple[Part, ...]:
     """Deal out the distinct rows of a block, in the type in which they came."""
-    places = np.arange(len(block)) if kept is None else kept
+    places: Array = np.arange(len(block)) if kept is None else kept
     runs = np.array_split(places, len(places) // STEP + 1)
     nearest = [exact_euclidean(form.prepare(block[run]), centres, 1)[:, 0] for run in runs]
     groups = Groups.of(np.concatenate(nearest), len(centres))

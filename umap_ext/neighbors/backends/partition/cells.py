@@ -90,7 +90,8 @@ def code_cells(
 def _renumbered(cells: Cells, start: int, stop: int) -> tuple[Cells, Ids]:
     """Return a view of some cells in which members count from 0, and the rows that those are."""
     panels = cells.first_panels[start : stop + 1]
-    members, *coded = (array[panels[0] : panels[-1]] for array in cells[3:])
+    members = cells.members[run := slice(panels[0], panels[-1])]
+    coded: list[Array] = [array[run] for array in cells[4:]]
     used = members >= 0
     numbers = np.where(used, np.cumsum(used, dtype=np.int32).reshape(used.shape) - 1, members)
     part = Cells(cells.origins[start:stop], cells.spreads[start:stop], panels - panels[0], numbers, *coded)
