@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from umap_ext.storage.models import load
     from umap_ext.upstream.aligned import AlignedUMAP
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "UMAP",
     "AlignedUMAP",

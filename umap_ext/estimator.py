@@ -42,6 +42,8 @@ from umap_ext.upstream.layout import lay_out_upstream
 from umap_ext.upstream.options import Pipeline, check_upstream_parameters
 
 USUAL_QUEUE_SIZE = 4.0
+# These describe the columns, which an update leaves as they are.
+ABOUT_COLUMNS = ("n_features_in_", "feature_names_in_", "metadata_")
 STAGES = ("neighbors", "graph", "init", "layout")
 
 
@@ -168,6 +170,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
             if self.transform_mode == "embedding":
                 layout = kept.layout(lambda: self._lay_out(graph.edges, vertices, settings, watch, guide))
         validate_data(self, X if hasattr(X, "shape") else rows, skip_check_array=True)
+        vars(self).pop("metadata_", None)
         self._keep(vertices, graph, targets, guide, layout, settings, watch)
         return _output_dtype(rows)
 
@@ -221,7 +224,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         watch: Stopwatch,
     ) -> None:
         """Replace the fitted state. It comes last, so a fit that fails leaves the former one whole."""
-        for name in [name for name in vars(self) if name.endswith("_") and not name.endswith("_in_")]:
+        for name in [name for name in vars(self) if name.endswith("_") and name not in ABOUT_COLUMNS]:
             delattr(self, name)
         self.index_, self.recall_, self._targets = vertices.index, vertices.index.recall, targets
         self._guide = guide and guide.for_index(vertices.index)

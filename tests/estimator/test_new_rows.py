@@ -130,3 +130,11 @@ def test_a_longer_queue_asks_an_approximate_index_for_more_and_changes_no_exact_
     np.testing.assert_array_equal(
         model.transform(new), model.set_params(transform_queue_size=100.0).transform(new)
     )
+
+
+def test_metadata_survives_an_update_but_not_a_new_fit():
+    X = blobs(120)[0]
+    model = UMAP(n_epochs=5).fit(X[:100])
+    model.metadata_ = {"text_column": "title"}
+    assert model.update(X[100:]).metadata_ == {"text_column": "title"}
+    assert not hasattr(model.fit(X), "metadata_")
