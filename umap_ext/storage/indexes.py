@@ -151,7 +151,7 @@ def _backend_state(backend: Backend) -> State:
         return {"kind": backend.name, "graph": backend.graph, "options": backend.options}
     if type(backend) is PartitionBackend:
         projection = backend.projection and [backend.projection.basis, backend.projection.mean]
-        votes = backend.narrow_votes
+        votes = backend.narrow_votes.astype(np.int32)
         layout = {"cell_of": backend.groups.labels, "votes": votes, "projection": projection}
         return {"kind": "partition", "plan": vars(backend.plan), **layout}
     if type(backend).__module__.startswith("umap_ext.neighbors.backends.faiss"):
@@ -197,7 +197,7 @@ def _partition(state: State, task: Task) -> PartitionBackend:
         basis = shaped(basis, np.float32, width, basis.shape[1] // PANEL * PANEL)
         backend.projection = Projection(basis, shaped(mean, np.float32, width))
     groups = Groups.of(ids_below(state["cell_of"], count, count))
-    votes = ids_below(state["votes"].astype(np.int32, casting="same_kind"), len(groups), count, BALLOT)
+    votes = ids_below(state["votes"], len(groups), count, BALLOT)
     backend.narrow_votes = votes.astype(np.min_scalar_type(len(groups)))
     backend.rows, backend.groups, backend.visit_order = task.space.rows, groups, groups.members
     return backend
