@@ -49,11 +49,23 @@ def test_a_mistake_is_one_line_before_any_long_work(command, table, monkeypatch,
     assert os.listdir() == ["a.csv"]
 
 
-@pytest.mark.parametrize(("absent", "extra"), [("typer", "[cli]"), ("matplotlib", "[plot]")])
-def test_says_what_to_install(command, monkeypatch, absent, extra):
-    monkeypatch.setitem(sys.modules, absent, None)
-    outcome = command("demo", check=False)
-    assert (outcome.status, outcome.out, outcome.err.count("\n")) == (1, "", 1)
+@pytest.mark.parametrize(
+    ("line", "absent", "extra"),
+    [
+        ("demo", ["typer"], "[cli]"),
+        ("demo", ["matplotlib"], "[plot]"),
+        ("embed a.csv -o b.csv --encoder mlp", ["torch"], "[torch]"),
+        ("embed a.csv -o b.csv --text-column id", ["torch", "sentence_transformers"], "[text]"),
+        ("embed a.csv -o b.csv --scheduler inproc://absent", ["distributed"], "[dask]"),
+    ],
+)
+def test_says_what_to_install(command, table, monkeypatch, line, absent, extra):
+    for name in [name for name in sys.modules if name.startswith("umap_ext.neural")]:
+        monkeypatch.delitem(sys.modules, name)
+    for name in absent:
+        monkeypatch.setitem(sys.modules, name, None)
+    outcome = command(line, check=False)
+    assert (outcome.status, outcome.err.count("\n")) == (1, 1)
     assert extra in outcome.err
 
 

@@ -101,10 +101,31 @@ def test_a_column_of_vectors(tmp_path, kind):
     assert list(carried(data)) == ["year", "tags"]
 
 
-@pytest.mark.parametrize("cells", [X.tolist(), list(X)], ids=["lists", "arrays"])
-def test_vectors_written_into_csv(tmp_path, cells):
-    text = pd.DataFrame({"name": NAMES, "embedding": cells}).to_csv()
-    np.testing.assert_array_equal(read(tmp_path / "a.csv", text).X, X)
+PRINTED = {
+    "list": np.ndarray.tolist,
+    "array": str,
+    "repr of an array": lambda row: repr(row.astype(np.float32)),
+    "list of numpy's numbers": list,
+    "tuple": lambda row: tuple(row.tolist()),
+    "batch of one": lambda row: [row.tolist()],
+    "tensor": lambda row: f"tensor({row.tolist()}, device='cuda:0', grad_fn=<MeanBackward0>)",
+    "PostgreSQL": lambda row: "{{{},{},{}}}".format(*row),
+    "joined": lambda row: " ".join(map(str, row)),
+}
+
+
+@pytest.mark.parametrize("form", PRINTED)
+def test_vectors_written_into_csv(tmp_path, form):
+    cells = [str(PRINTED[form](row)) for row in X]
+    table = pd.DataFrame({"name": NAMES, "embedding": cells, "stars": [4, 5] * 3, "at": "(40.7, -73.9)"})
+    data = read(tmp_path / "a.csv", table.to_csv(index=False))
+    np.testing.assert_allclose(data.X, X)
+    assert list(carried(data)) == ["name", "stars", "at"]
+
+
+def test_vectors_that_numpy_cut_short(tmp_path):
+    with pytest.raises(ValueError, match=r"'v', row 1 .* in place of most of its vector.*tolist"):
+        read(tmp_path / "a.csv", pd.DataFrame({"v": list(np.ones((3, 1536)))}).to_csv())
 
 
 @pytest.mark.parametrize(
@@ -154,6 +175,19 @@ def test_a_folder_of_parquet_files(tmp_path, monkeypatch, on_disk):
     assert isinstance(data.X, np.ndarray) != on_disk
     np.testing.assert_array_equal(data.X, X)
     assert carried(data) == {"n": list(range(6)), "name": NAMES}
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_partition_columns_come_from_the_folder_names(tmp_path, monkeypatch, on_disk):
+    if on_disk:
+        monkeypatch.setattr(parquet, "MOST_VALUES", 0)
+    parts = {"site": ["007", "007", "008", "008", "009", "009"], "kind": ["a/b=c", "z é"] * 2 + [None] * 2}
+    table = pa.table(dict(zip("abc", X.T, strict=True)) | parts)
+    pq.write_to_dataset(table, folder := tmp_path / "run=1", partition_cols=list(parts))
+    data = read(folder, label_column="kind")
+    np.testing.assert_array_equal(data.X, X)
+    assert carried(data) == parts
+    assert "site (from folder names)" in data.notes[-1]
 
 
 def test_a_folder_whose_vectors_are_uneven_in_one_file(tmp_path):

@@ -43,7 +43,18 @@ def test_measures_that_resemble_ids_stay(tmp_path):
     np.testing.assert_array_equal(read(save(table, tmp_path / "a.csv")).X, table.astype(float))
 
 
-@pytest.mark.parametrize("values", [np.cumsum(RNG.integers(1, 99, 60)), RNG.integers(10**7, 10**8, 60)])
+HASHES = RNG.integers(-(2**63), 2**63 - 1, 60)
+
+
+def test_row_numbers_that_r_read_back_as_x(tmp_path):
+    table = MEASURES.assign(X=RNG.permutation(900)[:60])[["X", "a", "b"]]
+    with pytest.raises(ValueError, match="--id-column 'X'"):
+        read(tmp_path / "a.csv", table.to_csv())
+
+
+@pytest.mark.parametrize(
+    "values", [np.cumsum(RNG.integers(1, 99, 60)), RNG.integers(10**7, 10**8, 60), HASHES]
+)
 def test_a_doubtful_column_is_the_users_to_settle(tmp_path, values):
     path = save(table := MEASURES.assign(account=values), tmp_path / "a.csv")
     with pytest.raises(ValueError, match=r"--id-column 'account'.*--feature-columns '\*'"):

@@ -26,6 +26,10 @@ FORMS = {
     "decimal commas": COMMAS,
     "quoted decimal commas": as_csv([[cell.replace(".", ",") for cell in row] for row in (HEADER, *ROWS)]),
     "byte-order mark": "\ufeff" + as_csv(quoting=csv.QUOTE_ALL),
+    "Excel's Unicode text": as_csv(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
+    "big-endian UTF-16": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "UTF-16 with no mark": CLEAN.encode("utf-16-le"),
+    "UTF-32": CLEAN.encode("utf-32"),
     "Windows": as_csv(lineterminator="\r\n"),
     "old Mac": "Title\r\r" + as_csv(lineterminator="\r"),
     "no last line end": CLEAN.rstrip(),
@@ -42,6 +46,13 @@ FORMS = {
     "pandas index": pd.DataFrame(ROWS, [5, 3, 9, 1, 0, 7], HEADER).to_csv(),
     "pandas index twice": as_csv(
         [["", "Unnamed: 0", *HEADER], *([n, 9 - 2 * n, *r] for n, r in enumerate(ROWS))]
+    ),
+    "pandas index of two levels": pd.DataFrame(ROWS, [[0, 0, 0, 1, 1, 1], [0, 1, 2] * 2], HEADER).to_csv(),
+    "R row names of a subset": as_csv([HEADER, *([n * n, *row] for n, row in enumerate(ROWS, 2))]),
+    "R's write.table": as_csv(
+        [HEADER, *([str(n), *r[:2], *map(float, r[2:5]), r[5]] for n, r in enumerate(ROWS, 1))],
+        delimiter=" ",
+        quoting=csv.QUOTE_NONNUMERIC,
     ),
     "R row names": as_csv([HEADER, *([n, *row] for n, row in enumerate(ROWS, 1))]),
     "backslashes": CLEAN.replace('""B""', '\\"B\\"'),
@@ -79,10 +90,33 @@ def test_the_numbered_columns_of_pandas_are_a_header(tmp_path, index):
     np.testing.assert_array_equal(read(tmp_path / "a.csv", pd.DataFrame(X).to_csv(index=index)).X, X)
 
 
-@pytest.mark.parametrize("header", ["", "x y z"])
-def test_numpy_savetxt(tmp_path, header):
-    np.savetxt(tmp_path / "a.txt", X, header=header)
-    np.testing.assert_array_equal(read(tmp_path / "a.txt").X, X)
+@pytest.mark.parametrize("form", ["%.18e", "%10.2f", "%-9.2f"])
+@pytest.mark.parametrize("header", ["", "x y z", "What we measured in spring"])
+def test_numpy_savetxt(tmp_path, header, form):
+    np.savetxt(tmp_path / "a.dat", X, form, header=header)
+    np.testing.assert_array_equal(read(tmp_path / "a.dat").X, X)
+
+
+def test_the_comment_mark_of_savetxt_is_no_part_of_a_name(tmp_path):
+    np.savetxt(tmp_path / "a.csv", X, delimiter=",", header="x1,x2,x3")
+    np.testing.assert_array_equal(read(tmp_path / "a.csv", feature_columns=["x*"]).X, X)
+
+
+def test_a_gap_in_aligned_columns_shifts_nothing(tmp_path):
+    text = "a b c\n1.5 2 3\n4.5  6\n7.5 8 9\n2.5 1 1\n"
+    with pytest.raises(ValueError, match="Line 3 has 2 cells"):
+        read(tmp_path / "a.txt", text, allow_missing=True)
+    assert np.isnan(read(tmp_path / "a.txt", delimiter="space", allow_missing=True).X[1, 1])
+
+
+@pytest.mark.parametrize("above", [[["", "cm"]], [["What do you think?", "Age"], ["{QID1}", "{QID2}"]]])
+def test_further_header_rows_never_become_texts(tmp_path, above):
+    rows = [[f"text {n}", n % 3] for n in range(8)]
+    path, count = tmp_path / "a.csv", 1 + len(above)
+    with pytest.raises(ValueError, match=f"Line 2 .*--header-rows {count} "):
+        read(path, as_csv([["text", "size"], *above, *rows]), text_column="text")
+    assert read(path, text_column="text", header_rows=count).texts == [text for text, _ in rows]
+    assert len(read(path, text_column="text", header_rows=1)) == len(above) + len(rows)
 
 
 PACKERS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress}
@@ -113,15 +147,19 @@ def test_a_path_is_only_a_path(tmp_path, name):
 NUMBERS = as_csv([row[2:5] for row in ROWS])
 SETTLED = [
     (CLEAN.encode("latin-1"), "Line 4 is not utf-8.*--encoding", {"encoding": "cp1252"}),
-    (CLEAN.encode("utf-16"), "--encoding utf-16", {"encoding": "utf-16"}),
-    (CLEAN.replace("ë", "e").encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}),
+    ("0,1\n" + "4,7\n3,5\n" * 3, "Line 1 could be.*--header", None),
+    (as_csv(X.tolist(), quotechar="'", quoting=csv.QUOTE_ALL), "inside quotes.*--quote", {"quote": "'"}),
+    ('"a", "b"\n"1.5", "2"\n"2.5", "7"\n', "row 1 .line 2., holds a number inside quotes", None),
+    (pd.DataFrame(X).assign(s="p,q").to_csv(quoting=csv.QUOTE_NONE, escapechar="\\"), "Line 1 has 5", None),
+    (CLEAN + ",,1.7,552.7,37,Average\n", "line 8.*'average'.*--skip-footer 1", {"skip_footer": 1}),
+    ("a,b,c\nm,kg,years\n" + NUMBERS, "Line 2 has words.*--header-rows 2", {"header_rows": 2}),
     ("2019,2020,2021\n" + NUMBERS, "Line 1 could be.*--header", {"header": True}),
     ("400.5,401,401.5\n" + NUMBERS, "Line 1 could be.*--header", {"header": True}),
     ("name,7,3,4\n" + as_csv([row[1:5] for row in ROWS]), "Line 1 could be.*--header", {"header": True}),
     ("10,50,20\n" + "1.5,2.5,3.5\n" * 6, "Line 1 could be.*--header", None),
     ("1,2,3\n" + NUMBERS, "Line 1 could be.*--header", {"header": True}),
     ("a,b,a\n" + NUMBERS, "named a.*--no-header --skip-rows 1", {"header": False, "skip_rows": 1}),
-    ("a,b,c\nm,kg,years\n" + NUMBERS, "'a', row 1 .line 2.*--skip-rows", {"skip_rows": 1}),
+    ("a,b,c\nm,kg,years\n" + NUMBERS, "Line 2 has words.*--skip-rows 1", {"skip_rows": 1}),
     ("Heights, by name\n" + NUMBERS, "Line 1 has 2 cells.*--skip-rows", {"skip_rows": 1}),
     (CLEAN + "Total,,10.31,3316.45,223,\n", "line 8.*sums.*--skip-footer 1", {"skip_footer": 1}),
     (CLEAN + ",,10.31,3316.45,223,\n", "line 8.*holds the sums.*--skip-footer 1", {"skip_footer": 1}),

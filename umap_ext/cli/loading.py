@@ -36,13 +36,8 @@ class Source:
             torch_device(machine.device)
         if machine.text_model is not None and columns.text_column is None:
             raise ValueError("--text-model needs --text-column, which names the texts")
-        self.path, self.reading, self.columns, self.machine, self.fitted = (
-            path,
-            reading,
-            columns,
-            machine,
-            fitted,
-        )
+        self.path, self.reading, self.columns = path, reading, columns
+        self.machine, self.fitted = machine, fitted
         with working(f"Reading {path}"):
             self.data: Dataset = read_dataset(path, reading, columns, fitted, **how)
         say(f"Read {len(self.data):,} rows from {path}", *self.data.notes)
@@ -65,16 +60,14 @@ class Source:
 
     def annotations(self, targets: Array | None = None) -> Annotations:
         roles, beside, colors = self.data.roles, self.data.beside, targets
-        if (
-            name := roles.get("color_column", roles.get("label_column") if targets is None else None)
-        ) is not None:
-            with blaming(self.path):
-                if holds_quantities(beside, name):
-                    colors = read_quantities(beside, name, self.reading.decimal)
-                else:
-                    colors = read_labels(beside, name, self.columns.unlabelled).values
-        # The page names a row's colour by itself.
         colored = roles.get("color_column", roles.get("label_column"))
+        if colored is not None and (targets is None or "color_column" in roles):
+            with blaming(self.path):
+                if holds_quantities(beside, colored):
+                    colors = read_quantities(beside, colored, self.reading.decimal)
+                else:
+                    colors = read_labels(beside, colored, self.columns.unlabelled).values
+        # The page names a row's colour by itself.
         hover = dict.fromkeys([roles.get("text_column"), *self.data.ids, *roles.values(), *beside.columns])
         coloring = {} if colors is None else {"labels" if colors.dtype == object else "values": colors}
         names = [name for name in hover if name is not None and name != colored]
@@ -84,8 +77,6 @@ class Source:
         """Return the features, making them from the texts if there are any."""
         if self.data.texts is None:
             return self.data.X
-        from umap_ext.neural.training import torch_threads
-
         name = self.machine.text_model or (self.fitted and self.fitted.text_model) or DEFAULT_TEXT_MODEL
         device = "cpu" if self.machine.device == TORCH_ON_CPU else self.machine.device
         with working(f"Loading {name}") as shown:
@@ -95,8 +86,8 @@ class Source:
             raise ValueError(
                 f"{name} is not the text model that the map was fitted with. Name that with --text-model"
             )
-        with working("Embedding texts") as shown, torch_threads(self.machine.n_jobs):
-            X = model.embed(self.data.texts, shown)
+        with working("Embedding texts") as shown:
+            X = model.embed(self.data.texts, shown, self.machine.n_jobs)
         say(f"Embedded the texts with {name}, in {X.shape[1]:,} dimensions")
         recipe = replace(self.data.recipe, text_model=model.name, text_fingerprint=model.fingerprint())
         self.data = replace(self.data, X=X, texts=None, recipe=recipe)

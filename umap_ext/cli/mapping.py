@@ -89,8 +89,6 @@ def _estimator(parameters: dict[str, Any], machine: Machine, columns: Columns) -
     """Return the model to fit, with as much checked as can be without rows."""
     from umap_ext.neighbors.choice import SearchOptions
 
-    if "encoder" in parameters:
-        require("torch", "torch")
     kind = umap_ext.ParametricUMAP if "encoder" in parameters else umap_ext.UMAP
     known = inspect.signature(kind).parameters
     for name in parameters.keys() - known.keys():
@@ -112,7 +110,7 @@ def _cluster(address: str | None) -> Iterator[None]:
     if address is None:
         yield
         return
-    client = require("dask.distributed", "dask").Client
+    client = require("distributed", "dask").Client
     with working(f"Connecting to {address}"):
         connected = client(address, timeout=CONNECT_SECONDS)
     with connected:

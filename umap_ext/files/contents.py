@@ -1,12 +1,14 @@
 """What every reader returns."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import pyarrow as pa
 
 Column: TypeAlias = Any  # an Arrow array, whole or in chunks
+
+SAVED_INDEX = "saved index"
 
 
 def row_number(row: int) -> str:
@@ -21,7 +23,7 @@ class Contents:
     matrix: Any = None
     matrix_names: list[str] | None = None
     named: bool = True  # whether the names of the features came from the file
-    index: Collection[str] = ()  # the columns that the file marks as its index
+    index: dict[str, str] = field(default_factory=dict)  # why the file shows a column to be no measure
     locate: Callable[[int], str] = row_number
     semicolons: bool = False  # which suggest that a point may group thousands
     notes: list[str] = field(default_factory=list)

@@ -4,6 +4,7 @@ import bz2
 import codecs
 import gzip
 import itertools
+import json
 import lzma
 import zipfile
 from collections import deque
@@ -17,7 +18,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from umap_ext.files.cells import is_number_like, shown
-from umap_ext.files.contents import Column, Contents, row_number
+from umap_ext.files.contents import SAVED_INDEX, Column, Contents, row_number
 from umap_ext.files.dialect import Dialect, sniff
 from umap_ext.files.header import Top, find_top, ragged
 from umap_ext.files.names import key, repeated, unnamed
@@ -25,7 +26,7 @@ from umap_ext.files.options import Reading, listed
 
 BLOCK = 2**24  # bytes parsed at once, which a row must not exceed
 SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
-HOW_TO_DECODE = "Give its encoding, such as --encoding cp1252 for Western Windows or --encoding utf-16"
+HOW_TO_DECODE = "Give its encoding, such as --encoding cp1252 for Western Windows"
 
 
 def _unzip(path: Path) -> bytes:
@@ -48,12 +49,14 @@ UNPACKERS: dict[str, Callable[[Path], bytes]] = {
 def read_delimited(path: Path, options: Reading, expected: Collection[str]) -> Contents:
     text = _as_utf8(UNPACKERS.get(path.suffix.lower(), Path.read_bytes)(path), options.encoding)
     dialect = sniff(text, options, expected)
+    if dialect.delimiter == " " and options.delimiter is None and b"  " in text and b'"' not in text:
+        text = b"".join(b" ".join(line.split()) + b"\n" for line in text.splitlines())  # aligned columns
     if not (head := dialect.head(text, options.skip_rows or 0)):
         raise ValueError("It is empty" + (" below --skip-rows" if options.skip_rows else ""))
     top = find_top(head, options, expected)
     table, notes = _parse(text, dialect, top, options.skip_footer or 0), list[str]()
     if top.titles:
-        notes.append(f"Skipped the title above the table: {shown(top.titles[0].cells[0])}")
+        notes.append(f"Skipped the title above the table: {shown(' '.join(top.titles[0].cells).strip())}")
     if top.names is None:
         notes.append(f"There is no header, so the columns are {unnamed(0)} to {unnamed(top.width - 1)}")
     given = top.names or [""] * top.width
@@ -73,26 +76,31 @@ def read_delimited(path: Path, options: Reading, expected: Collection[str]) -> C
         for name, own_name, column in zip(names, given, table.columns, strict=True)
         if own_name or column[0].as_py().strip() or not _blank(column).all()
     }
-    cells = [cell for column in table.columns[:2] if (cell := key(column[-1].as_py()))]
-    if options.skip_footer is None and cells and cells[0] in SUMMARIES and _is_unique(cells[0], table):
+    if options.skip_footer is None and (word := _summary_word(table)):
         raise ValueError(
-            f"The last row, {locate(len(table) - 1)}, starts with {cells[0]!r}, as sums or means do. "
+            f"The last row, {locate(len(table) - 1)}, is marked {word!r}, as sums or means are. "
             "Pass --skip-footer 1 to leave it out, or --skip-footer 0 to map it"
         )
-    index = names[:1] if top.names and not given[0] else []
+    unheaded = len(list(itertools.takewhile(lambda name: not name, top.names or ())))
+    index = dict.fromkeys(names[:unheaded], SAVED_INDEX)
     semicolons = dialect.delimiter == ";"
     return Contents(
         columns, named=bool(top.names), index=index, locate=locate, semicolons=semicolons, notes=notes
     )
 
 
-def _is_unique(word: str, table: Any) -> bool:
-    """Say whether the last row alone starts with a word, which is otherwise a label like any other."""
-    above = (pc.utf8_lower(pc.utf8_trim_whitespace(column[:-1])) for column in table.columns[:2])
-    return len(table) > 1 and not any(pc.any(pc.equal(column, word)).as_py() for column in above)
+def _summary_word(table: Any) -> str | None:
+    """Find a word such as "total" at either end of the last row. If other rows have it, it is a label."""
+    for column in [*table.columns[:2], table.columns[-1]] if len(table) > 1 else ():
+        if (word := key(column[-1].as_py())) in SUMMARIES:
+            above = pc.utf8_lower(pc.utf8_trim_whitespace(column[:-1]))
+            if not pc.any(pc.equal(above, word)).as_py():
+                return word
+    return None
 
 
-def _as_utf8(data: bytes, encoding: str) -> bytes:
+def _as_utf8(data: bytes, given: str | None) -> bytes:
+    encoding = given or json.detect_encoding(data).removesuffix("-sig")  # UTF-8, 16 or 32, by the first bytes
     try:
         if not (codecs.lookup(encoding).name == "utf-8" and data.isascii()):
             data = data.decode(encoding).removeprefix("\ufeff").encode()

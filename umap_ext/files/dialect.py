@@ -147,7 +147,13 @@ def _delimiter(text: bytes, skip: int, expected: Collection[str]) -> str:
 
     # It prefers the most columns, so it splits at decimal commas. A rarer mark that splits as evenly wins.
     counts = {mark: even_rows(mark) for mark in dict.fromkeys(["\t", ";", guess, ","])}
-    words = next((line.split(" ") for line in reversed(lines) if line.strip()), [])
-    if len(words) > 1 and 2 * sum(map(is_number_like, words)) > len(words) and not any(counts.values()):
-        return " "  # as numpy.savetxt writes
-    return max(counts, key=counts.__getitem__) if any(counts.values()) else guess
+    if any(counts.values()):
+        return max(counts, key=counts.__getitem__)
+    return " " if 2 * sum(map(_is_spaced, lines)) >= sum(bool(line.strip()) for line in lines) else guess
+
+
+def _is_spaced(line: str) -> bool:
+    """Say whether a line is mostly numbers and quoted texts, as numpy.savetxt and R's write.table write."""
+    words = re.findall(r'"[^"]*"|\S+', line)
+    numbers = sum(is_number_like(word) for word in words if word[0] != '"')
+    return len(words) > 1 and numbers > 0 and 2 * (numbers + line.count('"') // 2) > len(words)

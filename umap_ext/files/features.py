@@ -61,7 +61,7 @@ def choose_features(
     chosen = {*insisted, *free} - left_out.keys()
     order = contents.columns if patterns or not wanted else dict.fromkeys(insisted)
     values = _read(contents, [name for name in order if name in chosen], options, allow_missing)
-    first = next(iter(contents.columns))
+    first = next((name for name in contents.columns if name not in contents.index), None)
     for name in [name for name in values if name not in insisted]:
         verdict = judge_values(values[name], name == first)
         if verdict == "doubtful" and not wanted:
@@ -89,7 +89,7 @@ def _not_measures(contents: Contents, free: list[str], asked_for: bool) -> dict[
     reasons: dict[str, str | None] = {}
     for name, kind in kinds.items():
         if name in contents.index:
-            reasons[name] = "saved index"
+            reasons[name] = contents.index[name]
         elif kind == "numbers":
             beside = "beside vectors" if vectors and not asked_for else None
             reasons[name] = named_as_id(name, contents.columns[name]) or beside

@@ -1,5 +1,7 @@
 """Where a table starts in a text file, and whether its first row holds names."""
 
+import itertools
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -36,21 +38,28 @@ def find_top(rows: list[Record], options: Reading, expected: Collection[str]) ->
     body = _Body(rows)
     at = 0 if options.skip_rows is not None else body.first_row(expected, options.header is not False)
     first, titles = rows[at], rows[:at]
-    header = options.header
+    header = True if options.header_rows else options.header
     if header is None:
         header = _mentions(first, expected) or body.holds_names(first, expected)
     for title in titles:
         cells = _filled(title)
         is_data = 2 * sum(map(is_number_like, cells)) > len(cells)
-        if is_data or (not header and options.header is None and 2 * len(cells) > max(body.width, 2)):
+        is_wide = 2 * len(cells) > max(body.width, 2) and not cells[0].startswith("#")
+        if is_data or (is_wide and not header and options.header is None):
             raise ragged(title, body.width) if len(title.cells) != body.width else _in_doubt(title)
     if not header:
         return Top(None, body.width, first.line, titles)
-    if at + 1 == len(rows):
+    if (below := at + (options.header_rows or 1)) >= len(rows):
         raise ValueError("It has a header but no rows")
     if (names := body.names(first)) is None:
         raise ragged(first, body.width)
-    return Top(names, body.width, rows[at + 1].line, titles)
+    if not options.header_rows and (units := list(itertools.takewhile(body.holds_units, rows[below:]))):
+        raise ValueError(
+            f"Line {units[0].line:,} has words above the numbers, as a row of units does: "
+            f"{shown(' | '.join(units[0].cells))}. Pass --header-rows {1 + len(units)} to leave such rows "
+            f"out, --skip-rows {units[0].line - 1} if it has the names, or --header-rows 1 if it is data"
+        )
+    return Top(names, body.width, rows[below].line, titles)
 
 
 def _filled(row: Record) -> list[str]:
@@ -128,16 +137,25 @@ class _Body:
         names = [cell.strip() for cell in row.cells]
         if len(names) == self.width + 1 and (names[0] == "#" or not names[-1]):
             return names[1:] if names[-1] else names[:-1]
+        if re.fullmatch(r"# \S+", names[0]):
+            names[0] = names[0][2:]  # numpy.savetxt makes its header a comment
         if len(names) == self.width - 1 and not self.columns[-1]:
             return [*names, ""]
-        if len(names) == self.width - 1 > 1 and self._starts_with_row_names():
+        if len(names) == self.width - 1 > 1 and names[0] and self._starts_with_row_names():
             return ["", *names]  # as R writes
         return names if len(names) == self.width else None
 
     def _starts_with_row_names(self) -> bool:
         first = [cells[0].strip() for cells in self.lower]
-        counts = all(map(str.isdecimal, first)) and bool(np.all(np.diff(_numbers(first)) == 1))
+        counts = all(map(str.isdecimal, first)) and bool(np.all(np.diff(_numbers(first)) > 0))
         return len(set(first)) == len(first) and (counts or 0 not in self.numeric)
+
+    def holds_units(self, row: Record) -> bool:
+        """Say whether a row has no numbers, and words in most of the columns that hold only numbers."""
+        if len(row.cells) != self.width or any(map(_is_value, self._in_numeric(row.cells))):
+            return False
+        cells = [row.cells[at] for at in self.numeric if all(map(_is_value, self.columns[at]))]
+        return 2 * sum(not is_missing(cell) for cell in cells) >= len(cells) > 0
 
     def holds_names(self, row: Record, expected: Collection[str]) -> bool:
         if len(row.cells) != self.width:
@@ -160,7 +178,7 @@ class _Body:
         if words:
             raise _in_doubt(row, f": it has {shown(words[0])} in {unnamed(row.cells.index(words[0]))}")
         scale = _is_scale(numbers) and not _is_scale(below)
-        if no_corner or scale or (counts and len(numbers) > 2) or self._stands_out(row):
+        if no_corner or scale or (counts and (numbers[0] == 0 or len(numbers) > 2)) or self._stands_out(row):
             raise _in_doubt(row, ": it is unlike the rows below")
         return False
 

@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 
-from umap_ext.files.contents import Column, is_text
+from umap_ext.files.contents import SAVED_INDEX, Column, is_text
 from umap_ext.files.names import key
 from umap_ext.files.numbers import sample
 from umap_ext.runtime.arrays import Array
 
-SAVED_INDEX = re.compile(r"unnamed: ?0(\.\d+)?|__index_level_\d+__|\.\.\.1")
+INDEX_NAME = re.compile(r"unnamed: ?0(\.\d+)?|__index_level_\d+__|\.\.\.1")
 ID_WORDS = frozenset({"id", "ids", "idx", "uid", "uuid", "guid", "rowid", "pmid", "isbn", "barcode"})
 ID_NAME = re.compile(r"(row[ _.]?)?(index|key|no\.?|nr\.?|num|number|#)|row|level_0|zip([ _]?code)?")
 LEADING_ZERO = re.compile(r"^ *0\d+ *$", re.MULTILINE)
@@ -21,8 +21,8 @@ GLANCE = 256
 
 def named_as_id(name: str, column: Column) -> str | None:
     """Return the reason, if the name or the spelling shows that the column is no measure."""
-    if SAVED_INDEX.fullmatch(key(name)):
-        return "saved index"
+    if INDEX_NAME.fullmatch(key(name)):
+        return SAVED_INDEX
     if is_text(column) and LEADING_ZERO.search("\n".join(sample(column).drop_null().to_pylist())):
         return "leading zeros"
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name) or [""]
@@ -56,7 +56,8 @@ def judge_values(values: Array, first: bool) -> str | None:
     if count * count / (2 * span) >= 10:  # the ties that a measure with this range would have
         return "id"
     in_order = np.all(steps > 0) or np.all(steps < 0)
-    long = count >= FEWEST_SORTED and values.min() >= LONG_NUMBER and values.max() < 10 * values.min()
+    usual = np.median(np.abs(values))
+    long = count >= FEWEST_SORTED and usual >= LONG_NUMBER and np.abs(values).max() < 10 * usual
     shuffled = span == count and (first or count >= FEWEST_SORTED)
     if (in_order and count >= FEWEST_SORTED) or long or shuffled or (first and count >= FEWEST_DISTINCT):
         return "doubtful"

@@ -9,7 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from umap_ext.files.cells import MISSING, SPACERS, TRUTHS, is_missing, is_number_like, is_vector_like, shown
+from umap_ext.files.cells import (
+    MISSING,
+    SPACERS,
+    TRUTHS,
+    WRAPPING,
+    is_missing,
+    is_number_like,
+    is_vector_like,
+    shown,
+)
 from umap_ext.files.contents import Column, Contents, is_numeric, is_text, is_vectors
 from umap_ext.runtime.arrays import Array
 
@@ -34,11 +43,13 @@ def _cast(column: Column, kind: object) -> Column | None:
 
 
 def kind_of(column: Column) -> str:
-    """Return "numbers" or "vectors" if at least half of the filled cells are such, or "text" or "empty"."""
+    """Return "numbers" or "vectors" if at least half of the filled cells are such, or else what it holds."""
     if column.null_count == len(column):
         return "empty"
+    if pa.types.is_nested(column.type):
+        return "vectors" if is_vectors(column) else "nested"
     if not is_text(column):
-        return "vectors" if is_vectors(column) else "numbers" if is_numeric(column.type) else "text"
+        return "numbers" if is_numeric(column.type) else "text"
     if _cast(column[: 3 * SAMPLE], pa.float64()) is not None and not is_missing(column[0].as_py()):
         return "numbers"
     cells = [cell for cell in sample(column).to_pylist() if not is_missing(cell)]
@@ -94,7 +105,7 @@ class Numbers:
     def read(self, name: str) -> Array:
         """Return a number for each row, or a row of them if the column holds vectors."""
         column = self.contents.columns[name]
-        if is_vectors(column) or (is_text(column) and is_vector_like(column[0].as_py() or "")):
+        if is_vectors(column) or (is_text(column) and kind_of(column) == "vectors"):
             return self._vectors(name, column)
         if not (is_text(column) or is_numeric(column.type)):
             column = column.cast(pa.string())
@@ -102,7 +113,8 @@ class Numbers:
 
     def _vectors(self, name: str, column: Column) -> Array:
         if is_text(column):
-            column = pc.split_pattern_regex(pc.utf8_trim(column, "[] \r\n"), r"\s*,\s*|\s+")
+            bare = pc.utf8_trim_whitespace(pc.replace_substring_regex(column, WRAPPING, ""))
+            column = pc.split_pattern_regex(bare, r"\s*,\s*|\s+")
         lengths = pc.list_value_length(column).fill_null(0).to_numpy()
         width = int(np.bincount(lengths).argmax())
         if len(wrong := np.flatnonzero((lengths != width) | (lengths == 0))):
@@ -127,14 +139,22 @@ class Numbers:
                 )
             if not finite.all():
                 at = int(finite.argmin())
-                raise self._bad_cell(name, at // width, cells[at].as_py())
+                raise self._bad_cell(name, at // width, cells[at].as_py(), width > 1)
         return values
 
-    def _bad_cell(self, name: str, row: int, cell: object) -> ValueError:
-        text, place = (
-            "" if cell is None else str(cell).strip(),
-            f"Column {name!r}, {self.contents.locate(row)}",
-        )
+    def _bad_cell(self, name: str, row: int, cell: object, in_vector: bool) -> ValueError:
+        text = "" if cell is None else str(cell).strip()
+        place = f"Column {name!r}, {self.contents.locate(row)}"
+        if in_vector and text == "...":
+            return ValueError(
+                f"{place}, has '...' in place of most of its vector, as numpy and torch print long ones. "
+                "Save the table again as Parquet, or with each vector's .tolist()"
+            )
+        if text.startswith(("'", '"')) and is_number_like(text):
+            return ValueError(
+                f'{place}, holds a number inside quotes, {text[:40]}. Pass --quote "\'" if cells are in '
+                "single quotes, remove any spaces in front of quotes, or carry the column with --id-column"
+            )
         if EITHER.fullmatch(text) or (any(_decimal_marks([text])) and re.fullmatch(r"[-+]?[\d.,]+", text)):
             if not self.given_mark:
                 return ValueError(
@@ -148,7 +168,7 @@ class Numbers:
         else:
             cause, advice = f"holds {shown(text)}, which is not a plain, finite number", ADVICE
         if row == 0:
-            advice += ". If the row is part of the header, delete it or pass --skip-rows"
+            advice += ". If the row is part of the header, pass --header-rows 2"
         elif row == len(self.contents) - 1:
             advice += ". If the row holds totals or notes, pass --skip-footer 1"
         return ValueError(f"{place}, {cause}. {advice}")

@@ -27,14 +27,17 @@ class Reading:
     decimal: str | None = option("The decimal mark: a point or a comma.", metavar="CHAR")
     quote: str | None = option("What encloses a cell; none if quotes are plain text.", metavar="CHAR")
     header: bool | None = option("Whether the first row holds the column names.")
+    header_rows: int | None = option("Rows of the header, such as names and then units.", min=1)
     skip_rows: int | None = option("Lines above the table.", min=0)
     skip_footer: int | None = option("Rows below the data, such as totals.", min=0)
-    encoding: str = option("Of a text file, such as cp1252 or utf-16.", "utf-8")
+    encoding: str | None = option("Of a text file that is not Unicode, such as cp1252.")
     array: str | None = option("The array of an .npz, or of an .h5ad as in obsm/X_pca.", metavar="NAME")
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal must be a point or a comma, not {self.decimal!r}")
+        if self.header is False and self.header_rows:
+            raise ValueError("--no-header and --header-rows contradict each other")
 
 
 @dataclass(frozen=True)

@@ -2,21 +2,23 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from umap_ext.files.contents import Column, Contents, is_vectors
+from umap_ext.files.contents import SAVED_INDEX, Column, Contents, is_vectors
 from umap_ext.files.names import repeated
 from umap_ext.files.options import Reading, listed
 
 MOST_VALUES = 2**28  # that are read at once; the features of a larger table stay on disk
 BATCH_ROWS = 256
 GLANCE = 4096  # the rows by which such a table's columns are judged
+NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 @contextlib.contextmanager
@@ -32,24 +34,38 @@ def _count_values(path: Path) -> int:
         return sum(group.column(at).num_values for group in groups for at in range(group.num_columns))
 
 
-def _read(files: list[Path], columns: list[str] | None = None, most: int | None = None) -> Any:
-    tables: list[Any] = []
+def _partitions(root: Path, path: Path) -> dict[str, str | None]:
+    """Return the cells in folder names such as year=2024. Arrow's own reader would turn 007 into 7."""
+    pairs = (folder.partition("=") for folder in path.relative_to(root).parent.parts)
+    return {
+        unquote(name): None if cell == NO_PARTITION else unquote(cell) for name, has, cell in pairs if has
+    }
+
+
+def _read(root: Path, files: list[Path], skipped: Collection[str] = (), most: int | None = None) -> Contents:
+    """Read all columns but the `skipped`, or else about the first `most` rows."""
+    tables, from_folders = list[Any](), set[str]()
     for path in files:
         with _opened(path) as file:
             names = file.schema_arrow.names
             if twice := repeated(names):
                 raise ValueError(f"More than one column is named {listed(twice)}. Rename them")
-            if tables and (odd := set(tables[0].column_names).symmetric_difference(columns or names)):
-                raise ValueError(
-                    f"{path.name} and {files[0].name} differ in the columns {listed(sorted(odd))}"
-                )
             if most and file.metadata.num_rows:
-                tables.append(pa.table(next(file.iter_batches(most))))
+                table = pa.table(next(file.iter_batches(most)))
             else:
-                tables.append(_read_whole(file, names if columns is None else columns))
+                table = _read_whole(file, [name for name in names if name not in skipped])
+        for name, cell in _partitions(root, path).items():
+            if name not in names:
+                table = table.append_column(name, pa.repeat(pa.scalar(cell, pa.string()), len(table)))
+                from_folders.add(name)
+        if tables and (odd := set(tables[0].column_names) ^ set(table.column_names)):
+            pair = (str(name.relative_to(root)) for name in (path, files[0]))
+            raise ValueError(f"{' and '.join(pair)} differ in the columns {listed(sorted(odd))}")
+        tables.append(table)
         if most is not None and sum(map(len, tables)) >= most:
             break
-    return pa.concat_tables(tables, promote_options="permissive") if len(tables) > 1 else tables[0]
+    whole = pa.concat_tables(tables, promote_options="permissive") if len(tables) > 1 else tables[0]
+    return _contents(whole, from_folders)
 
 
 def _read_whole(file: Any, names: list[str]) -> Any:
@@ -77,13 +93,14 @@ def _even_vectors(file: Any, name: str) -> Column | None:
     return pa.LargeListArray.from_arrays(np.arange(0, filled + 1, width), values) if filled else None
 
 
-def _contents(table: Any) -> Contents:
+def _contents(table: Any, from_folders: Collection[str]) -> Contents:
     index = (table.schema.pandas_metadata or {}).get("index_columns", ())
     columns = [
         column.cast(pa.large_string()) if column.type == pa.string_view() else column for column in table
     ]
     named = dict(zip(table.column_names, columns, strict=True))
-    return Contents(named, index=[name for name in index if isinstance(name, str)])
+    reasons = {name: SAVED_INDEX for name in index if isinstance(name, str)}
+    return Contents(named, index=reasons | dict.fromkeys(from_folders, "from folder names"))
 
 
 def read_parquet(path: Path, options: Reading, as_dask: bool) -> Contents:
@@ -94,21 +111,20 @@ def read_parquet(path: Path, options: Reading, as_dask: bool) -> Contents:
         if not (files := _files(path)):
             raise ValueError("The folder holds neither Parquet files nor a Zarr array")
     if not as_dask and sum(map(_count_values, files)) <= MOST_VALUES:
-        table = _read(files)
-        return _contents(table.slice(0, max(len(table) - (options.skip_footer or 0), 0)))
+        contents = _read(path, files)
+        kept = max(len(contents) - (options.skip_footer or 0), 0)
+        return dataclasses.replace(
+            contents, columns={name: cells[:kept] for name, cells in contents.columns.items()}
+        )
     if options.skip_footer:
         raise ValueError("--skip-footer needs a table that is read into memory")
-    first = _contents(_read(files, most=GLANCE))
+    first = _read(path, files, most=GLANCE)
 
     def whole(features: list[str]) -> Contents:
         from umap_ext.scale import open_rows
 
-        others = [
-            name
-            for name in first.columns
-            if name not in features and not pa.types.is_nested(first.columns[name].type)
-        ]
+        nested = [name for name, column in first.columns.items() if pa.types.is_nested(column.type)]
         matrix = open_rows(path, features, as_dask=as_dask) if features else None
-        return dataclasses.replace(_contents(_read(files, others)), matrix=matrix)
+        return dataclasses.replace(_read(path, files, {*features, *nested}), matrix=matrix)
 
     return dataclasses.replace(first, whole=whole)

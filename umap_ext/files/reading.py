@@ -13,7 +13,7 @@ from umap_ext.files.arrays import read_h5ad, read_npy, read_npz
 from umap_ext.files.contents import Contents
 from umap_ext.files.options import Reading
 
-TEXT = (".csv", ".tsv", ".tab", ".txt", ".data")
+TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
 PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 PARQUET = (".parquet", ".pq", ".parq")
 ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")

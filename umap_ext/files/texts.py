@@ -30,17 +30,18 @@ class TextModel:
                 f"--text-model {name} is no folder or name that can be loaded: {cause}"
             ) from error
 
-    def embed(self, texts: list[str], progress: bool = False) -> Floats:
+    def embed(self, texts: list[str], progress: bool = False, n_jobs: int = -1) -> Floats:
         """Return a vector for each text. Equal texts are embedded once, and so coincide."""
+        from umap_ext.neural.training import torch_threads
+
         places: dict[str, int] = {}
         rows = [places.setdefault(text, len(places)) for text in texts]
-        return np.asarray(self._model.encode(list(places), show_progress_bar=progress), np.float32)[rows]
+        with torch_threads(n_jobs):
+            return np.asarray(self._model.encode(list(places), show_progress_bar=progress), np.float32)[rows]
 
     def fingerprint(self) -> Floats:
-        return self.embed([PROBE])[0]
+        return self.embed([PROBE], n_jobs=1)[0]
 
     def matches(self, fingerprint: Floats) -> bool:
-        own = self.fingerprint()
-        return own.shape == fingerprint.shape and np.linalg.norm(own - fingerprint) <= 0.02 * np.linalg.norm(
-            own
-        )
+        own, norm = self.fingerprint(), np.linalg.norm
+        return own.shape == fingerprint.shape and norm(own - fingerprint) <= 0.02 * norm(own)
