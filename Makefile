@@ -23,6 +23,7 @@ pytest: .venv/test.installed .venv/kernels.checked
 lint: .venv/test.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 api: .venv/test.installed
