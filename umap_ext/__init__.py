@@ -1,6 +1,7 @@
 """A fast drop-in for umap-learn, on pluggable neighbour indexes."""
 
 import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -41,6 +42,10 @@ _HOMES = {
     "ParametricUMAP": "neural.parametric",
     "load": "storage.models",
 }
+# `import *` and `help` fetch every listed name, and must work without the torch extra.
+if importlib.util.find_spec("torch") is None:
+    __all__.remove("NeuralProjection")
+    __all__.remove("ParametricUMAP")
 
 
 def __getattr__(name: str) -> Any:

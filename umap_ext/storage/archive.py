@@ -7,12 +7,9 @@ zip comment, are the SHA-256 of all the bytes before them.
 import hashlib
 import json
 import os
-import shutil
-import uuid
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -20,6 +17,7 @@ from scipy import sparse
 
 from umap_ext.inputs.blocks import BLOCK_VALUES, in_one_array, in_scratch_file
 from umap_ext.runtime.arrays import Array
+from umap_ext.storage.replacing import replacing
 
 DIGEST_LENGTH = 64
 TREE = "tree.json"
@@ -55,29 +53,17 @@ def write_tree(tree: Any, path: str | os.PathLike[str]) -> None:
     """Replace the file only once the new one is whole and on disk."""
     arrays: list[Any] = []
     text = json.dumps(encode(tree, arrays))
-    target = Path(path).resolve()
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with open(partial, "x+b") as file:
-            if target.exists():
-                shutil.copymode(target, partial)
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.comment = bytes(DIGEST_LENGTH)
-                archive.writestr(zipfile.ZipInfo(TREE), text)
-                for number, array in enumerate(arrays):
-                    with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
-                        if isinstance(array, StreamedRows):
-                            array.write(member)
-                        else:
-                            np.lib.format.write_array(member, array, allow_pickle=False)
-            file.write(_digest(file))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, f"Could not save the model: {error.strerror}", str(path)) from error
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path, "the model") as partial, open(partial, "r+b") as file:
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.comment = bytes(DIGEST_LENGTH)
+            archive.writestr(zipfile.ZipInfo(TREE), text)
+            for number, array in enumerate(arrays):
+                with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                    if isinstance(array, StreamedRows):
+                        array.write(member)
+                    else:
+                        np.lib.format.write_array(member, array, allow_pickle=False)
+        file.write(_digest(file))
 
 
 def read_tree(path: str | os.PathLike[str]) -> Any:

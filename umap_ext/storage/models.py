@@ -34,7 +34,7 @@ def save(model: "UMAP | NetworkEstimator", path: str | os.PathLike[str]) -> None
             generators[name] = ["Generator", value.bit_generator.state]
         elif isinstance(value, np.random.RandomState):
             generators[name] = ["RandomState", value.get_state(legacy=False)]
-        elif is_plain(value):
+        elif value is None or (is_plain(value) and name not in getattr(model, "_only_for_fitting", ())):
             parameters[name] = value
         else:
             left_out.append(name)

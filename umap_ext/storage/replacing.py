@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+def replacing(path: str | os.PathLike[str], what: str = "the file") -> Iterator[Path]:
     """Yield an empty file to write, which takes the place of `path` once it is whole and on disk.
 
     Its name ends as that of `path` does, for writers that go by the suffix.
@@ -25,6 +25,6 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             os.fsync(file.fileno())
         partial.replace(target)
     except OSError as error:
-        raise OSError(error.errno, f"Could not save: {error.strerror or error}", str(path)) from error
+        raise OSError(error.errno, f"Could not save {what}: {error.strerror or error}", str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
