@@ -34,6 +34,33 @@ print(json.dumps({
     "corner": model.embedding_[:5].tolist(),
 }))
 """
+OPTIONAL = (
+    "torch",
+    "pandas",
+    "matplotlib",
+    "plotly",
+    "pyarrow",
+    "zarr",
+    "dask",
+    "distributed",
+    "typer",
+    "rich",
+)
+WITHOUT_EXTRAS = """
+import inspect, sys
+from importlib.machinery import PathFinder
+
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name in sys.argv[1:] else find(name, *rest)
+import umap_ext
+from umap_ext import *
+assert UMAP is dict(inspect.getmembers(umap_ext))["UMAP"]
+for name in ("ParametricUMAP", "NeuralProjection"):
+    try:
+        getattr(umap_ext, name)
+    except ImportError as error:
+        print(error)
+"""
 
 
 def run(*command, **options):
@@ -109,6 +136,12 @@ def test_a_second_process_compiles_nothing(two_fits):
     assert first["compiled"] > 0
     assert second["compiled"] == 0
     assert second["corner"] == first["corner"]
+
+
+def test_every_listed_name_imports_without_the_extras(from_wheel):
+    environment = environment_in(from_wheel)
+    printed = run(sys.executable, "-c", WITHOUT_EXTRAS, *OPTIONAL, cwd=from_wheel / "home", env=environment)
+    assert [".[torch]" in line for line in printed.splitlines()] == [True, True]
 
 
 def test_the_installed_command_maps_a_file_to_a_page(from_wheel, two_fits):

@@ -1,15 +1,19 @@
+import itertools
 import os
 import re
 from pathlib import Path
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.image import imread
+from numba.core import event
 from scipy import sparse
 
 import umap_ext
 from umap_ext import UMAP
+from umap_ext.cli.mapping import Laps
 
 POSITIONS = ["umap0", "umap1"]
 
@@ -36,6 +40,15 @@ def test_a_table_gives_the_map_of_the_library_and_every_output(command, table):
     assert imread("b.png").shape[:2] == (780, 900)
     assert "<title>a.csv</title>" in Path("b.html").read_text("utf-8")
     assert sorted(os.listdir()) == ["a.csv", "b.csv", "b.html", "b.png"]
+
+
+def test_says_how_much_of_the_time_was_compiling(monkeypatch):
+    laps, clock = Laps(), itertools.count(step=7)
+    assert "compiling" not in str(laps)
+    monkeypatch.setattr(event, "timer", lambda: next(clock))
+    with laps.count_compiling():
+        numba.njit(lambda: 1)()
+    assert str(laps).endswith("7 went to compiling")
 
 
 def test_every_format_gives_one_map(command, digits):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numba.core.event import install_timer
 
 import umap_ext
 from umap_ext.cli import results
@@ -28,13 +29,18 @@ class Laps:
 
     def __init__(self) -> None:
         self.last, self.parts = time.perf_counter(), list[str]()
+        self.compiling = 0.0
 
     def end(self, name: str, detail: str = "") -> None:
         started, self.last = self.last, time.perf_counter()
         self.parts.append(f"{name} {self.last - started:.2f}{detail}")
 
+    def count_compiling(self) -> contextlib.AbstractContextManager[None]:
+        return install_timer("numba:compile", lambda seconds: setattr(self, "compiling", seconds))
+
     def __str__(self) -> str:
-        return f"Seconds: {', '.join(self.parts)}"
+        first = f". Of these, {self.compiling:.0f} went to compiling" if self.compiling >= 1 else ""
+        return f"Seconds: {', '.join(self.parts)}{first}"
 
 
 def embed(
@@ -60,7 +66,7 @@ def embed(
         y = source.targets(getattr(model, "target_metric", "categorical"))
         shown = source.annotations(y)
         X = _features(source, laps)
-        with working("Fitting") as model.verbose:
+        with working("Fitting") as model.verbose, laps.count_compiling():
             model.fit(X, y)
     stages = ", ".join(f"{stage} {seconds:.2f}" for stage, seconds in model.times.items() if stage != "total")
     laps.end("fit", f" ({stages})")
@@ -149,7 +155,7 @@ def transform(
             f"{path} gives {X.shape[1]:,} features, but the model was fitted on {model.n_features_in_:,}. "
             "Choose them with --feature-columns or --id-column"
         )
-    with working("Placing rows"):
+    with working("Placing rows"), laps.count_compiling():
         positions = np.asarray(model.transform(X))
     laps.end("transform")
     results.write(outputs, positions, shown)

@@ -11,7 +11,9 @@ from umap_ext.files.contents import Contents, as_text
 from umap_ext.files.numbers import Numbers, kind_of
 from umap_ext.runtime.arrays import Array
 
-WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})(\.0*)?")
+WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})(\.0*|,00?)?")
+SCIENTIFIC = re.compile(r"-?\d\.\d{6,}e\+0\d")
+NO_NUMBER = frozenset({"na", "nan", "null", "<na>", "#n/a", "\\n"})  # as R, numpy and databases write a gap
 MINUS_ONE = "\u22121"  # as a class: the library takes "-1" for unlabelled
 MOST_NUMBERED_CLASSES = 50
 
@@ -21,12 +23,18 @@ class Labels(NamedTuple):
     summary: str
 
 
+def _plain(text: str) -> str:
+    """Spell a whole number in one way. pandas writes 3.0 once one is missing, and numpy 3.000000e+00."""
+    match = WHOLE.fullmatch(str(float(text)) if SCIENTIFIC.fullmatch(text) else text)
+    return match[1] if match else text
+
+
 def holds_quantities(contents: Contents, name: str) -> bool:
     """Say whether a column has too many different numbers, with fractions, for them to be classes."""
     column = contents.columns[name]
     if kind_of(column) != "numbers":
         return False
-    cells = [cell.strip() for cell in pc.unique(as_text(column)).to_pylist() if not is_missing(cell)]
+    cells = [_plain(cell.strip()) for cell in pc.unique(as_text(column)).to_pylist() if not is_missing(cell)]
     fractions = any(re.search(r"[.,]\d*[1-9]", cell) for cell in cells)
     return fractions and len(cells) > min(MOST_NUMBERED_CLASSES, len(column) // 2)
 
@@ -41,8 +49,10 @@ def read_labels(contents: Contents, name: str, unlabelled: str | None) -> Labels
     distinct = pc.unique(cells)
     typed = distinct.to_pylist()
     unknown = {"", "nan"} if column.type in ("float", "double") else {""}
-    # pandas writes whole numbers as 3.0 once one of them is missing.
-    plain = [match[1] if (match := WHOLE.fullmatch(text)) else text for text in typed]
+    plain = list(map(_plain, typed))
+    gaps = {text for text in plain if text.lower() in NO_NUMBER}
+    if unlabelled is None and all(map(WHOLE.fullmatch, set(plain) - gaps - unknown)):
+        unknown |= gaps  # among words, NA could be Namibia
     if unlabelled is not None:
         unknown.add(unlabelled.strip())
     elif set(plain) - unknown != {"-1", "1"}:
