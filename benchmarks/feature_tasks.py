@@ -203,7 +203,7 @@ def picture(bench: Bench) -> Call:
         if bench.ours:
             umap_ext.plot.embedding(positions, y, ax=axes)
         else:
-            axes.legend(*axes.scatter(*positions.T, c=y, s=1).legend_elements())
+            axes.legend(*axes.scatter(positions[:, 0], positions[:, 1], c=y, s=1).legend_elements())
         figure.savefig(io.BytesIO())
 
     return call
@@ -240,7 +240,7 @@ def command(bench: Bench, name: str) -> Call | None:
         save(bench)()
         source = bench.saved("rows", bench.unseen.X)
     if not bench.ours:
-        scripts = {
+        scripts: dict[str, Any] = {
             "embed": (PEER_EMBED, source, output),
             "transform": (PEER_TRANSFORM, model, source, output),
         }

@@ -47,7 +47,7 @@ def trustworthiness(result: Any) -> str:
     if not isinstance(result, Map):
         return ""
     (X, _, metric), name = result.data, "trustworthiness"
-    options = {"metric": metric, "only": [name], "sample_size": SCORED_ROWS}
+    options: Any = {"metric": metric, "only": [name], "sample_size": SCORED_ROWS}
     return f"{metrics.projection_scores(X, result.positions, k=SCORE_NEIGHBORS, **options)[name]:.3f}"
 
 

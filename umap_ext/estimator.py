@@ -170,7 +170,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
             if self.transform_mode == "embedding":
                 layout = kept.layout(lambda: self._lay_out(graph.edges, vertices, settings, watch, guide))
         validate_data(self, X if hasattr(X, "shape") else rows, skip_check_array=True)
-        vars(self).pop("metadata_", None)
+        self.__dict__.pop("metadata_", None)
         self._keep(vertices, graph, targets, guide, layout, settings, watch)
         return _output_dtype(rows)
 

@@ -65,7 +65,7 @@ def blocks(count: int, bytes_each: int, device: torch.device, multiple: int = 1)
 
 
 def seeded(seed: int, device: torch.device) -> torch.Generator:
-    return torch.Generator(device).manual_seed(int(seed))
+    return torch.Generator(device).manual_seed(seed)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The nearest of some rows to each query, by tiled matrix products."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
@@ -25,6 +26,21 @@ class Frame(NamedTuple):
     radius: float
 
 
+@contextlib.contextmanager
+def _sums_in_float32() -> Iterator[None]:
+    """cuBLAS may otherwise round partial sums to float16, and a distance is a small difference of them."""
+    matmul = torch.backends.cuda.matmul
+    former, matmul.allow_fp16_reduced_precision_reduction = (
+        matmul.allow_fp16_reduced_precision_reduction,
+        False,
+    )
+    try:
+        yield
+    finally:
+        matmul.allow_fp16_reduced_precision_reduction = former
+
+
+@_sums_in_float32()
 def nearest(queries: torch.Tensor, take: Take, among: torch.Tensor, count: int, frame: Frame) -> torch.Tensor:
     """Return `count` of the ids `among` for each query, or -1 where there are too few.
 

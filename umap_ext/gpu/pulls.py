@@ -30,7 +30,7 @@ def draw_pulls(
     before, leaving = reached[first], reached[last] - reached[first]
     shares = leaving / (everywhere[last] - everywhere[first]).clamp_min_(1)
 
-    offsets = torch.rand(count, generator=seeded(rng.integers(2**63), device), device=device)
+    offsets = torch.rand(count, generator=seeded(int(rng.integers(2**63)), device), device=device)
     slots = torch.arange(turns * PULLS, dtype=torch.float64, device=device).view(PULLS, turns, 1)
     tails, table = pad(edges.tails, (1, 1)), own.new_empty(turns, PULLS, count)
     for run in blocks(count, 8 * turns * PULLS, device):

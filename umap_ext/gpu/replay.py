@@ -16,7 +16,7 @@ def recorded(work: Callable[[], None], device: torch.device) -> Callable[[], Non
         stream, earlier = _latest.get(device) or (torch.cuda.Stream(device), None)
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.stream(stream):
-            graph.capture_begin(earlier and earlier.pool(), capture_error_mode="thread_local")
+            graph.capture_begin(earlier.pool() if earlier else None, capture_error_mode="thread_local")
             try:
                 work()
             finally:

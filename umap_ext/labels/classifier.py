@@ -32,6 +32,9 @@ class Classes(NamedTuple):
     def of(self, rows: Array | slice) -> "Classes":
         return Classes(self.codes[rows], self.strengths[rows])
 
+    def as_columns(self) -> "Classes":
+        return Classes(self.codes[:, None], self.strengths[:, None])
+
 
 class Classifier(NamedTuple):
     """A blend of kernel ridge regression on a row and the votes of its neighbours."""
@@ -145,7 +148,7 @@ def _left_out_votes(
     neighbors: Neighbors, codes: Ids, tried: Ids, places: Array, class_count: int
 ) -> tuple[Array, Votes]:
     """Hide the labels of `tried[places]`, a fold at a time. Return the places reached, and their votes."""
-    size = -(-np.count_nonzero(codes != UNLABELLED) // FOLDS)
+    size = -(-int(np.count_nonzero(codes != UNLABELLED)) // FOLDS)
     folds = min(-(-ENOUGH_TRIED // size), max(ROWS_IN_ALL_FOLDS // len(codes), 1), FOLDS)
     places = places[: folds * size]
     places = places[np.argsort(codes[tried[places]], kind="stable")]  # so each fold takes part of a class

@@ -81,5 +81,5 @@ class Guide:
             by_ridge = classifier.ask_ridge(vote, queries, np.arange(count, dtype=np.int32), plain, unfitted)
         classes = classifier.predict(plain, unfitted, by_ridge)
         steered = steering.neighbors(queries, plain, classes)
-        damping = steering.damping(Classes(*(column[:, None] for column in classes)), steered.indices)
+        damping = steering.damping(classes.as_columns(), steered.indices)
         return *steered, damping / damping.max(axis=1, keepdims=True)

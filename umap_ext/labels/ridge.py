@@ -106,5 +106,5 @@ def _similarities(scores: Floats, width: float) -> Floats:
 
 def _as_votes(scores: Floats, shares: Floats) -> Votes:
     """Least squares leaves small scores on every class, and shrinks rare ones most: undo both."""
-    votes = leading(np.square(np.maximum(scores, 0)) / np.sqrt(np.maximum(shares, np.float32(1e-6))))
-    return votes.as_shares()
+    masses = np.square(np.maximum(scores, 0)) / np.sqrt(np.maximum(shares, np.float32(1e-6)))
+    return leading(masses.astype(np.float32, copy=False)).as_shares()

@@ -50,7 +50,7 @@ class Steering:
         def set_back(start: int, stop: int) -> None:
             (indices, distances), own = lists_of(out, slice(start, stop)), classes.of(slice(start, stop))
             linked = distances < np.inf
-            conflicts = linked * self.conflicts(Classes(own.codes[:, None], own.strengths[:, None]), indices)
+            conflicts = linked * self.conflicts(own.as_columns(), indices)
             outnumbered = conflicts.mean(axis=1) > OUTNUMBERED * own.strengths
             asking[start:stop] = np.where(outnumbered, own.codes, UNLABELLED)
             if len(mixed := np.flatnonzero(conflicts.any(axis=1))):

@@ -6,6 +6,7 @@ import numpy as np
 
 from umap_ext.layout.multilevel import multilevel_start, nearby_together
 from umap_ext.layout.optimizer import MANY_EDGES, Optimizer, Phase
+from umap_ext.layout.placement import with_isolated_beside
 from umap_ext.layout.settings import Layout, LayoutSettings
 from umap_ext.layout.start import Locator, given_start
 from umap_ext.runtime.arrays import Rows
@@ -24,7 +25,7 @@ def lay_out(edges: Rows, locate: Locator | None, settings: LayoutSettings, watch
             start, order = given_start(settings.init / settings.curve.unit, rng), nearby_together(edges, rng)
     with watch.stage("layout"):
         optimizer = Optimizer(edges, start, order, np.arange(len(start), dtype=np.int32), settings, rng)
-        return _finish(optimizer, _last_phase(edges, settings.epochs))
+        return _finish(optimizer, edges, _last_phase(edges, settings.epochs))
 
 
 def take_in(edges: Rows, known: int, settings: LayoutSettings, watch: Stopwatch) -> Layout:
@@ -36,7 +37,7 @@ def take_in(edges: Rows, known: int, settings: LayoutSettings, watch: Stopwatch)
         mobility = np.where(everyone < known, (1 - known / len(start)) ** 2, 1).astype(np.float32)
         optimizer = Optimizer(edges, start, nearby_together(edges, rng), everyone, settings, rng, mobility)
         phase = _last_phase(edges, UPDATE_EPOCHS if settings.epochs is None else settings.epochs)
-        return _finish(optimizer, dataclasses.replace(phase, first_repulsion=phase.last_repulsion))
+        return _finish(optimizer, edges, dataclasses.replace(phase, first_repulsion=phase.last_repulsion))
 
 
 def _last_phase(edges: Rows, epochs: int | None) -> Phase:
@@ -50,16 +51,16 @@ def _last_phase(edges: Rows, epochs: int | None) -> Phase:
     return Phase(epochs, step=2.0, first_repulsion=0.8 * crowding, last_repulsion=2.05 * crowding)
 
 
-def _finish(optimizer: Optimizer, phase: Phase) -> Layout:
+def _finish(optimizer: Optimizer, edges: Rows, phase: Phase) -> Layout:
     settings, snapshots = optimizer.settings, []
     unit = np.float32(settings.curve.unit)
     with progress_bar(phase.epochs, settings.verbose, **{"desc": "Epochs", **settings.tqdm_kwds}) as advance:
         for epoch in settings.snapshots or ():
             optimizer.run(phase, epoch, advance)
-            snapshots.append(optimizer.positions * unit)
+            snapshots.append(with_isolated_beside(optimizer.positions * unit, edges))
         optimizer.run(phase, phase.epochs, advance)
     with np.errstate(over="ignore", invalid="ignore"):
-        positions = optimizer.positions * unit
+        positions = with_isolated_beside(optimizer.positions * unit, edges)
     if not np.isfinite(positions).all():
         raise ValueError("The layout left the range of float32: check learning_rate, spread, a and b")
     return Layout(positions, snapshots)

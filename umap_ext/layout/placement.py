@@ -4,7 +4,7 @@ import numpy as np
 
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.forces import attraction
-from umap_ext.runtime.arrays import Floats, Ids, aligned_full, round_up
+from umap_ext.runtime.arrays import Floats, Ids, Rows, aligned_full, round_up
 from umap_ext.runtime.devices import with_twin
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import run_kernel
@@ -36,6 +36,14 @@ def place(neighbors: Ids, weights: Floats, positions: Floats, curve: Curve) -> F
 def beside(positions: Floats) -> Floats:
     """Return a point just off the map, where a row without neighbours claims no cluster."""
     return positions.min(axis=0) - np.ptp(positions, axis=0) / 20
+
+
+def with_isolated_beside(positions: Floats, edges: Rows) -> Floats:
+    """Return a copy in which the vertices without edges are off the map."""
+    positions, isolated = np.array(positions, np.float32, order="C"), np.diff(edges.indptr) == 0
+    if isolated.any() and not isolated.all():
+        positions[isolated] = beside(positions[~isolated])
+    return positions
 
 
 @inlined

@@ -106,8 +106,8 @@ class Anchored(Projector):
         lengths = offsets.square().sum(2)
         apart = torch.baddbmm(lengths[:, None] + lengths[..., None], offsets, offsets.mT, alpha=-2).clamp_(0)
         survey = (nearness[..., None] + self.survey(traits)).softmax(1)
-        support = [(apart + scale**2).reciprocal_() @ survey * scale**2 for scale in AGREEMENT_SCALES]
-        support = (torch.cat(support, 2) + 1e-3).log()
+        by_scale = [(apart + scale**2).reciprocal_() @ survey * scale**2 for scale in AGREEMENT_SCALES]
+        support = (torch.cat(by_scale, 2) + 1e-3).log()
         known = torch.cat([traits, support / 2], 2)
         lead = (0.3 * nearness + 2 * support[..., SURVEY_HEADS] + self.lead(known)[..., 0]).log_softmax(1)
         from_lead = (apart.take_along_dim(lead.argmax(1)[:, None, None], 2) / 2).log1p()
@@ -161,7 +161,8 @@ class Anchored(Projector):
         # A little less than the distance, so that a training row does not count itself.
         rank_there = torch.searchsorted(theirs, distances[..., None] * 0.9999)[..., 0]
         distances, closest, farthest = (
-            part.double().clamp(-FAR, FAR) for part in (distances, theirs[..., :2][..., -1], theirs[..., -1])
+            part.double().clamp(-float(FAR), float(FAR))
+            for part in (distances, theirs[..., :2][..., -1], theirs[..., -1])
         )
         beyond = distances - farthest
         usual = distances.abs().mean(1, keepdim=True) + 1e-60

@@ -161,7 +161,8 @@ class ProjectionOptions(NetworkEstimator):
     def _layers(self) -> list[Any]:
         """Return the heads, d_k, d_v and d_ff of each layer. Further layers repeat the third."""
         given = {name: value for name in PER_LAYER if (value := getattr(self, name)) is not None}
-        lengths = {len(value) for value in given.values() if np.ndim(value)} | {self.n_layers} - {None}
+        lengths = {len(value) for value in given.values() if np.ndim(value)}
+        lengths |= set() if self.n_layers is None else {self.n_layers}
         if len(lengths) > 1:
             raise ValueError(f"n_layers and the lists for each layer disagree: they give {sorted(lengths)}")
         depth, columns = lengths.pop() if lengths else USUAL_LAYERS, []

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -59,11 +60,12 @@ class NNP(Regressor):
         for before, after in pairwise([width, *hidden_sizes]):
             self.body.extend([nn.Linear(before, after), nn.ReLU()])
         self.body.extend([nn.Linear(hidden_sizes[-1], n_outputs), nn.Sigmoid()])
-        self.body.append(nn.Linear(n_outputs, n_outputs))
-        for layer in self.body[::2]:
-            nn.init.constant_(layer.bias, NNP_BIAS)
+        self.body.append(last := nn.Linear(n_outputs, n_outputs))
+        for layer in self.body:
+            if isinstance(layer, nn.Linear):
+                nn.init.constant_(layer.bias, NNP_BIAS)
         # At random, the last layer can be near singular, which leaves the map a line for many epochs.
-        nn.init.eye_(self.body[-1].weight)
+        nn.init.eye_(last.weight)
 
 
 class PAT(Regressor):
@@ -86,7 +88,8 @@ class PAT(Regressor):
             self.body.append(layer)
             # Attention starts as a mean of the batch. Added to every row, that swamps what tells them
             # apart, which is how the wide variants collapse. So each layer starts as the identity.
-            for branch in [layer.attention.output, *(layer.feed_forward or [])[-1:]]:
+            feed_forward: Any = layer.feed_forward or []
+            for branch in [layer.attention.output, *feed_forward[-1:]]:
                 nn.init.zeros_(branch.weight)
                 nn.init.zeros_(branch.bias)
         nn.init.constant_(branch.bias, 0.5)  # the output starts in the middle of the target
@@ -97,6 +100,7 @@ class PAT(Regressor):
     def attention(self, rows: Rows, group: Array, asked: Array) -> Iterator[Attention]:
         tokens = self._entered(rows[group])
         for number, (before, layer) in enumerate(pairwise(self.body)):
+            assert isinstance(layer, EncoderLayer)
             tokens = before(tokens) if number else tokens
             keys = layer.attention.keys(tokens)
             size = max(WEIGHTS_AT_ONCE // (self.heads[number] * len(group)), 1)

@@ -10,7 +10,7 @@ from umap_ext.graph.operations import edge_heads
 from umap_ext.graph.radii import edge_lengths
 from umap_ext.graph.vertices import Vertices
 from umap_ext.layout.embedding import UPDATE_EPOCHS, lay_out
-from umap_ext.layout.placement import beside
+from umap_ext.layout.placement import with_isolated_beside
 from umap_ext.layout.settings import Layout, LayoutSettings
 from umap_ext.runtime.arrays import Array, Floats, Rows
 from umap_ext.runtime.progress import Stopwatch
@@ -133,12 +133,8 @@ def _with_snapshots(result: Any, settings: LayoutSettings) -> Layout:
 
 
 def _tidied(layout: Layout, edges: Rows, settings: LayoutSettings, params: Params, known: int) -> Layout:
-    isolated = np.diff(edges.indptr) == 0
-
     def tidy(positions: Floats) -> Floats:
-        positions = np.array(positions, np.float32, order="C")
-        if isolated.any() and not isolated.all():
-            positions[isolated] = beside(positions[~isolated])
+        positions = with_isolated_beside(positions, edges)
         if not np.isfinite(positions).all():
             raise ValueError(
                 "umap-learn's layout gave positions that are not finite: check learning_rate, "
