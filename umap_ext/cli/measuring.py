@@ -18,6 +18,7 @@ from umap_ext.cli.terminal import say, working
 from umap_ext.files.options import Columns, Reading
 from umap_ext.files.positions import read_positions
 from umap_ext.files.writing import TABLES, write_table
+from umap_ext.metrics.report import score_text
 from umap_ext.runtime.extras import require
 
 NAMED_GRIDS = ("short", "published")
@@ -54,11 +55,9 @@ def score(
     if as_json:
         print(json.dumps({name: value if math.isfinite(value) else None for name, value in scores.items()}))
         return
-    from umap_ext.metrics.report import _score_text
-
     rows = "every row" if len(scores.rows) == len(Y) else f"a sample of {len(scores.rows):,} rows"
     say(f"Scores with {k} neighbours, the {metric} metric and {rows}:")
-    print("\n".join(f"  {name:<25}{_score_text(name, scores)}" for name in scores))
+    print("\n".join(f"  {name:<25}{score_text(name, scores)}" for name in scores))
 
 
 def study(

@@ -14,6 +14,8 @@ import pyarrow.parquet as pq
 from umap_ext.files.contents import SAVED_INDEX, Column, Contents, is_vectors
 from umap_ext.files.names import repeated
 from umap_ext.files.options import Reading, listed
+from umap_ext.inputs.parquet import index_columns, parquet_files
+from umap_ext.scale.sources import open_rows
 
 MOST_VALUES = 2**28  # that are read at once; the features of a larger table stay on disk
 BATCH_ROWS = 256
@@ -94,22 +96,17 @@ def _even_vectors(file: Any, name: str) -> Column | None:
 
 
 def _contents(table: Any, from_folders: Collection[str]) -> Contents:
-    index = (table.schema.pandas_metadata or {}).get("index_columns", ())
     columns = [
         column.cast(pa.large_string()) if column.type == pa.string_view() else column for column in table
     ]
     named = dict(zip(table.column_names, columns, strict=True))
-    reasons = {name: SAVED_INDEX for name in index if isinstance(name, str)}
+    reasons = dict.fromkeys(index_columns(table.schema), SAVED_INDEX)
     return Contents(named, index=reasons | dict.fromkeys(from_folders, "from folder names"))
 
 
 def read_parquet(path: Path, options: Reading, as_dask: bool) -> Contents:
-    files = [path]
-    if path.is_dir():
-        from umap_ext.inputs.parquet import _files
-
-        if not (files := _files(path)):
-            raise ValueError("The folder holds neither Parquet files nor a Zarr array")
+    if not (files := parquet_files(path)):
+        raise ValueError("The folder holds neither Parquet files nor a Zarr array")
     if not as_dask and sum(map(_count_values, files)) <= MOST_VALUES:
         contents = _read(path, files)
         kept = max(len(contents) - (options.skip_footer or 0), 0)
@@ -121,8 +118,6 @@ def read_parquet(path: Path, options: Reading, as_dask: bool) -> Contents:
     first = _read(path, files, most=GLANCE)
 
     def whole(features: list[str]) -> Contents:
-        from umap_ext.scale import open_rows
-
         nested = [name for name, column in first.columns.items() if pa.types.is_nested(column.type)]
         matrix = open_rows(path, features, as_dask=as_dask) if features else None
         return dataclasses.replace(_read(path, files, {*features, *nested}), matrix=matrix)

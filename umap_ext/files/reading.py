@@ -12,11 +12,11 @@ import pyarrow as pa
 from umap_ext.files.arrays import read_h5ad, read_npy, read_npz
 from umap_ext.files.contents import Contents
 from umap_ext.files.options import Reading
+from umap_ext.inputs.parquet import SUFFIXES as PARQUET
+from umap_ext.scale.sources import is_zarr, open_rows
 
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
 PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
-PARQUET = (".parquet", ".pq", ".parq")
-ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 DAMAGE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, pa.ArrowException)
 
 
@@ -47,10 +47,7 @@ def _read(path: Path, options: Reading, expected: Collection[str], as_dask: bool
     kind = path.suffix.lower()
     if options.array is not None and kind not in (".npz", ".h5ad"):
         raise ValueError("--array chooses within an .npz or .h5ad file only")
-    is_zarr = path.is_dir() and any((path / name).exists() for name in ZARR_MARKS)
-    if is_zarr or (as_dask and kind == ".npy"):
-        from umap_ext.scale import open_rows
-
+    if is_zarr(path) or (as_dask and kind == ".npy"):
         return Contents({}, open_rows(path, as_dask=as_dask), named=False)
     if kind in PARQUET or path.is_dir():
         from umap_ext.files.parquet import read_parquet

@@ -11,6 +11,8 @@ from umap_ext.inputs.blocks import BLOCK_VALUES
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.extras import require
 
+SUFFIXES = (".parquet", ".parq", ".pq")
+
 
 class ParquetRows:
     """The rows of a Parquet file, or of all those under a folder, read when they are asked for.
@@ -23,7 +25,7 @@ class ParquetRows:
     def __init__(self, path: Path, columns: Sequence[str] | None = None) -> None:
         self.groups: list[tuple[Path, int]] = []  # each row group's file, and its number there
         sizes, dtypes = [], []
-        for name in _files(path):
+        for name in parquet_files(path):
             with _opened(name) as file:
                 if not self.groups:
                     self.columns = _vector_columns(file.schema_arrow) if columns is None else list(columns)
@@ -89,7 +91,7 @@ def _opened(name: Path) -> Any:
         raise ValueError(f"{name} is not a whole Parquet file: {error}") from error
 
 
-def _files(path: Path) -> list[Path]:
+def parquet_files(path: Path) -> list[Path]:
     """List files so that part.2 comes before part.10. Writers mark their side files with . or _."""
     if not path.is_dir():
         return [path]
@@ -97,7 +99,7 @@ def _files(path: Path) -> list[Path]:
         name
         for name in path.rglob("*")
         if name.is_file()
-        and name.suffix.lower() in (".parquet", ".parq", ".pq", "")
+        and name.suffix.lower() in (*SUFFIXES, "")
         and not any(part.startswith((".", "_")) for part in name.relative_to(path).parts)
     ]
     return sorted(found, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(24), str(name)))
@@ -111,9 +113,14 @@ def _element(kind: Any) -> Any:
     return kind if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind) else None
 
 
+def index_columns(schema: Any) -> list[str]:
+    """Name the columns that hold a pandas index."""
+    return [name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str)]
+
+
 def _vector_columns(schema: Any) -> list[str]:
     """Choose the one column of vectors, or else every numeric column but a pandas index."""
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    index = index_columns(schema)
     numeric = [field for field in schema if _element(field.type) is not None and field.name not in index]
     vectors = [field.name for field in numeric if _element(field.type) != field.type]
     if len(vectors) > 1:

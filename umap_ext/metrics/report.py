@@ -60,7 +60,7 @@ class Report:
             search |= {"metric": str(self.metric), "index": self.index, "recall": f"{self.recall:.3f}"}
         sections = {"Model": search, "Seconds": {stage: f"{time:.3f}" for stage, time in self.times.items()}}
         if self.scores:
-            sections["Map"] = {name: _score_text(name, self.scores) for name in self.scores}
+            sections["Map"] = {name: score_text(name, self.scores) for name in self.scores}
         return sections
 
     def __repr__(self) -> str:
@@ -82,7 +82,7 @@ class Report:
         return f'<div class="tex2jax_ignore mathjax_ignore"><table>{table}</table>{notes}</div>'
 
 
-def _score_text(name: str, scores: Scores) -> str:
+def score_text(name: str, scores: Scores) -> str:
     error = f" +/- {scores.errors[name]:.4f}" if scores.errors[name] else ""
     return f"{scores[name]:.4f}{error}{' (lower is better)' if name in LOWER_IS_BETTER else ''}"
 

@@ -15,6 +15,10 @@ from umap_ext.runtime.extras import require
 CHUNK_VALUES = 2**24
 
 
+def is_zarr(path: Path) -> bool:
+    return any((path / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
+
+
 def open_rows(
     path: str | os.PathLike[str], columns: Sequence[str] | None = None, *, as_dask: bool = False
 ) -> Any:
@@ -49,12 +53,11 @@ def open_rows(
     (300, 2)
     """
     path = Path(path).resolve(strict=True)
-    is_zarr = any((path / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
     rows: Any
-    if path.suffix.lower() == ".npy" or is_zarr:
+    if path.suffix.lower() == ".npy" or is_zarr(path):
         if columns is not None:
             raise ValueError(f"Only Parquet files have named columns, and {path} is not one")
-        rows = require("zarr", "dask").open(path, mode="r") if is_zarr else np.load(path, mmap_mode="r")
+        rows = require("zarr", "dask").open(path, mode="r") if is_zarr(path) else np.load(path, mmap_mode="r")
     else:
         rows = ParquetRows(path, [columns] if isinstance(columns, str) else columns)
     if not hasattr(rows, "shape"):
