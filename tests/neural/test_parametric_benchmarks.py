@@ -13,7 +13,7 @@ X, Y = blobs(200, centres=3)
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(ParametricUMAP, "_steps", lambda model, count: (model.n_warm_steps or 30, 2))
+    monkeypatch.setattr(ParametricUMAP, "_steps", lambda model, *_: (model.n_warm_steps or 30, 2))
     for script in parametric, tune_encoder:
         monkeypatch.setattr(script, "ParametricUMAP", functools.partial(ParametricUMAP, n_jobs=1))
     for name in "images", "text_vectors":

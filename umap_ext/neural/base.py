@@ -18,6 +18,7 @@ from umap_ext.neural.training import History, torch_threads
 from umap_ext.runtime.arrays import Array, Rows
 from umap_ext.runtime.devices import torch_device
 from umap_ext.scale.lazy import lazy_on_dask
+from umap_ext.storage.pickles import present_or_cpu
 
 MAX_ROWS_AT_ONCE = 4096
 
@@ -112,6 +113,11 @@ class NetworkEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: _on_cpu(value) for name, value in super().__getstate__().items()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "network_" in state:
+            self.device = present_or_cpu(self.device)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

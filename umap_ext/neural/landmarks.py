@@ -1,6 +1,6 @@
 """Rows with a set position: those that the user names, and a sample of those that were fitted before."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from umap_ext.runtime.arrays import Array, Floats, Rows
 
 MOST_VALUES = 2**23  # in the remembered rows
 BENDING_NEIGHBORS = 32
+PINNED = -1.0  # the lot of a row from `add_landmarks`, which is always kept
 
 
 class Landmarks(NamedTuple):
@@ -58,6 +59,23 @@ def check_landmarks(positions: Any, count: int, dims: int) -> Floats:
     return np.where(np.isnan(positions).any(1, keepdims=True), np.float32(np.nan), positions)
 
 
+def choose_landmarks(count: int, share: float, mode: str, ids: Any, rng: np.random.Generator) -> Array:
+    """Return row numbers, by the arguments of `add_landmarks`."""
+    if mode != ("uniform" if ids is None else "predetermined"):
+        raise ValueError("sample_mode must be 'uniform' without idx, or 'predetermined' with it")
+    if ids is None:
+        if not 0 < share <= 1:
+            raise ValueError(f"sample_pct is a share of the rows, above 0 and at most 1, not {share}")
+        return np.sort(rng.choice(count, max(int(count * share), 1), replace=False))
+    try:
+        chosen = np.unique(np.arange(count)[np.asarray(ids)])
+    except IndexError as error:
+        raise ValueError(f"idx must hold numbers of the {count} rows of X: {error}") from error
+    if not len(chosen):
+        raise ValueError("idx names no row")
+    return chosen
+
+
 def target_table(y: Any, count: int, metric: Any) -> Array | None:
     """Return targets as an array that can be cut and joined: of labels, or of rows of values."""
     if y is None:
@@ -82,11 +100,28 @@ class Remembered:
     def __len__(self) -> int:
         return len(self.lots)
 
+    def __getitem__(self, kept: Array) -> "Remembered":
+        rows, targets = self.rows[kept], None if self.targets is None else self.targets[kept]
+        rows = rows if sparse.issparse(rows) else np.array(rows)
+        return Remembered(rows, targets, self.positions[kept], self.lots[kept])
+
+    @property
+    def pinned(self) -> Array:
+        return self.lots == PINNED
+
     @property
     def has_targets(self) -> bool:
         if self.targets is None:
             return False
         return bool((self.targets != UNLABELLED if self.targets.ndim == 1 else ~np.isnan(self.targets)).any())
+
+    @property
+    def is_mostly_labelled(self) -> bool:
+        """Whether most rows have a class label, and there are classes to tell apart."""
+        if self.targets is None or self.targets.ndim > 1:
+            return False
+        known = self.targets[self.targets != UNLABELLED]
+        return 2 * len(known) > len(self) and bool((known != known[0]).any())
 
     def followed_by(self, new: "Remembered") -> "Remembered":
         both = self.rows, new.rows
@@ -119,11 +154,6 @@ class Remembered:
 
     def thinned(self, most: int, placed: Floats) -> "Remembered":
         """Keep an even sample of every row seen so far. Those without a position take theirs in `placed`."""
-        kept = np.sort(np.argsort(self.lots)[: min(most, MOST_VALUES // values_per_row(self.rows))])
-        rows = self.rows[kept]
-        return Remembered(
-            rows if sparse.issparse(rows) else np.array(rows),
-            None if self.targets is None else self.targets[kept],
-            np.where(np.isnan(self.positions[kept]), placed[kept], self.positions[kept]).astype(np.float32),
-            self.lots[kept],
-        )
+        count = self.pinned.sum() + min(most, MOST_VALUES // values_per_row(self.rows))
+        positions = np.where(np.isnan(self.positions), placed, self.positions).astype(np.float32)
+        return replace(self, positions=positions)[np.sort(np.argsort(self.lots)[:count])]

@@ -1,12 +1,10 @@
 """The losses of `ParametricUMAP`, as functions of tensors."""
 
-import math
-
 import torch
 from torch import Tensor
 
 from umap_ext.layout.curve import Curve
-from umap_ext.layout.forces import SOFT_PULL, SOFT_PUSH
+from umap_ext.layout.forces import SOFT_PULL, SOFT_PUSH, fading
 
 TINY = 1e-12
 
@@ -26,8 +24,8 @@ def umap_loss(
     groups = groups - groups.detach().mean(1, keepdim=True)
     lengths = groups.square().sum(2, keepdim=True)
     squared = torch.baddbmm(lengths + lengths.mT, groups, groups.mT, alpha=-2).clamp_min(0)
-    fading = 1 + min(0.25 * math.log2(max(heads.shape[1] / 2, 1)), 0.5)
-    pushes = torch.log1p(torch.exp(-curve.b * fading * torch.log(squared + SOFT_PUSH))) / fading
+    fade = fading(heads.shape[1])
+    pushes = torch.log1p(torch.exp(-curve.b * fade * torch.log(squared + SOFT_PUSH))) / fade
     own = pushes.diagonal(dim1=1, dim2=2).sum()
     return (pulls * weights).mean() + (pushes.sum() - own) * (repulsion / (len(groups) * size * (size - 1)))
 

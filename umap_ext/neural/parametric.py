@@ -17,9 +17,16 @@ from umap_ext.layout.inverse import invert
 from umap_ext.neural.base import OverflowingRowError, by_blocks, rows_at_once
 from umap_ext.neural.encoders import TokenEncoder
 from umap_ext.neural.export import write_onnx
-from umap_ext.neural.landmarks import Landmarks, Remembered, check_landmarks, target_table
+from umap_ext.neural.landmarks import (
+    PINNED,
+    Landmarks,
+    Remembered,
+    check_landmarks,
+    choose_landmarks,
+    target_table,
+)
 from umap_ext.neural.network import Design, MapNetwork
-from umap_ext.neural.parametric_options import ParametricOptions
+from umap_ext.neural.parametric_options import FEW_ROWS, ParametricOptions
 from umap_ext.neural.sampling import EdgeSampler
 from umap_ext.neural.scaling import reject_non_finite_blocks
 from umap_ext.neural.trainer import Trainer
@@ -55,7 +62,8 @@ class ParametricUMAP(ParametricOptions):
     dropout : float, optional
         After each dense layer.
     n_directions : int, None or "auto", default="auto"
-        Wider rows are projected on this many fixed principal directions first. "auto" is 256.
+        Wider rows are projected on this many fixed principal directions first. "auto" is 256, or 768
+        for up to 4,096 rows of which most have class labels.
     dims : sequence of int, optional
         The shape of a row for your own encoder, such as (1, 28, 28).
     n_warm_steps, n_steps : int, optional
@@ -65,7 +73,8 @@ class ParametricUMAP(ParametricOptions):
         Adam's peak rate. After a warm start, and in `partial_fit`, a tenth or less is used.
     noise : float, optional
         Training rows are disturbed by this share of the distance to a neighbour, which helps unseen
-        rows. With targets it fades to 0, which helps the fitted ones.
+        rows. With targets it fades to 0, which helps the fitted ones. If most rows have class labels
+        they also get noise in every direction, unless this is 0.
     mixed_precision : bool or "auto", default="auto"
         Train in bfloat16. `transform` is always in float32.
     parametric_reconstruction : bool, default=False
@@ -74,6 +83,8 @@ class ParametricUMAP(ParametricOptions):
         Your own, from positions to rows.
     autoencoder_loss : bool, default=False
         Train a decoder, and let its error shape the map too.
+    reconstruction_validation : array-like or sparse matrix, optional
+        Held-out rows, whose reconstruction loss is recorded as `history_["val_reconstruction"]`.
     parametric_reconstruction_loss_fcn, landmark_loss_fn : callable, optional
         Of two tensors: what is wanted, then what the network gave.
     parametric_reconstruction_loss_weight, landmark_loss_weight : float, default=1.0
@@ -107,6 +118,7 @@ class ParametricUMAP(ParametricOptions):
     (75, 2)
     """
 
+    _only_for_fitting = ("reconstruction_validation",)
     network_: MapNetwork
     embedding_: Array
     graph_: Rows
@@ -120,8 +132,11 @@ class ParametricUMAP(ParametricOptions):
         """Train a new network, guided by `y` if given. In `y`, -1 and missing values mean unlabelled.
 
         With `metric="precomputed"` the graph comes from `precomputed_distances`. `landmark_positions`
-        has a row for each of `X`: the position that it should have, or NaN.
+        has a row for each of `X`: the position that it should have, or NaN. After `add_landmarks` this is
+        `partial_fit`, as in umap-learn.
         """
+        if hasattr(self, "network_") and self._remembered.pinned.any():
+            return self.partial_fit(X, y, landmark_positions)
         self._check_parameters()
         rows = check_rows(X)
         if (self.metric == "precomputed") != (precomputed_distances is not None):
@@ -133,10 +148,11 @@ class ParametricUMAP(ParametricOptions):
                 raise ValueError(f"precomputed_distances must have shape {(rows.shape[0],) * 2}")
         return self._learn(X, rows, y, landmark_positions, precomputed_distances, afresh=True)
 
-    def fit_transform(self, X: Any, y: Any = None, **arguments: Any) -> Any:
-        """Fit with the arguments of `fit`, and return the positions."""
-        self.fit(X, y, **arguments)
-        return self.embedding_.copy()
+    def fit_transform(
+        self, X: Any, y: Any = None, precomputed_distances: Any = None, landmark_positions: Any = None
+    ) -> Any:
+        """Fit, and return the positions."""
+        return self.fit(X, y, precomputed_distances, landmark_positions).embedding_.copy()
 
     def partial_fit(self, X: Any, y: Any = None, landmark_positions: Any = None) -> Self:
         """Train further on new rows, while the remembered rows hold the map in place. Unfitted, `fit`."""
@@ -145,10 +161,43 @@ class ParametricUMAP(ParametricOptions):
         self._check_parameters()
         if self.metric == "precomputed":
             raise ValueError("partial_fit must measure new rows against earlier ones, so it needs a metric")
-        if self._design(self.n_features_in_) != self.network_.design:
+        if self.network_.design not in [self._design(self.n_features_in_, few) for few in (False, True)]:
             raise ValueError("A parameter that shapes the network has changed since it was made: call fit")
         reject_non_finite_blocks(rows := self._check_new_rows(X))
         return self._learn(X, rows, y, landmark_positions, None, afresh=False)
+
+    def add_landmarks(
+        self,
+        X: Any,
+        sample_pct: float = 0.01,
+        sample_mode: str = "uniform",
+        landmark_loss_weight: float | None = None,
+        idx: Any = None,
+        reset_optimizer: bool = True,
+    ) -> Self:
+        """Hold some rows of `X` where they are now. Until `remove_landmarks`, `fit` trains further.
+
+        They are the share `sample_pct` of its rows or, with `sample_mode="predetermined"`, those in `idx`.
+        `landmark_loss_weight` sets that parameter. Adam starts anew in every fit, whatever `reset_optimizer`.
+        """
+        rows = self._check_new_rows(X)
+        rng = np.random.default_rng(self._next_seed)
+        rows = rows[choose_landmarks(rows.shape[0], sample_pct, sample_mode, idx, rng)]
+        with self._inference() as device:
+            positions = self.network_.place(rows, device).astype(np.float32)
+        added = Remembered(rows, None, positions, np.full(len(positions), PINNED))
+        self._remembered = self._remembered.followed_by(added)
+        return (
+            self
+            if landmark_loss_weight is None
+            else self.set_params(landmark_loss_weight=landmark_loss_weight)
+        )
+
+    def remove_landmarks(self) -> Self:
+        """Forget the rows from `add_landmarks`, so that `fit` starts afresh again."""
+        check_is_fitted(self, "network_")
+        self._remembered = self._remembered[np.flatnonzero(~self._remembered.pinned)]
+        return self
 
     def _learn(self, X: Any, rows: Rows, y: Any, marks: Any, distances: Rows | None, afresh: bool) -> Self:
         watch, count = Stopwatch(bool(self.verbose)), rows.shape[0]
@@ -158,17 +207,19 @@ class ParametricUMAP(ParametricOptions):
         data = Remembered(
             rows, targets, check_landmarks(marks, count, int(self.n_components)), rng.random(count)
         )
+        held_out = self._held_out(rows.shape[1])
         changes: dict[str, Any] = {"random_state": seed, "transform_mode": "embedding"}
         with self._torch() as device, seeded(seed, device):
             if afresh:
-                network = MapNetwork(self._design(rows.shape[1]), self.encoder, self.decoder)
+                design = self._design(rows.shape[1], count <= 2 * FEW_ROWS and self._has_labelled_rows(data))
+                network = MapNetwork(design, self.encoder, self.decoder)
             else:
                 network, data = copy.deepcopy(self.network_).to(device), self._remembered.followed_by(data)
                 changes |= {"init": network.place(data.rows, device), "precomputed_knn": None}
             if self.n_warm_steps == 0:
                 changes["transform_mode"] = "graph"
             umap = self._umap(**changes).fit(data.rows if distances is None else distances, data.targets)
-            history = self._train(network, umap, data, afresh, rng, device, watch)
+            history = self._train(network, umap, data, held_out, afresh, rng, device, watch)
             placed = self._place_fitted(network, data.rows, umap._unique_index_, history, device)
         earlier = {} if afresh else self.history_
         fitted = {
@@ -196,13 +247,14 @@ class ParametricUMAP(ParametricOptions):
         network: MapNetwork,
         umap: UMAP,
         data: Remembered,
+        held_out: Rows | None,
         afresh: bool,
         rng: np.random.Generator,
         device: torch.device,
         watch: Stopwatch,
     ) -> History:
-        distinct, curve = umap._unique_index_, Curve(umap._a, umap._b)
-        (warm_steps, steps), size = self._steps(len(distinct)), self._batch_size(len(distinct))
+        distinct, curve, blur = umap._unique_index_, Curve(umap._a, umap._b), self._blur(data)
+        (warm_steps, steps), size = self._steps(len(distinct), blur > 0), self._batch_size(len(distinct))
         guided = self.target_weight > 0 and data.has_targets
         first_rate, later_rate = self._rates(afresh, warm_steps > 0, guided)
         with watch.stage("warm_start"):
@@ -212,8 +264,8 @@ class ParametricUMAP(ParametricOptions):
                 usual, least = (landmarks.positions, USUAL_RADIUS) if layout is None else (layout, 1)
                 network.adapt(data.rows, distinct, usual, least * curve.unit, rng)
             sampler = EdgeSampler(umap.graph_, distinct, rng)
-            objective = self._objective(curve, guided, device)
-            trainer = Trainer(network.to(device), data.rows, sampler, landmarks, objective, device)
+            objective = self._objective(curve, guided, device, blur)
+            trainer = Trainer(network.to(device), data.rows, sampler, landmarks, objective, device, held_out)
             history = {}
             if layout is not None:
                 settings = self._training("Warm start", first_rate)

@@ -7,23 +7,31 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from sklearn.utils._param_validation import Interval, StrOptions
 from torch import nn
 
 from umap_ext.estimator import UMAP
+from umap_ext.inputs.rows import check_rows
 from umap_ext.layout.curve import Curve
 from umap_ext.neighbors.backends.base import Backend
 from umap_ext.neural.base import NetworkEstimator
 from umap_ext.neural.encoders import SIZES, Sizes
+from umap_ext.neural.landmarks import Remembered
 from umap_ext.neural.network import Design
+from umap_ext.neural.scaling import reject_non_finite_blocks
 from umap_ext.neural.trainer import Loss, Objective
 from umap_ext.neural.training import Training
 from umap_ext.parameters import FACTOR, FLAG, POSITIVE
+from umap_ext.runtime.arrays import Rows
 
 ENCODERS = tuple(SIZES["default"])
 SCALE_FREE_METRICS = ("cosine", "direct_cosine", "correlation", "hellinger")
 DIRECTIONS = 256
+# Unlabelled rows show a network where each class ends. Without them it needs noise in every direction,
+# as a ridge needs its penalty, and the weaker directions too. Many rows make up for both.
+BLUR, FEW_ROWS, DIRECTIONS_FOR_FEW = 0.035, 2048, 768
 WIDEST_PUBLISHED = 4096  # wider rows are projected under any preset
 MAX_WIDTH, MAX_STEPS, MAX_BATCH = 2**14, 10**8, 2**17
 
@@ -44,15 +52,16 @@ class Plan:
     noise: float = 0.8
 
 
+MLP = Plan(256, 5e-3, 70, 400, 3600)
 PLANS = {
     "default": {
-        "mlp": Plan(256, 5e-3, 70, 400, 3600),
+        "mlp": MLP,
         "rnn_attention": Plan(256, 1e-2, 50, 400, 3600, noise=0.3),
         "transformer": Plan(256, 5e-3, 50, 400, 3600, noise=0.3),
     },
     # The large networks are for a GPU, where a larger batch costs little more.
     "published": {
-        "mlp": Plan(256, 5e-3, 70, 400, 3600),
+        "mlp": MLP,
         "rnn_attention": Plan(1024, 5e-4, 80, 300, 2000, noise=0.3),
         "transformer": Plan(1024, 5e-4, 80, 300, 2000, noise=0.3),
     },
@@ -96,6 +105,7 @@ class ParametricOptions(NetworkEstimator):
         "parametric_reconstruction_loss_fcn": [callable, None],
         "parametric_reconstruction_loss_weight": [FACTOR],
         "autoencoder_loss": FLAG,
+        "reconstruction_validation": ["array-like", "sparse matrix", None],
         "global_correlation_loss_weight": [FACTOR],
         "landmark_loss_fn": [callable, None],
         "landmark_loss_weight": [FACTOR],
@@ -127,6 +137,7 @@ class ParametricOptions(NetworkEstimator):
         parametric_reconstruction_loss_fcn: Loss | None = None,
         parametric_reconstruction_loss_weight: float = 1.0,
         autoencoder_loss: bool = False,
+        reconstruction_validation: Any = None,
         global_correlation_loss_weight: float = 0.0,
         landmark_loss_fn: Loss | None = None,
         landmark_loss_weight: float = 1.0,
@@ -185,6 +196,7 @@ class ParametricOptions(NetworkEstimator):
         self.parametric_reconstruction_loss_fcn = parametric_reconstruction_loss_fcn
         self.parametric_reconstruction_loss_weight = parametric_reconstruction_loss_weight
         self.autoencoder_loss = autoencoder_loss
+        self.reconstruction_validation = reconstruction_validation
         self.global_correlation_loss_weight = global_correlation_loss_weight
         self.landmark_loss_fn = landmark_loss_fn
         self.landmark_loss_weight = landmark_loss_weight
@@ -225,7 +237,8 @@ class ParametricOptions(NetworkEstimator):
         self._validate_params()
         self._umap()._check_parameters()
         for name in "dense_widths", "dims":
-            if not all(isinstance(size, int) and 0 < size <= MAX_WIDTH for size in getattr(self, name) or ()):
+            sizes: Any = getattr(self, name) or ()
+            if not all(isinstance(size, int | np.integer) and 0 < size <= MAX_WIDTH for size in sizes):
                 raise ValueError(f"{name} must hold whole numbers from 1 to {MAX_WIDTH:,}")
         if not isinstance(self.encoder, str) and self._given_sizes():
             raise ValueError(f"{', '.join(self._given_sizes())} can size only a built-in encoder")
@@ -235,6 +248,24 @@ class ParametricOptions(NetworkEstimator):
             )
         if self.n_steps == self.n_warm_steps == 0:
             raise ValueError("n_steps and n_warm_steps are both 0, so nothing would be trained")
+        if self.reconstruction_validation is not None and not self._decodes():
+            raise ValueError("reconstruction_validation needs a decoder: set parametric_reconstruction=True")
+
+    def _decodes(self) -> bool:
+        return bool(self.parametric_reconstruction or self.autoencoder_loss or self.decoder is not None)
+
+    def _held_out(self, width: int) -> Rows | None:
+        if self.reconstruction_validation is None:
+            return None
+        try:
+            reject_non_finite_blocks(rows := check_rows(self.reconstruction_validation))
+        except ValueError as error:
+            raise ValueError(f"reconstruction_validation is not valid rows: {error}") from error
+        if rows.shape[0] < 2 or rows.shape[1] != width:
+            raise ValueError(
+                f"reconstruction_validation must have 2 or more rows of {width} columns, not {rows.shape}"
+            )
+        return rows
 
     def _umap(self, **changes: Any) -> UMAP:
         """Return the model that builds the graph and the layout."""
@@ -245,12 +276,12 @@ class ParametricOptions(NetworkEstimator):
         sizes = {field.name: getattr(self, field.name) for field in dataclasses.fields(Sizes)}
         return {name: size for name, size in sizes.items() if size is not None}
 
-    def _design(self, width: int) -> Design:
+    def _design(self, width: int, few_labelled: bool = False) -> Design:
         name = self.encoder if isinstance(self.encoder, str) else None
         directions = self.n_directions
         if isinstance(directions, str):
-            directions = None if self.preset == "published" and width <= WIDEST_PUBLISHED else DIRECTIONS
-        decodes = bool(self.parametric_reconstruction or self.autoencoder_loss or self.decoder is not None)
+            usual = DIRECTIONS_FOR_FEW if few_labelled else DIRECTIONS
+            directions = None if self.preset == "published" and width <= WIDEST_PUBLISHED else usual
         return Design(
             n_features=width,
             n_components=int(self.n_components),
@@ -259,7 +290,7 @@ class ParametricOptions(NetworkEstimator):
             n_directions=directions,
             unit_length=self.metric in SCALE_FREE_METRICS,
             dims=None if self.dims is None else tuple(self.dims),
-            decodes=decodes,
+            decodes=self._decodes(),
             decodes_rows=self.decoder is not None or self.parametric_reconstruction_loss_fcn is not None,
         )
 
@@ -269,10 +300,11 @@ class ParametricOptions(NetworkEstimator):
     def _batch_size(self, count: int) -> int:
         return max(min(self.batch_size or self._plan().batch_size, count), 2)
 
-    def _steps(self, count: int) -> tuple[int, int]:
+    def _steps(self, count: int, blurred: bool) -> tuple[int, int]:
         """Return the steps of the warm start and of UMAP's loss, for `count` distinct rows."""
         plan = self._plan()
-        usual = min(max(plan.passes * count // self._batch_size(count), plan.fewest_steps), plan.most_steps)
+        fewest = plan.fewest_steps * (2 if blurred else 1)
+        usual = min(max(plan.passes * count // self._batch_size(count), fewest), plan.most_steps)
         warm = usual if self.n_warm_steps is None else self.n_warm_steps
         later = math.ceil(usual * LATER_SHARE) if warm and not self._reshapes_layout() else usual
         return int(warm), int(later if self.n_steps is None else self.n_steps)
@@ -299,7 +331,17 @@ class ParametricOptions(NetworkEstimator):
             tqdm_kwds={"desc": name, **(self.tqdm_kwds or {})},
         )
 
-    def _objective(self, curve: Curve, guided: bool, device: torch.device) -> Objective:
+    def _blur(self, data: Remembered) -> float:
+        blurs = self._noise() > 0 and self._has_labelled_rows(data)
+        return BLUR * math.sqrt(min(FEW_ROWS / len(data), 1)) if blurs else 0.0
+
+    def _noise(self) -> float:
+        return self._plan().noise if self.noise is None else self.noise
+
+    def _has_labelled_rows(self, data: Remembered) -> bool:
+        return self.target_weight > 0 and self.target_metric == "categorical" and data.is_mostly_labelled
+
+    def _objective(self, curve: Curve, guided: bool, device: torch.device, blur: float = 0.0) -> Objective:
         mixed = self.mixed_precision
         if mixed == "auto":
             built_in = isinstance(self.encoder, str) and self.decoder is None
@@ -307,9 +349,10 @@ class ParametricOptions(NetworkEstimator):
         return Objective(
             curve=curve,
             repulsion=self.repulsion_strength * self.negative_sample_rate,
-            noise=self._plan().noise if self.noise is None else self.noise,
+            noise=self._noise(),
             # Labels make a map wide, and steady noise would then blur the detail inside each class.
             noise_fades=guided,
+            blur=blur,
             correlation_weight=self.global_correlation_loss_weight,
             reconstruction_weight=self.parametric_reconstruction_loss_weight,
             reconstruction_loss=self.parametric_reconstruction_loss_fcn,

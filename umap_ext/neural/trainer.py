@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from umap_ext.layout.curve import Curve
-from umap_ext.neural.base import rows_at_once
+from umap_ext.neural.base import row_groups, rows_at_once
 from umap_ext.neural.intake import values_per_row
 from umap_ext.neural.landmarks import Landmarks
 from umap_ext.neural.losses import correlation_loss, mean_distance, umap_loss
@@ -25,6 +25,7 @@ ROUNDS = 20  # entries in a phase's history
 STEPS_IN_ROUND = 500  # at most, since a round's ids are drawn together
 OTHERS = 31  # the rows that push each head
 LANDMARK_SHARE = 4  # a batch has one landmark for this many heads
+VALIDATION_ROWS = 512  # at once
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Objective:
     repulsion: float
     noise: float
     noise_fades: bool
+    blur: float  # steady noise on every feature, as a share of an edge's length
     correlation_weight: float
     reconstruction_weight: float
     reconstruction_loss: Loss | None
@@ -59,6 +61,7 @@ class Trainer:
         landmarks: Landmarks,
         objective: Objective,
         device: torch.device,
+        held_out: Rows | None = None,
     ) -> None:
         self.network, self.sampler, self.objective, self.device = network, sampler, objective, device
         self.landmarks = Ids(landmarks.rows, torch.tensor(landmarks.rows, device=device))
@@ -68,6 +71,7 @@ class Trainer:
         kinds |= {False} if objective.correlation_weight else set()
         self.tables = {as_they_are: self._table(rows, as_they_are) for as_they_are in kinds}
         self.inputs, self.noise = self.tables[network.encodes_rows], objective.noise
+        self.held_out = held_out
 
     def _table(self, rows: Rows, as_they_are: bool) -> Table:
         width = rows.shape[1] if as_they_are else self.network.intake.n_outputs
@@ -108,22 +112,38 @@ class Trainer:
         if network.decoder is None:
             return {}
         wanted = self.tables[network.decodes_rows][batch.heads]
+        return {"reconstruction": self._error(wanted, positions if aim.autoencoder else positions.detach())}
+
+    def _error(self, wanted: Tensor, positions: Tensor) -> Tensor:
+        aim = self.objective
         with self._precision():
-            found = network.decode(positions if aim.autoencoder else positions.detach())
+            found = self.network.decode(positions)
         if aim.reconstruction_loss is not None:
             error = aim.reconstruction_loss(wanted, found).mean()
         else:  # as a share of the variance, so that its weight means the same for any data
             error = nn.functional.mse_loss(found, wanted) / (wanted.var(0).mean() + 1e-12)
-        return {"reconstruction": aim.reconstruction_weight * error}
+        return aim.reconstruction_weight * error
+
+    def _validate(self) -> dict[str, Tensor]:
+        """The reconstruction term on the held-out rows. Each group is a fair sample, as a batch is."""
+        rows, network, errors = self.held_out, self.network, []
+        if rows is None:
+            return {}
+        for group in row_groups(rows.shape[0], min(rows_at_once(rows.shape[1]), VALIDATION_ROWS), True):
+            wanted = network.read(rows[group], self.device, network.decodes_rows)
+            errors.append(self._error(wanted, network.project(rows[group], self.device)))
+        return {"val_reconstruction": torch.stack(errors).mean()}
 
     def _disturbed(self, batch: Batch) -> Tensor:
         """Move each head by a share of its edge's length, along another edge: so unseen rows differ."""
-        inputs = self.inputs[batch.heads]
-        if not batch.noise:
+        inputs, blur = self.inputs[batch.heads], self.objective.blur
+        if not (batch.noise or blur):
             return inputs
         offsets = (self.inputs[batch.tails] - inputs).roll(1, 0)
         lengths = offsets.norm(dim=1, keepdim=True)
-        return inputs.addcmul(offsets, batch.noise * lengths.roll(-1, 0) / (lengths + 1e-12))
+        own = lengths.roll(-1, 0)
+        inputs = inputs.addcmul(offsets, batch.noise * own / (lengths + 1e-12))
+        return inputs.addcmul(torch.randn_like(inputs), blur * own) if blur else inputs
 
     def _encode(self, inputs: Tensor) -> Tensor:
         with self._precision():
@@ -142,7 +162,9 @@ class Trainer:
         last_noise = 0.0 if self.objective.noise_fades else self.noise
         noises = iter(np.array_split(np.linspace(self.noise, last_noise, steps), rounds))
         self.noise, settings = last_noise, dataclasses.replace(settings, epochs=rounds)
-        return train(self.network, lambda: self._draw(next(noises).tolist(), size), loss, settings)
+        return train(
+            self.network, lambda: self._draw(next(noises).tolist(), size), loss, settings, self._validate
+        )
 
     def _draw(self, noises: list[float], size: int) -> list[Batch]:
         sampler, steps, count = self.sampler, len(noises), len(self.landmarks.on_host)

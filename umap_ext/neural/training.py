@@ -58,15 +58,17 @@ def train(
     batches: Callable[[], Sequence[Batch]],
     loss: Callable[[Batch], Tensor | dict[str, Tensor]],
     settings: Training,
+    validate: Callable[[], dict[str, Tensor]] | None = None,
 ) -> History:
     """Minimise `loss`, and leave the network in evaluation mode. `batches` gives one epoch's batches.
 
     A loss may be a dict of terms, which are added. Return each epoch's mean "loss", and each term's.
+    What `validate` gives after each epoch is recorded too.
     """
     optimizer, means = _Adam(network, settings), []
-    network.train()
     with progress_bar(settings.epochs, settings.verbose, **settings.tqdm_kwds) as advance:
         for epoch in range(settings.epochs):
+            network.train()
             steps, values = batches(), []
             for step, batch in enumerate(steps):
                 terms = loss(batch)
@@ -76,10 +78,13 @@ def train(
                     terms = {"loss": torch.stack(list(terms.values())).sum(), **terms}
                 optimizer.step(terms["loss"], settings.rate(epoch, step, len(steps)))
                 values.append(torch.stack([term.detach() for term in terms.values()]))
-            means.append(torch.stack(values).mean(0))
+            network.eval()
+            with torch.no_grad():
+                checks = validate() if validate else {}
+            means.append(torch.stack([*torch.stack(values).mean(0), *checks.values()]))
             advance(1)
     network.eval()
-    return _read_history(list(terms), torch.stack(means), network, settings) if means else {"loss": []}
+    return _read_history([*terms, *checks], torch.stack(means), network, settings) if means else {"loss": []}
 
 
 def _read_history(names: list[str], means: Tensor, network: nn.Module, settings: Training) -> History:
