@@ -1,6 +1,6 @@
 """Time umap-learn's Keras model. `benchmarks.parametric` runs this in an environment with TensorFlow.
 
-Usage: keras_peer.py CASE.npz RESULT.npz [CASE.npz RESULT.npz ...]
+Usage: keras_peer.py CASE.npz RESULT.npz
 """
 
 import statistics
@@ -19,6 +19,7 @@ def main(case_path: str, result_path: str) -> None:
     options = {"metric": str(case["metric"]), "n_components": int(case["n_components"])}
     # The graph's code is compiled before the clock starts.
     UMAP(transform_mode="graph", **options).fit(X[:5000], None if y is None else y[:5000])
+    print(f"Keras is fitting {len(X):,} rows", file=sys.stderr, flush=True)
     start = time.perf_counter()
     model = ParametricUMAP(keras_fit_kwargs={"verbose": 0}, **options).fit(X, y)
     fit = time.perf_counter() - start
@@ -27,5 +28,4 @@ def main(case_path: str, result_path: str) -> None:
 
 
 if __name__ == "__main__":
-    for paths in zip(sys.argv[1::2], sys.argv[2::2], strict=True):
-        main(*paths)
+    main(*sys.argv[1:])

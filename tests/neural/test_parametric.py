@@ -120,6 +120,18 @@ def test_partial_labels_gather_classes_that_distance_does_not():
     assert found(names) > 0.8 > 0.3 > found()
 
 
+def test_a_fit_on_few_labelled_rows_does_not_learn_them_by_heart():
+    rng = np.random.default_rng(0)
+    classes = np.arange(1100) % 2
+    rows = rng.normal(size=(1100, 300)) + 3.5 * classes[:, None] / np.sqrt(300)
+
+    def hit(**options):
+        model = small(n_warm_steps=150, **options).fit(rows[:100], classes[:100])
+        return label_agreement(model.transform(rows[100:]), classes[100:], model.embedding_, classes[:100])
+
+    assert hit() > hit(noise=0) + 0.02
+
+
 def test_unknown_labels_or_no_weight_give_the_map_without_labels():
     model = small(n_warm_steps=5, n_steps=5)
     plain = model.fit_transform(OLD)
@@ -157,6 +169,19 @@ def test_inverse_transform_is_near_the_rows(options):
     assert error < (0.7 if "decoder" in options else 0.15)
 
 
+def test_held_out_rows_are_scored_and_never_trained_on():
+    model = small(parametric_reconstruction=True, mixed_precision=False, dropout=0.1, n_warm_steps=20)
+    without = model.fit_transform(OLD)
+    model.set_params(reconstruction_validation=NEW)
+    np.testing.assert_array_equal(model.fit_transform(OLD), without)
+    network = model.network_
+    with torch.no_grad():
+        wanted, found = network.intake(torch.tensor(NEW)), network.decode(network(torch.tensor(NEW)))
+    error = (found - wanted).square().mean() / wanted.var(0).mean()
+    assert len(model.history_["val_reconstruction"]) == len(model.history_["loss"])
+    assert model.history_["val_reconstruction"][-1] == pytest.approx(error.item(), rel=1e-3)
+
+
 def test_a_decoder_shapes_the_map_only_with_the_autoencoder_loss():
     def positions(weight, **options):
         brief = {"n_warm_steps": 5, "n_steps": 5, "parametric_reconstruction_loss_weight": weight}
@@ -186,13 +211,44 @@ def test_clusters_follow_their_landmarks():
 def test_partial_fit_makes_room_for_new_clusters_and_keeps_the_old_in_place():
     old, model = LABELS < 4, small(n_warm_steps=200, n_remembered=150)
     assert model.partial_fit(X[old], LABELS[old].astype(str)) is model
-    before = model.embedding_
+    before, model.metadata_ = model.embedding_, {"source": "survey"}
     model.partial_fit(sparse.csr_matrix(X[~old]))
+    assert model.metadata_ == {"source": "survey"}
     assert model.embedding_.shape == ((~old).sum(), 2)
     assert np.linalg.norm(model.transform(X[old]) - before, axis=1).mean() < 0.15 * before.std()
     assert label_agreement(model.transform(X), LABELS) > 0.98
     assert len(model.history_["loss"]) == 40
     assert model.partial_fit(X[:1]).embedding_.shape == (1, 2)
+
+
+def test_added_landmarks_hold_the_map_through_fit_until_they_are_removed(tmp_path):
+    model = small(n_remembered=0)
+    first = model.fit_transform(OLD)
+    model.add_landmarks(OLD, sample_pct=0.1).save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    for rows in NEW[:50], NEW[50:]:
+        assert model.fit_transform(rows).shape == (50, 2)
+    assert len(model.history_["loss"]) == 60
+    assert np.linalg.norm(model.transform(OLD) - first, axis=1).mean() < 0.2 * first.std()
+    np.testing.assert_array_equal(model.remove_landmarks().fit_transform(OLD), first)
+    model.add_landmarks(OLD, sample_mode="predetermined", idx=[3, 7], landmark_loss_weight=2.0)
+    np.testing.assert_array_equal(model._remembered.rows, OLD[[3, 7]])
+    assert model.landmark_loss_weight == 2
+    for cause, arguments in {
+        "sample_pct": {"sample_pct": 5},
+        "sample_mode": {"idx": [1]},
+        "400 rows": {"sample_mode": "predetermined", "idx": [400]},
+    }.items():
+        with pytest.raises(ValueError, match=cause):
+            model.add_landmarks(OLD, **arguments)
+
+
+def test_a_pickle_from_an_absent_gpu_works_on_the_cpu():
+    model = small(n_warm_steps=3, n_steps=3).fit(OLD)
+    placed = model.transform(NEW)
+    model.device = "cuda:99"
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).transform(NEW), placed)
+    assert pickle.loads(pickle.dumps(clone(model))).device == "cuda:99"
 
 
 def test_precomputed_distances_give_the_graph():
@@ -253,6 +309,8 @@ def test_divergence_is_an_error_that_leaves_the_former_fit(rate):
         ({"encoder": nn.Linear(21, 2)}, {}, r"shape \(n, 20\)"),
         ({"encoder": nn.Linear(20, 2), "width": 8}, {}, "only a built-in"),
         ({"decoder": nn.Linear(2, 19)}, {}, "must give 20 values"),
+        ({"reconstruction_validation": NEW}, {}, "needs a decoder"),
+        ({"reconstruction_validation": NEW[:, :5], "autoencoder_loss": True}, {}, "rows of 20 columns"),
         ({"device": "cuda:99"}, {}, "is absent"),
         ({"metric": "precomputed"}, {}, "precomputed_distances"),
         ({}, {"landmark_positions": np.zeros((400, 3))}, r"shape \(400, 2\)"),

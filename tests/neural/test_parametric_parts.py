@@ -86,7 +86,7 @@ def test_the_published_sizes(name, millions):
 
 @pytest.mark.parametrize("encoder", ["mlp", "rnn_attention", "transformer"])
 def test_onnxruntime_gives_the_same_positions(encoder, tmp_path):
-    model = ParametricUMAP(encoder, metric="cosine", n_directions=8, **BRIEF).fit(X)
+    model = ParametricUMAP(encoder, metric="cosine", n_directions=8, n_tokens=2, **BRIEF).fit(X)
     model.to_onnx(tmp_path / "map.onnx")
     assert [path.name for path in tmp_path.iterdir()] == ["map.onnx"]
     assert b"umap_ext/" not in (tmp_path / "map.onnx").read_bytes()
