@@ -126,6 +126,12 @@ class NetworkEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         return tags
 
 
+def count_weights(build: Callable[[], nn.Module]) -> int:
+    """Size a network without taking the memory for it."""
+    with torch.device("meta"):
+        return sum(weights.numel() for weights in build().parameters())
+
+
 def rows_at_once(width: int) -> int:
     return min(max(VALUES_AT_ONCE // width, 1), MAX_ROWS_AT_ONCE)
 

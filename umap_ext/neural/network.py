@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from umap_ext.neural.base import by_blocks, rows_at_once
+from umap_ext.neural.base import by_blocks, count_weights, rows_at_once
 from umap_ext.neural.encoders import Sizes, build_encoder, dense_net
 from umap_ext.neural.intake import Intake, values_per_row
 from umap_ext.neural.scaling import as_tensor
@@ -109,9 +109,7 @@ class MapNetwork(nn.Module):
 
 
 def _within_limit(build: Callable[[], nn.Module]) -> nn.Module:
-    with torch.device("meta"):
-        count = sum(weights.numel() for weights in build().parameters())
-    if count > MAX_WEIGHTS:
+    if (count := count_weights(build)) > MAX_WEIGHTS:
         raise ValueError(f"These sizes give a network of {count:,} weights; the limit is {MAX_WEIGHTS:,}")
     return build()
 
