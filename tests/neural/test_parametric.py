@@ -121,15 +121,14 @@ def test_partial_labels_gather_classes_that_distance_does_not():
 
 
 def test_a_fit_on_few_labelled_rows_does_not_learn_them_by_heart():
-    rng = np.random.default_rng(0)
-    classes = np.arange(1100) % 2
-    rows = rng.normal(size=(1100, 300)) + 3.5 * classes[:, None] / np.sqrt(300)
+    classes = np.arange(1100) % 4
+    rows = np.random.default_rng(0).normal(size=(1100, 300)) + 4 * np.eye(4, 300)[classes]
 
     def hit(**options):
-        model = small(n_warm_steps=150, **options).fit(rows[:100], classes[:100])
-        return label_agreement(model.transform(rows[100:]), classes[100:], model.embedding_, classes[:100])
+        model = small(n_warm_steps=150, learning_rate=0.01, **options).fit(rows[:200], classes[:200])
+        return label_agreement(model.transform(rows[200:]), classes[200:], model.embedding_, classes[:200])
 
-    assert hit() > hit(noise=0) + 0.02
+    assert hit() > 0.8 > hit(noise=0)
 
 
 def test_unknown_labels_or_no_weight_give_the_map_without_labels():
@@ -169,7 +168,7 @@ def test_inverse_transform_is_near_the_rows(options):
     assert error < (0.7 if "decoder" in options else 0.15)
 
 
-def test_held_out_rows_are_scored_and_never_trained_on():
+def test_held_out_rows_are_scored_but_neither_trained_on_nor_saved(tmp_path):
     model = small(parametric_reconstruction=True, mixed_precision=False, dropout=0.1, n_warm_steps=20)
     without = model.fit_transform(OLD)
     model.set_params(reconstruction_validation=NEW)
@@ -180,6 +179,8 @@ def test_held_out_rows_are_scored_and_never_trained_on():
     error = (found - wanted).square().mean() / wanted.var(0).mean()
     assert len(model.history_["val_reconstruction"]) == len(model.history_["loss"])
     assert model.history_["val_reconstruction"][-1] == pytest.approx(error.item(), rel=1e-3)
+    model.save(tmp_path / "model")
+    assert load(tmp_path / "model").reconstruction_validation is None
 
 
 def test_a_decoder_shapes_the_map_only_with_the_autoencoder_loss():

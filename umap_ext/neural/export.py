@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from umap_ext.runtime.extras import require
+from umap_ext.storage.replacing import replacing
 
 
 def write_onnx(network: nn.Module, width: int, path: str | os.PathLike[str]) -> None:
@@ -26,4 +27,5 @@ def write_onnx(network: nn.Module, width: int, path: str | os.PathLike[str]) -> 
     assert program is not None
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # they name this machine's files
-    program.save(path)
+    with replacing(path, "the ONNX file") as partial:
+        program.save(partial)

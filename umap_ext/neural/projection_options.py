@@ -5,10 +5,9 @@ from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import torch
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
-from umap_ext.neural.base import NetworkEstimator
+from umap_ext.neural.base import NetworkEstimator, count_weights
 from umap_ext.neural.regressors import NNP, PAT, Regressor
 from umap_ext.neural.training import Training
 from umap_ext.parameters import FLAG, MAX_COMPONENTS, MAX_EPOCHS, POSITIVE
@@ -150,9 +149,7 @@ class ProjectionOptions(NetworkEstimator):
         return PAT(width, n_outputs, self._layers(), d_model, int(self.context_size or USUAL_CONTEXT))
 
     def _check_size(self, width: int) -> None:
-        with torch.device("meta"):
-            count = sum(weights.numel() for weights in self._regressor(width, 2).parameters())
-        if count > MAX_WEIGHTS:
+        if (count := count_weights(lambda: self._regressor(width, 2))) > MAX_WEIGHTS:
             raise ValueError(
                 f"For {width:,} features this network has {count:,} weights; the limit is {MAX_WEIGHTS:,}. "
                 "Make it narrower (a PAT by d_model), or use architecture='anchored'."
