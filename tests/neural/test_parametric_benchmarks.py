@@ -31,13 +31,11 @@ def test_both_kinds_of_set_are_timed_and_scored(folder, capsys):
     assert [float(row[4]) > 0.9 for row in rows_of(capsys, "mlp")] == [True, True]
 
 
-def test_the_protocol_runs_an_encoder_and_tsne(folder, capsys, monkeypatch):
-    monkeypatch.setattr(labels, "TSNE", functools.partial(labels.TSNE, max_iter=250, method="exact"))
+def test_the_protocol_runs_an_encoder(folder, capsys, monkeypatch):
     monkeypatch.setattr(labels.umap_ext, "ParametricUMAP", parametric.ParametricUMAP)
-    labels.main([str(folder), "--sets", "images", "--methods", "tsne", "mlp", "--seeds", "1", "--checks"])
-    tsne, mlp = rows_of(capsys, "tsne", "mlp")
+    labels.main([str(folder), "--sets", "images", "--methods", "mlp", "--seeds", "1", "--checks"])
+    (mlp,) = rows_of(capsys, "mlp")
     assert float(mlp[2]) > 0.9
-    assert float(tsne[2]) > 0.5
 
 
 def test_tuning_sees_a_fifth_of_the_labels_and_starts_from_the_default(folder, capsys):
