@@ -39,3 +39,9 @@ def test_densmap_repeats_at_any_thread_count_and_updates_in_place():
     model.update(X[1550:])
     assert np.linalg.norm(model.embedding_[:1550] - twin.embedding_, axis=1).mean() < 0.1
     assert np.corrcoef(model.rad_orig_, model.rad_emb_)[0, 1] > 0.9
+
+
+def test_radii_do_not_depend_on_the_unit():
+    X = blobs(200)[0]
+    usual, tiny = (UMAP(output_dens=True, n_epochs=0).fit(X * unit).rad_orig_ for unit in (1, 2.0**-30))
+    np.testing.assert_allclose(tiny, usual - 60 * np.log(2), atol=1e-3)

@@ -20,7 +20,10 @@ def log_radii(neighbors: Neighbors, edges: Rows, power: int) -> Array:
     """Return the log of each vertex's weighted mean of `distance ** power`, or NaN if it has no edge."""
     totals = edge_lengths(neighbors, edges).astype(np.float64).power(power).multiply(edges).sum(axis=1)
     with np.errstate(invalid="ignore"):
-        return np.log(1e-8 + np.asarray(totals / edges.sum(axis=1)).ravel()).astype(np.float32)
+        means = np.asarray(totals / edges.sum(axis=1)).ravel()
+    # umap-learn's floor, lowered for rows so close together that it would hide their radii.
+    floor = 1e-8 * min(np.median(means[means > 0]), 1) if (means > 0).any() else 1e-8
+    return np.log(floor + means).astype(np.float32)
 
 
 def log_radii_on_map(positions: Floats, n_neighbors: int, power: int, seed: int) -> Array:
