@@ -136,7 +136,7 @@ class ProjectionOptions(NetworkEstimator):
         return size, Training(epochs, rate, "cosine", t_max, warm_up_epochs=warm_up, verbose=verbose)
 
     def _regressor(self, width: int, n_outputs: int) -> Regressor:
-        """Build NNP or a PAT. Under `torch.device("meta")` that only checks its options and its size."""
+        """Build NNP or a PAT."""
         if self._family == "nnp":
             sizes = USUAL_HIDDEN_SIZES if self.hidden_sizes is None else self.hidden_sizes
             return NNP(width, n_outputs, _counts("hidden_sizes", sizes))
