@@ -16,7 +16,7 @@ from umap_ext.graph.fuzzy import FuzzyGraph
 from umap_ext.graph.operations import over_all_rows
 from umap_ext.graph.radii import log_radii, log_radii_on_map
 from umap_ext.graph.vertices import Vertices
-from umap_ext.inputs.rows import check_rows, reject_non_finite
+from umap_ext.inputs.rows import check_new_rows, check_rows
 from umap_ext.inputs.targets import Targets, check_targets
 from umap_ext.labels.graph import guided_graph
 from umap_ext.labels.guide import Guide
@@ -270,11 +270,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
 
     def _check_new_rows(self, X: Any) -> Rows:
         self._require_index()
-        rows = check_rows(X)
-        if rows.shape[1] != self.n_features_in_:
-            reject_non_finite(rows)  # scikit-learn's convention names this cause first
-        validate_data(self, X if hasattr(X, "shape") else rows, skip_check_array=True, reset=False)
-        return rows
+        return check_new_rows(self, X)
 
     def _require_index(self) -> None:
         check_is_fitted(self, "graph_")

@@ -18,7 +18,7 @@ from umap_ext.neighbors.backends.base import Backend
 from umap_ext.neighbors.choice import BACKEND_NAMES
 from umap_ext.neighbors.index import MAX_NEIGHBORS
 from umap_ext.neighbors.spaces.choice import resolve_metric
-from umap_ext.runtime.devices import torch_device, use_device
+from umap_ext.runtime.devices import present_or_cpu, use_device
 from umap_ext.runtime.threads import use_threads
 
 FLAT_METRICS = ("euclidean", "l2")
@@ -250,11 +250,8 @@ class UMAPParameters(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle may lack newer parameters, and a fitted one must work where its GPU is absent."""
         super().__setstate__(DEFAULTS | state)
-        if self.device != "cpu" and "graph_" in state:
-            try:
-                torch_device(self.device)
-            except (ValueError, ImportError):
-                self.device = "cpu"
+        if "graph_" in state:
+            self.device = present_or_cpu(self.device)
 
     @contextlib.contextmanager
     def _hardware(self) -> Iterator[None]:

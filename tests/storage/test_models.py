@@ -24,7 +24,7 @@ X, LABELS = blobs(700)
 WIDE = blobs(1500, 400)[0]
 SPARSE = sparse.random(700, 300, 0.05, "csr", rng=0)
 FRAME = pd.DataFrame(X).add_prefix("column")
-KEPT_FOR_GOOD = Path(__file__).parent / "version_1"
+KEPT_FOR_GOOD = sorted(Path(__file__).parent.glob("version_*/*.umap"))
 
 
 @pytest.fixture(scope="module")
@@ -97,9 +97,9 @@ def test_a_metric_function_must_be_given_again(tmp_path):
     assert_same_model(load(tmp_path / "model", metric=gap), model, X[600:])
 
 
-@pytest.mark.parametrize("name", ["partition", "faiss", "sparse"])
-def test_files_of_format_1_still_open(name):
-    expected, model = np.load(KEPT_FOR_GOOD / f"{name}.npz"), load(KEPT_FOR_GOOD / f"{name}.umap")
+@pytest.mark.parametrize("path", KEPT_FOR_GOOD, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_files_of_every_released_format_still_open(path):
+    expected, model = np.load(path.with_suffix(".npz")), load(path)
     np.testing.assert_array_equal(model.embedding_, expected["embedding"])
     np.testing.assert_allclose(model.transform(expected["new"]), expected["placed"], atol=1e-3)
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
 
 from umap_ext.inputs.blocks import in_scratch_file, is_chunked, is_dask, row_blocks
 from umap_ext.runtime.arrays import Array, Rows
@@ -52,6 +53,15 @@ def _check_kind_and_count(X: Rows) -> Rows:
     if X.shape[0] > MAX_ROWS:
         raise ValueError(f"X has {X.shape[0]:,} rows; the limit is {MAX_ROWS:,}")
     return X
+
+
+def check_new_rows(model: Any, X: Any) -> Rows:
+    """Also require the columns that `model` was fitted on."""
+    rows = check_rows(X)
+    if rows.shape[1] != model.n_features_in_:
+        reject_non_finite(rows)  # scikit-learn's convention names this cause first
+    validate_data(model, X if hasattr(X, "shape") else rows, skip_check_array=True, reset=False)
+    return rows
 
 
 def reject_non_finite(X: Rows, allow_nan: bool = False) -> None:

@@ -12,13 +12,12 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor, nn
 
-from umap_ext.inputs.rows import check_rows, reject_non_finite
+from umap_ext.inputs.rows import check_new_rows
 from umap_ext.neural.scaling import VALUES_AT_ONCE, as_tensor, reject_non_finite_blocks, row_blocks
 from umap_ext.neural.training import History, torch_threads
 from umap_ext.runtime.arrays import Array, Rows
-from umap_ext.runtime.devices import torch_device
+from umap_ext.runtime.devices import present_or_cpu, torch_device
 from umap_ext.scale.lazy import lazy_on_dask
-from umap_ext.storage.pickles import present_or_cpu
 
 MAX_ROWS_AT_ONCE = 4096
 
@@ -81,11 +80,7 @@ class NetworkEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
     def _check_new_rows(self, X: Any) -> Rows:
         check_is_fitted(self, "network_")
-        rows = check_rows(X)
-        if rows.shape[1] != self.n_features_in_:
-            reject_non_finite(rows)  # scikit-learn's convention names this cause first
-        validate_data(self, X if hasattr(X, "shape") else rows, skip_check_array=True, reset=False)
-        return rows
+        return check_new_rows(self, X)
 
     @lazy_on_dask
     def transform(self, X: Any) -> Any:

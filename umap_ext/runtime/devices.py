@@ -31,6 +31,16 @@ def torch_device(name: str) -> "torch.device":
     return torch.device("cuda", int(number) if number else torch.cuda.current_device())
 
 
+def present_or_cpu(device: str) -> str:
+    """A fitted model must work where the GPU that it was fitted on is absent."""
+    if device != "cpu":
+        try:
+            torch_device(device)
+        except (ValueError, ImportError):
+            return "cpu"
+    return device
+
+
 def active_device() -> "torch.device | None":
     """Return the device of the work under way, or None if it is numba's."""
     return _active.get()
