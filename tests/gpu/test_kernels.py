@@ -87,7 +87,7 @@ def test_pulls_follow_the_weights_and_skip_loops(device):
         assert counts[0].sum() == 64 * PULLS and np.abs(counts[0] - counts[1]).max() <= 1
 
 
-@pytest.mark.parametrize("dims", [1, 2, 11])
+@pytest.mark.parametrize("dims", [1, 2, 11, 16, 35])
 def test_epochs_move_vertices_alike(device, dims):
     """With one neighbour for each vertex and one pusher for all, nothing is left to chance."""
     rng, count = np.random.default_rng(0), 100

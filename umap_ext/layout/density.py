@@ -6,8 +6,9 @@ graph and by their similarity on the map (Narayan, Berger and Cho, 2021).
 
 import numpy as np
 
-from umap_ext.layout.epochs import Epochs, add_scaled, squared_length
+from umap_ext.layout.epochs import Epochs
 from umap_ext.layout.forces import attraction, similarity
+from umap_ext.layout.lanes import IN_ORDER, SQUARE, add_scaled, gather, squared_length
 from umap_ext.layout.pulls import PULLS
 from umap_ext.layout.settings import Density
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows, aligned_full
@@ -53,22 +54,24 @@ class DensityTerm:
 
 
 @inlined
-def _offsets_from(others: Array, block: int, positions: Floats, out: Floats) -> None:
-    for lane in range(LANES):
-        for axis in range(positions.shape[1]):
-            out[axis * LANES + lane] = positions[block * LANES + lane, axis] - positions[others[lane], axis]
+def _offsets_from(others: Array, positions: Floats, own: Floats, out: Floats, square: Floats) -> None:
+    gather(positions.shape[1], positions, others, out, 0, square)
+    for at in range(0, positions.shape[1] * LANES, LANES):
+        store(out, at, load(own, at) - load(out, at))
 
 
 @kernel
 def _measure(start: int, stop: int, table: Array, positions: Floats, b: np.float32, sums: Floats) -> None:
     """Write the mean similarity times squared length, and the mean similarity, of each vertex's edges."""
     dims = positions.shape[1]
-    offsets, means = scratch_floats(dims * LANES), scratch_floats(2 * LANES)
+    offsets, means = scratch_floats(dims * LANES + SQUARE), scratch_floats(2 * LANES)
+    own, square = scratch_floats(dims * LANES + SQUARE), scratch_floats(SQUARE)
     for block in range(start, stop):
+        gather(dims, positions[block * LANES :], IN_ORDER, own, 0, square)
         squares = weights = splat(np.float32(0))
         for turn in range(0, len(table), len(table) // MEASURED_TURNS):
             for pull in range(PULLS):
-                _offsets_from(table[turn, block, pull], block, positions, offsets)
+                _offsets_from(table[turn, block, pull], positions, own, offsets, square)
                 squared = squared_length(dims, offsets) + SMALLEST_SQUARE
                 weight = similarity(squared, b) * (1 / (MEASURED_TURNS * PULLS))
                 squares, weights = squares + weight * squared, weights + weight
@@ -84,13 +87,15 @@ def _spread(
 ) -> None:
     """An edge's length enters both sums at both its ends. `slopes` says what a rise in each is worth."""
     dims = positions.shape[1]
-    offsets, worth = scratch_floats(dims * LANES), scratch_floats(2 * LANES)
+    offsets, worth = scratch_floats(dims * LANES + SQUARE), scratch_floats(2 * LANES)
+    own, square = scratch_floats(dims * LANES + SQUARE), scratch_floats(SQUARE)
     for block in range(start, stop):
+        gather(dims, positions[block * LANES :], IN_ORDER, own, 0, square)
         for axis in range(dims):
             store(forces[block], axis * LANES, splat(np.float32(0)))
         for pull in range(PULLS):
             others = pulling[block, pull]
-            _offsets_from(others, block, positions, offsets)
+            _offsets_from(others, positions, own, offsets, square)
             for lane in range(LANES):
                 for part in range(2):
                     worth[part * LANES + lane] = (

@@ -9,19 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from umap_ext.layout.forces import CALM, FIRST_POWER, MOMENTUM, POWER_MEMORY, edge_pull, repulsion
+from umap_ext.layout.lanes import IN_ORDER, MOST_UNROLLED, SQUARE, add_scaled, gather, scatter, squared_length
 from umap_ext.layout.pulls import PULLS, PullTable, pull_table
 from umap_ext.runtime.arrays import CACHE_LINE, Array, Floats, Ids, Rows, aligned_full
 from umap_ext.runtime.atomics import fetch_add, yield_core
 from umap_ext.runtime.devices import with_twin
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import run_together, thread_count
-from umap_ext.runtime.vectors import LANES, Lanes, load, scratch_floats, splat, square_root, store
+from umap_ext.runtime.vectors import LANES, load, scratch_floats, splat, square_root, store
 
 TILE = 16  # blocks of LANES vertices that a thread takes at once
 ARRIVED, FINISHED = 0, 1  # places of two counters
 MOST_PUSHES = 64  # a higher negative_sample_rate makes each stronger
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-MOST_UNROLLED = 8  # dimensions up to this get compiled code of their own
 TINY = 1e-15  # keeps decaying averages out of the slow subnormal range
 
 
@@ -90,20 +90,6 @@ def _next_random(state: np.uint64) -> np.uint64:
 
 
 @inlined
-def squared_length(dims: int, offsets: Floats) -> Lanes:
-    squared = splat(np.float32(0))
-    for axis in range(dims):
-        squared += load(offsets, axis * LANES) * load(offsets, axis * LANES)
-    return squared
-
-
-@inlined
-def add_scaled(dims: int, force: Floats, offsets: Floats, factor: Lanes) -> None:
-    for axis in range(dims):
-        store(force, axis * LANES, load(force, axis * LANES) + factor * load(offsets, axis * LANES))
-
-
-@inlined
 def _draw_pushers(dims: int, sampling: Sampling, draw: np.uint64, positions: Floats, out: Floats) -> None:
     """Each pushes whole blocks, which spares a gather for every lane."""
     random = _next_random(sampling.seed + draw * GOLDEN)
@@ -126,22 +112,18 @@ def _move_tile(
     state: State,
     table: PullTable,
     sampling: Sampling,
-    scratch: tuple[Floats, Floats, Floats, Floats, Floats],
+    scratch: tuple[Floats, ...],
 ) -> None:
-    own, force, offsets, near, far = scratch
+    own, force, offsets, near, far, square = scratch
     before, after = state.positions[epoch % 2], state.positions[1 - epoch % 2]
     blocks, pulling = len(state.moments), table.neighbors[epoch % len(table.neighbors)]
     for block in range(tile * TILE, min((tile + 1) * TILE, blocks)):
         first = np.uint64(block * LANES)
         if block & (sampling.blocks_per_draw - 1) == 0:
             _draw_pushers(dims, sampling, np.uint64(epoch * blocks + block), before, far)
-        for lane in range(LANES):
-            for axis in range(dims):
-                own[axis * LANES + lane] = before[first + np.uint64(lane), axis]
+        gather(dims, before[first:], IN_ORDER, own, 0, square)
         for pull in range(PULLS):  # gathered early, so that the pushes hide the wait for memory
-            for lane in range(LANES):
-                for axis in range(dims):
-                    near[(pull * dims + axis) * LANES + lane] = before[pulling[block, pull, lane], axis]
+            gather(dims, before, pulling[block, pull], near, pull * dims * LANES, square)
         for axis in range(dims):
             store(force, axis * LANES, splat(np.float32(TINY)))
         if len(state.other_forces):
@@ -172,9 +154,7 @@ def _move_tile(
             mean = load(moments, axis * LANES) * MOMENTUM + load(force, axis * LANES) * (1 - MOMENTUM)
             store(moments, axis * LANES, mean)
             store(near, axis * LANES, load(own, axis * LANES) + mean * gain)
-        for lane in range(LANES):
-            for axis in range(dims):
-                after[first + np.uint64(lane), axis] = near[axis * LANES + lane]
+        scatter(dims, near, after[first:], square)
 
 
 @kernel
@@ -195,9 +175,10 @@ def _run_epochs(
     share first, which is still in its cache, and then helps with the others.
     """
     dims = len(axes) if len(axes) else state.positions.shape[2]
-    own, force = scratch_floats(dims * LANES), scratch_floats(dims * LANES)
-    offsets, near = scratch_floats(dims * LANES), scratch_floats(PULLS * dims * LANES)
-    scratch = own, force, offsets, near, scratch_floats(MOST_PUSHES * dims)
+    spare = 0 if len(axes) else SQUARE
+    own, force = scratch_floats(dims * LANES + spare), scratch_floats(dims * LANES)
+    offsets, near = scratch_floats(dims * LANES), scratch_floats(PULLS * dims * LANES + spare)
+    scratch = own, force, offsets, near, scratch_floats(MOST_PUSHES * dims), scratch_floats(spare)
     tiles, shares = (len(state.moments) + TILE - 1) // TILE, claims.shape[1]
     thread = fetch_add(counters, ARRIVED, 1)
     for number in range(len(schedule)):

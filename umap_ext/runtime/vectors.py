@@ -188,6 +188,29 @@ def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
     return types.none(array, types.intp, vector), emit
 
 
+@intrinsic
+def transpose(_: Any, source: Any, source_at: Any, target: Any, target_at: Any) -> Any:
+    """Copy a square of LANES vectors of floats, turning its rows into columns."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vector, half = context.get_value_type(FLOATS), LANES // 2
+
+        def places(kind: Any, array: Any, at: Any) -> list[Any]:
+            starts = (builder.add(at, at.type(row * LANES)) for row in range(LANES))
+            return [address(context, builder, kind, array, start, vector) for start in starts]
+
+        rows = [builder.load(place, align=1, typ=vector) for place in places(source, *args[:2])]
+        zips = [[first + lane // 2 + lane % 2 * LANES for lane in range(LANES)] for first in (0, half)]
+        for _ in range(half.bit_length()):
+            rows = [
+                shuffle(builder, rows[at], rows[at + half], picks) for at in range(half) for picks in zips
+            ]
+        for row, place in zip(rows, places(target, *args[2:]), strict=True):
+            builder.store(row, place, align=1)
+
+    return types.none(source, types.intp, target, types.intp), emit
+
+
 def _unary(result: Vector | None, emit: Callable[..., Any]) -> Any:
     def typer(_: Any, vector: Any) -> Any:
         return (result or vector)(vector), lambda context, builder, signature, args: emit(

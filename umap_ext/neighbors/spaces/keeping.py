@@ -33,7 +33,10 @@ def rows_in_place(X: Rows, form: "DenseSpace") -> PlacedRows | None:
             return PlacedRows.of(
                 X if view.readonly else in_scratch_file(row_blocks(X), X.shape, X.dtype), form
             )
-    if (form.reduction.transform or form.reduction.unit_length) and X.size < MANY_VALUES:
+    # Few wide rows are searched exactly, in tiles that would each be as large as the copy.
+    if (
+        form.reduction.transform or form.reduction.unit_length or len(X) < X.shape[1]
+    ) and X.size < MANY_VALUES:
         return None
     if (narrow := _as_bytes(X)) is not None:
         return PlacedRows(narrow, form)
