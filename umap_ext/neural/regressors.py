@@ -65,7 +65,7 @@ class NNP(Regressor):
             if isinstance(layer, nn.Linear):
                 nn.init.constant_(layer.bias, NNP_BIAS)
         # At random, the last layer can be near singular, which leaves the map a line for many epochs.
-        nn.init.eye_(last.weight)
+        nn.init.zeros_(last.weight).detach().diagonal().fill_(1)  # eye_ would import the compiler
 
 
 class PAT(Regressor):
