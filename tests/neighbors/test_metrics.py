@@ -9,6 +9,7 @@ from sklearn.neighbors import kneighbors_graph
 
 from tests.samples import blobs, true_recall
 from umap_ext import GeneralizedIndex
+from umap_ext.neighbors.spaces.function import plain_distance
 
 RNG = np.random.default_rng(0)
 POSITIVE = RNG.random((150, 12)) * (RNG.random((150, 12)) < 0.7) + np.eye(150, 12)
@@ -141,3 +142,10 @@ def test_nan_reaches_only_a_metric_that_allows_it():
         GeneralizedIndex(X, 8, skipping)
     graph = GeneralizedIndex(X, 8, skipping, ensure_all_finite="allow-nan").neighbor_graph
     assert_nearest(graph, np.nansum(np.abs(X[:, None] - X), axis=2))
+
+
+def test_a_function_is_bound_to_its_arguments_once():
+    weighted = numba.njit(lambda x, y, weights: (weights * np.abs(x - y)).sum())
+    first, again, other = (plain_distance(weighted, (np.full(2, weight),)) for weight in (1.0, 1.0, 2.0))
+    assert first is again
+    assert (first(np.zeros(2), np.ones(2)), other(np.zeros(2), np.ones(2))) == (2, 4)

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -148,7 +149,16 @@ def _compile_distance_alone(result: Any) -> Any:
 
 
 def plain_distance(function: Any, arguments: tuple[Any, ...]) -> Any:
-    """Return a compiled function of the rows alone, which gives only their distance."""
+    """Return a compiled function of the rows alone, which gives only their distance.
+
+    It is the same object each time, since PyNNDescent compiles for many seconds for each new one.
+    """
+    return _bound(function, pickle.dumps(arguments))
+
+
+@functools.lru_cache(16)
+def _bound(function: Any, pickled_arguments: bytes) -> Any:
+    arguments = pickle.loads(pickled_arguments)
 
     def distance(x: Array, y: Array) -> Any:
         return np.float32(_distance_alone(function(x, y, *arguments)))
