@@ -13,6 +13,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from benchmarks.arguments import make_parser, run
 from benchmarks.contenders import NEW, OURS, title
 from benchmarks.feature_tasks import TASKS, Bench, Map, Task
@@ -46,6 +48,8 @@ def measure(task: Task, bench: Bench, warm: bool) -> Outcome | None:
 def trustworthiness(result: Any) -> str:
     if not isinstance(result, Map):
         return ""
+    if not np.isfinite(result.positions).all():
+        return "not finite"
     (X, _, metric), name = result.data, "trustworthiness"
     options: Any = {"metric": metric, "only": [name], "sample_size": SCORED_ROWS}
     return f"{metrics.projection_scores(X, result.positions, k=SCORE_NEIGHBORS, **options)[name]:.3f}"
