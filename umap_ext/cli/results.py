@@ -11,7 +11,7 @@ from umap_ext.files.contents import Column, as_text
 from umap_ext.files.writing import MAPS, check_ending, check_outputs, write_map
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.extras import require
-from umap_ext.storage.replacing import replacing
+from umap_ext.runtime.replacing import replacing
 
 PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp", ".eps", ".tif", ".tiff")
 MOST_HOVER_COLUMNS = 8

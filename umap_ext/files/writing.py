@@ -13,7 +13,7 @@ from umap_ext.files.contents import Column, as_text, is_numeric
 from umap_ext.files.names import key
 from umap_ext.files.numbers import PLAIN
 from umap_ext.runtime.arrays import Array
-from umap_ext.storage.replacing import replacing
+from umap_ext.runtime.replacing import replacing
 
 TABLES = (".csv", ".tsv", ".parquet")
 MAPS = (".npy", *TABLES)

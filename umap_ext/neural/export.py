@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from umap_ext.runtime.extras import require
-from umap_ext.storage.replacing import replacing
+from umap_ext.runtime.replacing import replacing
 
 
 def write_onnx(network: nn.Module, width: int, path: str | os.PathLike[str]) -> None:

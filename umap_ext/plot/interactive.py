@@ -20,7 +20,7 @@ from umap_ext.metrics.checks import check_map
 from umap_ext.plot.colors import GREY, Coloring, choose_coloring
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.extras import require
-from umap_ext.storage.replacing import replacing
+from umap_ext.runtime.replacing import replacing
 
 MOST_ROWS = 2_000_000
 MOST_DIMENSIONS = 10

@@ -17,7 +17,7 @@ from scipy import sparse
 
 from umap_ext.inputs.blocks import BLOCK_VALUES, in_one_array, in_scratch_file
 from umap_ext.runtime.arrays import Array
-from umap_ext.storage.replacing import replacing
+from umap_ext.runtime.replacing import replacing
 
 DIGEST_LENGTH = 64
 TREE = "tree.json"
