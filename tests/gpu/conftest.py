@@ -1,14 +1,18 @@
 import pytest
 import torch
 
-from umap_ext.runtime.devices import TORCH_ON_CPU
+from tests.gpu.stand_in import stand_in_gpus
 
 NEEDS_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 
 
-@pytest.fixture(params=[TORCH_ON_CPU, pytest.param("cuda", marks=NEEDS_CUDA)])
+@pytest.fixture(params=["stand-in", pytest.param("cuda", marks=NEEDS_CUDA)])
 def device(request):
-    return request.param
+    if request.param == "cuda":
+        yield "cuda"
+    else:
+        with stand_in_gpus():
+            yield "cuda:1"  # not the current device, so that a tensor made there is noticed
 
 
 @pytest.fixture
