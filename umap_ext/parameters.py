@@ -1,6 +1,7 @@
 """UMAP's parameters: their defaults, their checks, and the options that each stage takes from them."""
 
 import contextlib
+import copy
 import os
 from collections.abc import Iterator, Mapping
 from numbers import Integral, Real
@@ -18,7 +19,7 @@ from umap_ext.neighbors.backends.base import Backend
 from umap_ext.neighbors.choice import BACKEND_NAMES
 from umap_ext.neighbors.index import MAX_NEIGHBORS
 from umap_ext.neighbors.spaces.choice import resolve_metric
-from umap_ext.runtime.devices import present_or_cpu, use_device
+from umap_ext.runtime.devices import Device, present_or_cpu, use_device
 from umap_ext.runtime.threads import use_threads
 
 FLAT_METRICS = ("euclidean", "l2")
@@ -115,7 +116,7 @@ class UMAPParameters(BaseEstimator):
         "faiss_index_factory_str": [str, None],
         "faiss_kwds": KEYWORDS,
         "target_recall": [Interval(Real, 0, 1, closed="right"), None],
-        "device": [str],
+        "device": "no_validation",  # it may be a torch.device, and is checked when it is used
         "checkpoint": [str, os.PathLike, None],
     }
     _only_for_fitting = ("checkpoint",)
@@ -182,7 +183,7 @@ class UMAPParameters(BaseEstimator):
         faiss_index_factory_str: str | None = None,
         faiss_kwds: dict[str, Any] | None = None,
         target_recall: float | None = None,
-        device: str = "cpu",
+        device: Device = "cpu",
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
@@ -252,6 +253,9 @@ class UMAPParameters(BaseEstimator):
         super().__setstate__(DEFAULTS | state)
         if "graph_" in state:
             self.device = present_or_cpu(self.device)
+        if self.device != "cpu" and "index_" in state and state["index_"].backend.name == "gpu":
+            with use_device(self.device):  # an index opens on the device that is in use
+                self.index_ = copy.deepcopy(state["index_"])
 
     @contextlib.contextmanager
     def _hardware(self) -> Iterator[None]:

@@ -61,7 +61,9 @@ class Devices(TorchFunctionMode):
                 return {"device": own, "is_cuda": True, "is_cpu": False}[name]
             return func(*args, **options)
         if name in ("to", "cpu"):
-            target, dtype = (HOST, None) if name == "cpu" else torch._C._nn._parse_to(*args[1:], **options)[:2]
+            target, dtype = (
+                (HOST, None) if name == "cpu" else torch._C._nn._parse_to(*args[1:], **options)[:2]
+            )
             target = device_of(args[0]) if target is None else self.numbered(target)
             crosses = target != device_of(args[0])
             refuse(crosses and self.capturing, "a copy between devices in a graph")
@@ -110,6 +112,7 @@ def check_kernel(name, given):
     has_floats = any(dtype.is_floating_point for dtype in dtypes)
     refuse(name in ONLY_ON_HOST, f"{name} of a device tensor")
     refuse(dtypes & WIDE_UNSIGNED, f"{name}: CUDA has few kernels for {dtypes & WIDE_UNSIGNED}")
+    refuse(name == "median" and given[0].ndim > 1, "median: deterministic mode refuses it along an axis")
     refuse(name.strip("_") in PRODUCTS and not has_floats, f"{name}: CUDA multiplies no integer matrices")
     refuse(name.strip("_") in ATOMIC_SUMS and has_floats, f"{name}: CUDA adds floats in no set order")
     if name.strip("_") == "scatter" and given[1].ndim == 1 and len(given) > 2:

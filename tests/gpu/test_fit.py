@@ -11,7 +11,9 @@ from sklearn.datasets import load_digits
 from sklearn.manifold import trustworthiness
 
 from tests.samples import blobs, label_agreement, true_recall
-from umap_ext import UMAP, load
+from umap_ext import UMAP, GeneralizedIndex, load
+from umap_ext.gpu import replay
+from umap_ext.runtime.devices import TORCH_ON_CPU
 
 QUICK = {"n_epochs": 30, "random_state": 0}
 
@@ -91,9 +93,9 @@ def test_a_model_opens_transforms_and_updates_without_its_device(device, tmp_pat
     model.save(tmp_path / "map.umap")
     pickled = pickle.dumps(model)
     assert b"torch._utils" not in pickled
-    on_device = load(tmp_path / "map.umap", device=device)
-    np.testing.assert_allclose(on_device.transform(X[600:]), placed, atol=1e-4)
-    assert on_device.index_.space.resident is not None
+    for opened in (load(tmp_path / "map.umap", device=device), pickle.loads(pickled)):
+        np.testing.assert_allclose(opened.transform(X[600:]), placed, atol=1e-4)
+        assert opened.index_.space.resident is not None
     assert label_agreement(model.update(X[600:]).embedding_, y) > 0.99
 
     monkeypatch.setitem(sys.modules, "torch", None)
@@ -123,8 +125,44 @@ def test_awkward_rows_get_finite_positions(device, X, options):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("cuda:99", "is absent"), ("gpu", "must be 'cpu', 'cuda'"), ("cuda:x", "must be")]
+    ("name", "cause"),
+    [("cuda:99", "is absent"), ("gpu", "must be 'cpu', 'cuda'"), ("cuda:x", "must be"), (None, "must be")],
 )
 def test_a_device_that_is_not_there_is_refused(name, cause):
     with pytest.raises(ValueError, match=cause):
         UMAP(device=name).fit(np.eye(20))
+
+
+def test_the_callers_torch_settings_leave_the_map_alone(small_cells):
+    X, model = blobs(1100)[0], UMAP(device=TORCH_ON_CPU, **QUICK)
+    expected = model.fit_transform(X), model.transform(X[:20] + 1)
+    torch.set_default_dtype(torch.bfloat16)
+    try:
+        with torch.device("meta"), torch.autocast("cpu"), torch.inference_mode():
+            found = model.fit_transform(X), model.transform(X[:20] + 1)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    np.testing.assert_equal(found, expected)
+    assert torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction
+
+
+def test_replaying_a_graph_gives_the_map_of_launching_each_kernel(device, monkeypatch):
+    X = blobs(300)[0]
+    replayed = UMAP(device=device, **QUICK).fit_transform(X)
+    assert replay._latest
+    monkeypatch.setattr("umap_ext.gpu.epochs.LARGEST_RECORDED", 0)
+    np.testing.assert_array_equal(UMAP(device=device, **QUICK).fit_transform(X), replayed)
+
+
+def test_a_torch_device_serves_as_its_name_does(device, tmp_path):
+    X, options = blobs(100)[0], {**QUICK, "checkpoint": tmp_path}
+    model = UMAP(device=torch.device(device), **options).fit(X)
+    np.testing.assert_array_equal(UMAP(device=device, **options).fit_transform(X), model.embedding_)
+    assert UMAP(device=torch.device("cpu", 0), **QUICK).fit(X).index_.backend.name != "gpu"
+
+
+def test_large_rows_in_memory_need_no_scratch_file(device, monkeypatch):
+    monkeypatch.setattr("umap_ext.neighbors.spaces.keeping.ALWAYS_COPIED", 0)
+    monkeypatch.setattr("umap_ext.neighbors.spaces.keeping.MOST_BYTES_HELD", 0)
+    on_gpu, on_cpu = (GeneralizedIndex(blobs(100)[0], device=name).space.rows for name in (device, "cpu"))
+    assert isinstance(on_gpu, np.ndarray) and on_cpu.spilled

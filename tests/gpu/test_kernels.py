@@ -35,6 +35,11 @@ def neighbors():
     return GeneralizedIndex(blobs(1000)[0]).neighbor_graph
 
 
+@pytest.fixture
+def tiny_tiles(monkeypatch):
+    monkeypatch.setattr("umap_ext.gpu.arrays.tile_bytes", lambda device: 2**15)
+
+
 def both(device, call):
     with use_device(device):
         twin = call()
@@ -58,21 +63,21 @@ def test_memberships(device, seed, k, connectivity, scale):
 
 
 @pytest.mark.parametrize("union_share", [1.0, 0.3, 0.0])
-def test_the_fuzzy_graph(device, small_tiles, neighbors, union_share):
+def test_the_fuzzy_graph(device, tiny_tiles, neighbors, union_share):
     twin, expected = both(device, lambda: fuzzy_graph(neighbors, 1.0, union_share))
     assert abs(twin.edges - expected.edges).max() < 1e-4
     assert twin.edges.has_sorted_indices and twin.edges.data.all() and (twin.edges != twin.edges.T).nnz == 0
     np.testing.assert_allclose(twin.sigmas, expected.sigmas, rtol=1e-3)
 
 
-def test_contraction_sums_the_edges_between_groups(device, neighbors):
+def test_contraction_sums_the_edges_between_groups(device, tiny_tiles, neighbors):
     edges, labels = fuzzy_graph(neighbors).edges, np.arange(1000) % 37
     members = sparse.csr_matrix((np.ones(1000), (np.arange(1000), labels)))
     with use_device(device):
         assert abs(contract(edges, Groups.of(labels)) - members.T @ edges @ members).max() < 1e-4
 
 
-def test_pulls_follow_the_weights_and_skip_loops(device):
+def test_pulls_follow_the_weights_and_skip_loops(device, tiny_tiles):
     rng = np.random.default_rng(0)
     weights = rng.random((21, 21), np.float32) * (rng.random((21, 21)) < 0.3)
     weights[[0, 20]], weights[5] = 0, np.eye(21)[5]

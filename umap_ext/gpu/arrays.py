@@ -1,8 +1,7 @@
 """Move arrays and graphs to the device and back, and size the work done there."""
 
 import functools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from umap_ext.runtime.threads import for_blocks
 GRAIN = 2.0**-30
 STAGED_BYTES = 2**26
 COPIED_BYTES = 2**21  # by one thread at once
+LARGEST_TILE = 2**31  # bytes, so that 32 bits number its values
 
 
 def upload(array: Any, device: torch.device | None = None, run: slice = slice(None)) -> torch.Tensor:
@@ -30,9 +30,8 @@ def upload(array: Any, device: torch.device | None = None, run: slice = slice(No
     return out
 
 
-def download(tensor: torch.Tensor, dtype: torch.dtype | None = None) -> Array:
-    tensor = tensor.to(dtype or tensor.dtype)
-    out = np.empty(tensor.shape, torch.empty(0, dtype=tensor.dtype).numpy().dtype)
+def download(tensor: torch.Tensor) -> Array:
+    out = np.empty(tensor.shape, torch.empty(0, dtype=tensor.dtype, device="cpu").numpy().dtype)
     for at, staged in _stages(tensor):
         _copy(out, at, staged.copy_(tensor[at : at + len(staged)]).numpy(), 0, len(staged))
     return out
@@ -42,7 +41,8 @@ def _stages(tensor: torch.Tensor) -> Iterator[tuple[int, torch.Tensor]]:
     """Yield pinned memory for each run of a tensor. It crosses several times faster, and torch reuses it."""
     step = max(STAGED_BYTES * len(tensor) // max(tensor.nbytes, 1), 1)
     for at in range(0, len(tensor), step):
-        yield at, torch.empty(tensor[at : at + step].shape, dtype=tensor.dtype, pin_memory=tensor.is_cuda)
+        shape = tensor[at : at + step].shape
+        yield at, torch.empty(shape, dtype=tensor.dtype, device="cpu", pin_memory=tensor.is_cuda)
 
 
 def _copy(target: Array, target_at: int, source: Any, source_at: int, count: int) -> None:
@@ -55,7 +55,9 @@ def _copy(target: Array, target_at: int, source: Any, source_at: int, count: int
 @functools.cache
 def tile_bytes(device: torch.device) -> int:
     """The size of the largest temporary tensor. It is fixed for a device, so that results are too."""
-    return 2**24 if device.type == "cpu" else torch.cuda.get_device_properties(device).total_memory // 40
+    if device.type == "cpu":
+        return 2**24
+    return min(torch.cuda.get_device_properties(device).total_memory // 40, LARGEST_TILE)
 
 
 def blocks(count: int, bytes_each: int, device: torch.device, multiple: int = 1) -> Iterator[slice]:
@@ -68,21 +70,13 @@ def seeded(seed: int, device: torch.device) -> torch.Generator:
     return torch.Generator(device).manual_seed(seed)
 
 
-@dataclass(frozen=True)
-class Edges:
-    """The entries of a CSR matrix, in order."""
+def in_grains(weights: torch.Tensor) -> torch.Tensor:
+    return (weights / GRAIN).ceil_().long().clamp_min_(1)
 
-    starts: torch.Tensor
-    heads: torch.Tensor
-    tails: torch.Tensor
-    grains: torch.Tensor  # each weight in units of GRAIN, and at least 1
 
-    @classmethod
-    def of(cls, matrix: Rows) -> "Edges":
-        starts = upload(matrix.indptr).long()
-        heads = torch.repeat_interleave(starts.diff(), output_size=matrix.nnz)
-        grains = (upload(matrix.data) / GRAIN).ceil_().long().clamp_min_(1)
-        return cls(starts, heads, upload(matrix.indices), grains)
+def within(ids: torch.Tensor, run: slice) -> torch.Tensor:
+    """Return the places of the ids that lie in a run."""
+    return ((ids >= run.start) & (ids < run.stop)).nonzero()[:, 0]
 
 
 def pair_keys(heads: torch.Tensor, tails: torch.Tensor, count: int) -> torch.Tensor:
@@ -90,8 +84,17 @@ def pair_keys(heads: torch.Tensor, tails: torch.Tensor, count: int) -> torch.Ten
     return torch.add(tails, heads.long(), alpha=count)
 
 
-def as_csr(keys: torch.Tensor, weights: torch.Tensor, count: int) -> Rows:
-    """Bring back a square matrix, from its sorted `pair_keys`."""
-    starts = torch.searchsorted(keys, torch.arange(count + 1, device=keys.device) * count)
-    parts = download(weights, torch.float32), download(keys % count, torch.int32), download(starts)
-    return sparse.csr_matrix(parts, (count, count))
+def square_matrix(
+    entries: Callable[[slice], tuple[torch.Tensor, torch.Tensor]], count: int, most: int, device: torch.device
+) -> Rows:
+    """Bring back a CSR matrix, of which `entries` gives a run of rows as sorted `pair_keys` and weights.
+
+    It may sort `most` pairs in all. Sorting takes several times their memory, so few are made at once.
+    """
+    parts = []
+    for run in blocks(count, 16 * (most // count + 1), device):
+        keys, weights = entries(run)
+        starts = torch.searchsorted(keys, torch.arange(run.start, run.stop + 1, device=device) * count)
+        parts.append((weights, (keys % count).int(), starts.diff()))
+    weights, columns, sizes = (download(torch.cat(part)) for part in zip(*parts, strict=True))
+    return sparse.csr_matrix((weights, columns, np.append(0, sizes.cumsum())), (count, count))

@@ -30,7 +30,7 @@ class DeviceBackend(Backend):
         assert isinstance(task.space, DeviceSpace)
         self.space, count, rng = task.space, task.space.rows.shape[0], np.random.default_rng(task.seed)
         sample = self.space.take(upload(rng.integers(count, size=FRAME_SAMPLE), self.space.device))
-        self.frame, self.probes = frame_of(sample, sample.median(0).values), None
+        self.frame, self.probes = frame_of(sample), None
         if count > LARGEST_EXHAUSTIVE:
             self.centres, homes = cluster(self.space, count // CELL_SIZE, rng)
             self.members = by_cell(homes, len(self.centres.points))

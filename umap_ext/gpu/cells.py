@@ -26,7 +26,9 @@ class Centres:
         return self.nearest(queries, 1)[:, 0]
 
 
-def frame_of(points: torch.Tensor, origin: torch.Tensor) -> Frame:
+def frame_of(points: torch.Tensor, origin: torch.Tensor | None = None) -> Frame:
+    if origin is None:  # `median(0)` is refused under torch's deterministic mode
+        origin = points.sort(0).values[len(points) // 2].clone()
     return Frame(origin, float(torch.linalg.vector_norm(points - origin, dim=1).median()))
 
 
@@ -39,7 +41,7 @@ def cluster(space: DeviceSpace, count: int, rng: np.random.Generator) -> tuple[C
     """Return about `count` centres, each with members, and the nearest to each row."""
     total, width = space.rows.shape
     sample = space.take(upload(rng.choice(total, min(SAMPLE_PER_CELL * count, total), False), space.device))
-    centres = Centres(sample[:count], frame_of(sample, sample.median(0).values))
+    centres = Centres(sample[:count], frame_of(sample))
     for _ in range(ROUNDS):
         homes, order = centres.homes(sample).sort(stable=True)
         sizes = homes.unique_consecutive(return_counts=True)[1]

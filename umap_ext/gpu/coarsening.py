@@ -2,13 +2,18 @@
 
 import torch
 
-from umap_ext.gpu.arrays import GRAIN, Edges, as_csr, pair_keys, upload
+from umap_ext.gpu.arrays import GRAIN, in_grains, pair_keys, square_matrix, upload, within
 from umap_ext.runtime.arrays import Rows
 from umap_ext.runtime.groups import Groups
 
 
 def contract(matrix: Rows, groups: Groups) -> Rows:
-    edges, labels = Edges.of(matrix), upload(groups.labels)
-    pairs = pair_keys(labels[edges.heads], labels[edges.tails], len(groups))
-    keys, places = torch.unique(pairs, return_inverse=True)
-    return as_csr(keys, torch.zeros_like(keys).index_add_(0, places, edges.grains) * GRAIN, len(groups))
+    labels, tails, weights = upload(groups.labels), upload(matrix.indices), upload(matrix.data)
+    heads = labels.repeat_interleave(upload(matrix.indptr).diff(), output_size=matrix.nnz)
+
+    def entries(run: slice) -> tuple[torch.Tensor, torch.Tensor]:
+        at = within(heads, run)
+        keys, places = pair_keys(heads[at], labels[tails[at]], len(groups)).unique(return_inverse=True)
+        return keys, torch.zeros_like(keys).index_add_(0, places, in_grains(weights[at])).float() * GRAIN
+
+    return square_matrix(entries, len(groups), matrix.nnz, labels.device)

@@ -24,8 +24,8 @@ class Epochs:
         self.sampling, self.count = sampling, len(start.order)
         self.sharing = LANES * sampling.blocks_per_draw
         spare = (0, -self.count % self.sharing)
-        table, shares = draw_pulls(start.edges, start.order, start.turns, rng)
-        self.table, self.shares = pad(table, spare), pad(shares / PULLS, spare)
+        self.table, shares = draw_pulls(start.edges, start.order, start.turns, rng, self.sharing)
+        self.shares = shares / PULLS
         self.points = pad(upload(start.positions).T, spare).contiguous()
         self.mobility = pad(upload(start.mobility), spare)
         self.pushers = upload(sampling.pushers.view(np.int32)) if len(sampling.pushers) else None
@@ -33,7 +33,7 @@ class Epochs:
         # What differs between epochs is copied into these, so that one recording serves them all.
         self.pulling, self.rates = self.table[0].clone(), self.points.new_zeros(2)
         self.pushing = self.pulling.new_zeros(sampling.pushes, len(self.shares) // self.sharing)
-        self.generator = seeded(int(sampling.seed), table.device)
+        self.generator = seeded(int(sampling.seed), shares.device)
         self.replay: Callable[[], None] | None = None
 
     def positions(self, epoch: int) -> Floats:

@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from umap_ext.gpu.arrays import as_csr, blocks, download, pair_keys, upload
+from umap_ext.gpu.arrays import blocks, download, pair_keys, square_matrix, upload, within
 from umap_ext.graph.fuzzy import FuzzyGraph, blend
 from umap_ext.graph.memberships import MOST_STEPS, NARROWEST, NEVER, TOLERANCE, Memberships
 from umap_ext.neighbors.contract import Neighbors
@@ -21,15 +21,28 @@ def fuzzy_graph(
     neighbors: Neighbors, local_connectivity: float = 1.0, union_share: float = 1.0
 ) -> FuzzyGraph:
     weights, sigmas, rhos = _memberships(upload(neighbors.distances), local_connectivity)
-    tails, count = upload(neighbors.indices), len(weights)
+    tails, (count, k) = upload(neighbors.indices), weights.shape
     heads = torch.arange(count, device=tails.device)[:, None]
-    weights = weights.masked_fill_(tails == heads, 0).ravel()
-    both_ways = torch.cat([pair_keys(heads, tails, count).ravel(), pair_keys(tails, heads, count).ravel()])
-    keys, places = torch.unique(both_ways, return_inverse=True)
-    out, back = (weights.new_zeros(len(keys)).scatter_(0, half, weights) for half in places.view(2, -1))
-    weights = blend(out, back, union_share, 1 - union_share)
-    kept = weights.nonzero()[:, 0]
-    return FuzzyGraph(as_csr(keys[kept], weights[kept], count), download(sigmas), download(rhos))
+    weights.masked_fill_(tails == heads, 0)
+
+    def entries(run: slice) -> tuple[torch.Tensor, torch.Tensor]:
+        arriving = within(tails.ravel(), run)
+        out = pair_keys(heads[run], tails[run], count).ravel()
+        back = pair_keys(tails.ravel()[arriving], arriving // k, count)
+        keys, places = torch.cat([out, back]).unique(return_inverse=True)
+        halves = zip(
+            places.split([len(out), len(back)]),
+            (weights[run].ravel(), weights.ravel()[arriving]),
+            strict=True,
+        )
+        out, back = (weights.new_zeros(len(keys)).scatter_(0, *half) for half in halves)
+        blended = blend(out, back, union_share, 1 - union_share)
+        kept = blended.nonzero()[:, 0]
+        return keys[kept], blended[kept]
+
+    return FuzzyGraph(
+        square_matrix(entries, count, 2 * count * k, tails.device), download(sigmas), download(rhos)
+    )
 
 
 def _memberships(distances: torch.Tensor, local_connectivity: float) -> list[torch.Tensor]:
@@ -43,9 +56,9 @@ def _solve(distances: torch.Tensor, local_connectivity: float) -> tuple[torch.Te
     total = torch.where(finite, distances.abs(), 0).sum(1, keepdim=True, dtype=torch.float64)
     mean = torch.where(total > 0, total / finite.sum(1, keepdim=True), 1)
     gaps = ((distances - rho).clamp_min_(0) / mean).float().clamp_max_(float(NEVER))
-    within = distances[:, 1:] <= rho
-    wanted = math.log2(distances.shape[1]) - within.sum(1, keepdim=True)
-    steepness = _steepness(gaps[:, 1:].masked_fill(within, float(NEVER)), wanted)
+    touching = distances[:, 1:] <= rho
+    wanted = math.log2(distances.shape[1]) - touching.sum(1, keepdim=True).float()
+    steepness = _steepness(gaps[:, 1:].masked_fill(touching, float(NEVER)), wanted)
     steepness = torch.where(wanted > 0, steepness, math.inf).clamp_max_(1 / NARROWEST)
     return (gaps * -steepness).exp_(), (mean / steepness).clamp_max_(3e38).float()[:, 0], rho[:, 0]
 

@@ -1,6 +1,7 @@
 """The nearest of some rows to each query, by tiled matrix products."""
 
 import contextlib
+import threading
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -15,7 +16,9 @@ COLUMNS = GROUP**2  # tiles are padded to a multiple of this, so that groups of 
 # In float16, offsets are scaled so that the usual one has length USUAL. Squares up to LONGEST fit.
 USUAL, LONGEST = 8.0, 170.0
 RESOLUTION = 1 / 32  # rounding to float16 blurs distances below this share of an offset's length
+ROUGH_SUMS = ("allow_fp16_reduced_precision_reduction", "allow_fp16_accumulation")
 
+_setting_products = threading.Lock()  # those settings belong to the whole process
 Take = Callable[[torch.Tensor], torch.Tensor]
 
 
@@ -27,20 +30,20 @@ class Frame(NamedTuple):
 
 
 @contextlib.contextmanager
-def _sums_in_float32() -> Iterator[None]:
+def _sums_in_float32(device: torch.device) -> Iterator[None]:
     """cuBLAS may otherwise round partial sums to float16, and a distance is a small difference of them."""
     matmul = torch.backends.cuda.matmul
-    former, matmul.allow_fp16_reduced_precision_reduction = (
-        matmul.allow_fp16_reduced_precision_reduction,
-        False,
-    )
-    try:
-        yield
-    finally:
-        matmul.allow_fp16_reduced_precision_reduction = former
+    with _setting_products, torch.autocast(device.type, enabled=False):
+        former = {name: getattr(matmul, name) for name in ROUGH_SUMS}
+        try:
+            for name in ROUGH_SUMS:
+                setattr(matmul, name, False)
+            yield
+        finally:
+            for name, allowed in former.items():
+                setattr(matmul, name, allowed)
 
 
-@_sums_in_float32()
 def nearest(queries: torch.Tensor, take: Take, among: torch.Tensor, count: int, frame: Frame) -> torch.Tensor:
     """Return `count` of the ids `among` for each query, or -1 where there are too few.
 
@@ -48,9 +51,10 @@ def nearest(queries: torch.Tensor, take: Take, among: torch.Tensor, count: int, 
     """
     scale = USUAL / max(frame.radius, 1e-30)
     offsets = (queries - frame.origin) * scale
-    ids, scores = _search(
-        offsets, lambda ids: take(ids).sub_(frame.origin).mul_(scale), among, count, torch.half
-    )
+    with _sums_in_float32(queries.device):
+        ids, scores = _search(
+            offsets, lambda ids: take(ids).sub_(frame.origin).mul_(scale), among, count, torch.half
+        )
     length, reach = torch.linalg.vector_norm(offsets, dim=1), (scores.amin(1).float() * -2).sqrt()
     resolved = (reach > RESOLUTION * length.clamp_min(USUAL)) & (length + reach < LONGEST)
     if len(again := (~resolved).nonzero()[:, 0]):

@@ -25,8 +25,7 @@ def _settle(near: torch.Tensor, weights: torch.Tensor, curve: Curve) -> torch.Te
     point = around[torch.arange(len(near), device=near.device), seats]
     for _ in range(STEPS):
         squared = (around - point[:, None]).square().sum(2)
-        pulls = (weights * attraction(squared.double(), curve.b))[
-            ..., None
-        ]  # a steep curve overflows float32
+        # A steep curve overflows float32.
+        pulls = (weights * attraction(squared.double(), curve.b))[..., None]
         point = ((pulls * around).sum(1) / pulls.sum(1)).float()
     return near[:, 0] + point * curve.unit

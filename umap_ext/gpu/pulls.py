@@ -4,37 +4,39 @@ import numpy as np
 import torch
 from torch.nn.functional import pad
 
-from umap_ext.gpu.arrays import Edges, blocks, download, seeded, upload
+from umap_ext.gpu.arrays import blocks, download, in_grains, seeded, upload
 from umap_ext.layout.pulls import PULLS, PullTable
-from umap_ext.runtime.arrays import Ids, Rows
+from umap_ext.runtime.arrays import Ids, Rows, round_up
 from umap_ext.runtime.vectors import LANES
 
 
 def pull_table(edges: Rows, order: Ids, turns: int, rng: np.random.Generator) -> PullTable:
-    neighbors, shares = (pad(part, (0, -len(order) % LANES)) for part in draw_pulls(edges, order, turns, rng))
+    neighbors, shares = draw_pulls(edges, order, turns, rng, LANES)
     neighbors = neighbors.view(turns, PULLS, -1, LANES).transpose(1, 2)
     return PullTable(download(neighbors).view(np.uint32), download(shares))
 
 
 def draw_pulls(
-    matrix: Rows, order: Ids, turns: int, rng: np.random.Generator
+    matrix: Rows, order: Ids, turns: int, rng: np.random.Generator, multiple: int
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Return the neighbours as turns x PULLS x vertices, and the shares."""
-    edges, vertices = Edges.of(matrix), upload(order).long()
-    count, device = len(order), vertices.device
-    own = torch.arange(count, dtype=torch.int32, device=device)
-    numbers = torch.empty_like(own).scatter_(0, vertices, own)
-    first, last = edges.starts[vertices], edges.starts[vertices + 1]
-    everywhere = pad(edges.grains.cumsum(0), (1, 0))
-    reached = pad(edges.grains.masked_fill(edges.heads == edges.tails, 0).cumsum(0), (1, 0))
-    before, leaving = reached[first], reached[last] - reached[first]
-    shares = leaving / (everywhere[last] - everywhere[first]).clamp_min_(1)
-
-    offsets = torch.rand(count, generator=seeded(int(rng.integers(2**63)), device), device=device)
-    slots = torch.arange(turns * PULLS, dtype=torch.float64, device=device).view(PULLS, turns, 1)
-    tails, table = pad(edges.tails, (1, 1)), own.new_empty(turns, PULLS, count)
-    for run in blocks(count, 8 * turns * PULLS, device):
-        marks = ((slots + offsets[run]) * (leaving[run].double() / (turns * PULLS))).long() + before[run]
-        drawn = numbers[tails[torch.searchsorted(reached, marks, right=True)]]
-        table[:, :, run] = torch.where(leaving[run] > 0, drawn, own[run]).transpose(0, 1)
+    """Return the neighbours as turns x PULLS x vertices, and the shares. Zeros pad both to a `multiple`."""
+    vertices, starts, count = upload(order).long(), upload(matrix.indptr).long(), len(order)
+    device, draws = vertices.device, turns * PULLS
+    numbers = torch.arange(count, dtype=torch.int32, device=device)
+    numbers = torch.empty_like(numbers).scatter_(0, vertices, numbers)
+    table = numbers.new_zeros(turns, PULLS, round_up(count, multiple))
+    shares = table.new_zeros(table.shape[2], dtype=torch.float32)
+    offsets = shares.new_empty(count).uniform_(generator=seeded(int(rng.integers(2**63)), device))
+    slots = torch.arange(draws, dtype=torch.float64, device=device).view(PULLS, turns, 1)
+    for run in blocks(count, 8 * max(draws, matrix.nnz // count), device):
+        edges, own = slice(int(matrix.indptr[run.start]), int(matrix.indptr[run.stop])), numbers[run]
+        bounds = starts[run.start : run.stop + 1] - edges.start
+        tails, grains = numbers[upload(matrix.indices, run=edges)], in_grains(upload(matrix.data, run=edges))
+        loops = tails == own.repeat_interleave(bounds.diff(), output_size=len(tails))
+        everywhere, reached = (pad(part.cumsum(0), (1, 0)) for part in (grains, grains.masked_fill(loops, 0)))
+        leaving = reached[bounds].diff().double()
+        shares[own] = (leaving / everywhere[bounds].diff().clamp_min_(1)).float()
+        marks = ((slots + offsets[run]) * (leaving / draws)).long() + reached[bounds[:-1]]
+        drawn = pad(tails, (1, 1))[torch.searchsorted(reached, marks, right=True)]
+        table[:, :, own] = torch.where(leaving > 0, drawn, own).transpose(0, 1)
     return table, shares

@@ -6,14 +6,16 @@ from collections.abc import Callable
 import torch
 
 _capturing = threading.Lock()
-# The last graph of each device keeps its pool of memory alive, which spares the next one allocating.
-_latest: dict[torch.device, tuple[torch.cuda.Stream, torch.cuda.CUDAGraph]] = {}
+# The last graph keeps its pool of memory alive, which spares the next one allocating. Graphs may share a
+# pool only if they never run at once, so each stream on which they are replayed has its own.
+_latest: dict[torch.cuda.Stream, tuple[torch.cuda.Stream, torch.cuda.CUDAGraph]] = {}
 
 
 def recorded(work: Callable[[], None], device: torch.device) -> Callable[[], None]:
     """Return a function that does `work`, which must write its results into tensors that exist already."""
     with _capturing:
-        stream, earlier = _latest.get(device) or (torch.cuda.Stream(device), None)
+        replayed_on = torch.cuda.current_stream(device)
+        stream, earlier = _latest.get(replayed_on) or (torch.cuda.Stream(device), None)
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.stream(stream):
             graph.capture_begin(earlier.pool() if earlier else None, capture_error_mode="thread_local")
@@ -21,5 +23,5 @@ def recorded(work: Callable[[], None], device: torch.device) -> Callable[[], Non
                 work()
             finally:
                 graph.capture_end()
-        _latest[device] = stream, graph
+        _latest[replayed_on] = stream, graph
     return graph.replay

@@ -61,12 +61,13 @@ class DeviceSpace(DenseSpace):
 
     def scores(self, queries: Floats, candidates: Ids, order: Ids | None = None) -> Floats:
         out = torch.empty(candidates.shape, dtype=torch.float32, device=self.device)
-        for run in blocks(len(out), 4 * candidates.shape[1] * self.rows.shape[1], self.device):
+        for run in blocks(len(out), 8 * candidates.shape[1] * self.rows.shape[1], self.device):
             ids = upload(candidates, self.device, run).clamp_min_(0)
             offsets = (
                 self.take(ids.ravel()).unflatten(0, ids.shape).sub_(self.block_of(queries, run)[:, None])
             )
-            out[run] = offsets.square_().sum(2)
+            # CUDA's order of adding depends on a pair's place in the batch, and its score must not.
+            out[run] = offsets.square_().sum(2, dtype=torch.float64)
         return download(out)
 
     def exact(self, queries: Floats, k: int) -> Ids:

@@ -3,9 +3,10 @@
 import contextlib
 import functools
 import importlib
+import re
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 from umap_ext.runtime.extras import require
 
@@ -13,32 +14,38 @@ if TYPE_CHECKING:
     import torch
 
 TORCH_ON_CPU = "torch:cpu"  # the GPU's code on the CPU, where it can be tested
+Device: TypeAlias = "str | torch.device"
 Function = TypeVar("Function", bound=Callable[..., Any])
 _active: ContextVar["torch.device | None"] = ContextVar("device", default=None)
 
 
-def torch_device(name: str) -> "torch.device":
-    """Return the device of this name, or say why it cannot be used."""
-    torch = require("torch", "torch")
-    kind, _, number = ("cpu" if name == TORCH_ON_CPU else name).partition(":")
-    if kind not in ("cpu", "cuda") or (":" in name and name != TORCH_ON_CPU and not number.isdecimal()):
-        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:<number>', not {name!r}")
-    if kind == "cpu":
+def device_name(device: Device) -> str:
+    """Return the plain text that stands for a name or a `torch.device`."""
+    if not re.fullmatch(rf"(cpu|cuda)(:[0-9]+)?|{TORCH_ON_CPU}", name := str(device)):
+        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:<number>', not {device!r}")
+    return "cpu" if name.startswith("cpu") else name
+
+
+def torch_device(device: Device) -> "torch.device":
+    """Return the device as torch knows it, or say why it cannot be used."""
+    name, torch = device_name(device), require("torch", "torch")
+    kind, _, number = name.partition(":")
+    if kind != "cuda":
         return torch.device("cpu")
-    if int(number or 0) >= (count := torch.cuda.device_count()):
+    # torch also counts GPUs whose driver is too old for it.
+    if int(number or 0) >= (count := torch.cuda.device_count() if torch.cuda.is_available() else 0):
         cause = f"torch finds {count} CUDA GPUs" if torch.version.cuda else "this build of torch has no CUDA"
         raise ValueError(f"device={name!r} is absent: {cause}. Use device='cpu'.")
     return torch.device("cuda", int(number) if number else torch.cuda.current_device())
 
 
-def present_or_cpu(device: str) -> str:
+def present_or_cpu(device: Device) -> Device:
     """A fitted model must work where the GPU that it was fitted on is absent."""
-    if device != "cpu":
-        try:
-            torch_device(device)
-        except (ValueError, ImportError):
-            return "cpu"
-    return device
+    try:
+        with use_device(device):
+            return device
+    except (ValueError, ImportError):
+        return "cpu"
 
 
 def active_device() -> "torch.device | None":
@@ -47,8 +54,8 @@ def active_device() -> "torch.device | None":
 
 
 @contextlib.contextmanager
-def use_device(name: str) -> Iterator[None]:
-    token = _active.set(None if name == "cpu" else torch_device(name))
+def use_device(device: Device) -> Iterator[None]:
+    token = _active.set(None if device_name(device) == "cpu" else torch_device(device))
     try:
         yield
     finally:

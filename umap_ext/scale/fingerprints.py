@@ -14,6 +14,7 @@ from umap_ext.inputs.blocks import is_dask, row_blocks
 from umap_ext.inputs.repeats import hash_rows
 from umap_ext.inputs.targets import Labels, Targets
 from umap_ext.runtime.arrays import Array, Rows
+from umap_ext.runtime.devices import device_name
 from umap_ext.storage.checks import is_plain
 
 WITHOUT_EFFECT = ("checkpoint", "n_jobs", "verbose", "tqdm_kwds", "transform_seed")
@@ -26,6 +27,7 @@ def describe_fit(
     values = {name: value for name, value in parameters.items() if name not in WITHOUT_EFFECT}
     values["random_state"] = None if parameters["random_state"] in (None, np.random) else seed
     values["precomputed_knn"] = (parameters["precomputed_knn"] or (None, None))[:2]  # the third is not used
+    values["device"] = device_name(parameters["device"])
     values["y"] = (targets.codes, targets.classes) if isinstance(targets, Labels) else targets
     return {
         "the version of umap_ext": __version__,

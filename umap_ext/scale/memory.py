@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from scipy import sparse
 
 from umap_ext.inputs.blocks import is_chunked, is_dask, mapping_of
-from umap_ext.neighbors.spaces.keeping import MOST_BYTES_HELD
+from umap_ext.neighbors.spaces.keeping import is_spilled
 
 ROOT = Path("/")
 # Bytes for each row, fitted to measured peaks.
@@ -46,9 +45,7 @@ def memory_needed(X: Any, n_neighbors: int = 15, n_components: int = 2) -> int:
 def _copy_held(X: Any) -> int:
     """Return the bytes of the model's own copy of the rows. A square `X` may be distances, which get none."""
     count, width = X.shape
-    if is_chunked(X) or mapping_of(X) is not None or count == width:
-        return 0
-    if X.dtype in (np.float16, np.float32) and X.flags.c_contiguous and X.nbytes > MOST_BYTES_HELD:
+    if is_chunked(X) or mapping_of(X) is not None or count == width or (X.itemsize > 1 and is_spilled(X)):
         return 0
     return int(count * width * min(X.dtype.itemsize, 4))
 

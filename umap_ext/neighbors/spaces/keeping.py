@@ -10,6 +10,7 @@ from umap_ext.inputs.blocks import in_one_array, in_scratch_file, mapping_of, ro
 from umap_ext.neighbors.spaces.gathering import can_gather, copy_as_bytes, read_only
 from umap_ext.neighbors.spaces.placed import IN_CACHE, PlacedRows
 from umap_ext.runtime.arrays import Array, Rows
+from umap_ext.runtime.devices import active_device
 from umap_ext.runtime.threads import for_blocks
 
 if TYPE_CHECKING:
@@ -40,10 +41,15 @@ def rows_in_place(X: Rows, form: "DenseSpace") -> PlacedRows | None:
         return None
     if (narrow := _as_bytes(X)) is not None:
         return PlacedRows(narrow, form)
-    if X.nbytes > MOST_BYTES_HELD and can_gather(X):
+    if is_spilled(X):
         with contextlib.suppress(OSError):  # with no room on disk, the copy is made in memory
             return PlacedRows(in_scratch_file(row_blocks(X), X.shape, X.dtype), form, lent=X, spilled=True)
     return PlacedRows(np.array(X, order="C"), form) if X.dtype == np.float16 else None
+
+
+def is_spilled(X: Array) -> bool:
+    """Say whether the model's copy of an array goes to disk. With a GPU, that would outlast the search."""
+    return X.nbytes > MOST_BYTES_HELD and can_gather(X) and active_device() is None
 
 
 def extended(rows: PlacedRows, X: Array) -> PlacedRows:
