@@ -8,7 +8,7 @@ from tests.samples import blobs
 from umap_ext import GeneralizedIndex
 from umap_ext.graph.memberships import memberships
 from umap_ext.labels import ridge, steering, subsets, votes
-from umap_ext.labels.classifier import Classes, classify
+from umap_ext.labels.classifier import MOST_TRIED, Classes, classify
 from umap_ext.labels.votes import Votes
 
 
@@ -111,3 +111,15 @@ def test_the_ridge_is_spared_only_where_it_would_not_overrule_the_neighbours():
 
 def test_a_vote_for_no_class_has_no_mass():
     np.testing.assert_array_equal(table(Votes.for_one(np.array([1, -1])), 2), [[0, 1], [0, 0]])
+
+
+@pytest.mark.parametrize("gap", [0, 30])
+def test_the_ridge_spends_its_centres_near_the_borders_of_classes(gap):
+    X = np.random.default_rng(0).normal(size=(4000, 6))
+    y = (X[:, 0] > 0).astype(np.int32)
+    index = GeneralizedIndex(X + gap * y[:, None])
+    shown = np.where(np.arange(4000) < 3000, y, -1).astype(np.int32)
+    classifier, classes = classify(index.space, index.distinct_graph, shown, 0)
+    chosen = classifier.ridge.centres[:-MOST_TRIED]
+    assert (len(chosen) == 0) if gap else (100 < len(chosen) < 800 and np.abs(X[chosen, 0]).mean() < 0.3)
+    assert (classes.codes == y)[3000:].mean() > 0.95

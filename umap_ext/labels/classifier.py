@@ -16,6 +16,7 @@ from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.threads import for_blocks
 
 MOST_TRIED = 1024  # labelled rows on which the classifier is tried
+EASY_MARGIN = 0.5  # a row whose class leads by this much in a small ridge would add little to a larger one
 FOLDS, ENOUGH_TRIED, ROWS_IN_ALL_FOLDS = 4, 500, 2_000_000
 ROWS_FOR_A_CLASS = 8  # with more classes than the centres can hold at this rate, only the neighbours vote
 LEVELS, OVERRULED = (0.7, 0.8, 0.9, 0.97), 0.002  # see `_settled_from`
@@ -115,9 +116,11 @@ def _fit(space: Space | None, neighbors: Neighbors, codes: Ids, seed: int) -> Cl
     rng, class_count = np.random.default_rng(seed), int(codes.max()) + 1
     labelled = np.flatnonzero(codes != UNLABELLED).astype(np.int32)
     sizes = np.bincount(codes[labelled], minlength=class_count)
-    sample = _sample(labelled, codes, sizes, MOST_TRIED if space is None else affordable(space), rng)
+    sample = _sample(labelled, codes, MOST_TRIED if space is None else affordable(space), rng)
     tried, fitted = sample[-MOST_TRIED:], None
     if space is not None and class_count * ROWS_FOR_A_CLASS <= affordable(space):
+        if len(sample) >= 2 * len(tried):
+            sample = np.append(_hard_rows(space, labelled, tried, codes, rng), tried)
         fitted = fit_ridge(space, sample, codes[sample], class_count, len(tried))
     places = np.flatnonzero(sizes[codes[tried]] > 1)  # a class's only label cannot be predicted
     places, heard = _left_out_votes(neighbors, codes, tried, places, class_count)
@@ -135,12 +138,21 @@ def _fit(space: Space | None, neighbors: Neighbors, codes: Ids, seed: int) -> Cl
     return Classifier(ridge, around, Votes.for_one(codes), share, settled, usual.astype(np.float32), skill)
 
 
-def _sample(labelled: Ids, codes: Ids, sizes: Array, count: int, rng: np.random.Generator) -> Ids:
+def _hard_rows(space: Space, labelled: Ids, known: Ids, codes: Ids, rng: np.random.Generator) -> Ids:
+    """Return other labelled rows that a ridge on those `known` gets wrong, or only just right."""
+    most = affordable(space)
+    others = _sample(np.setdiff1d(labelled, known), codes, 2 * most, rng)
+    if small := fit_ridge(space, known, codes[known], int(codes.max()) + 1, 1):
+        others = others[small[0].margins(space, others, codes[others]) < EASY_MARGIN]
+    return _sample(others, codes, most - len(known), rng)
+
+
+def _sample(labelled: Ids, codes: Ids, count: int, rng: np.random.Generator) -> Ids:
     """Draw labelled rows in a random order, making sure of a few from every class."""
     shuffled = rng.permutation(labelled)
-    groups, ranks = Groups.of(codes[shuffled], len(sizes)), np.empty(len(shuffled), np.int64)
-    ranks[groups.members] = np.arange(len(shuffled)) - np.repeat(groups.starts[:-1], sizes)
-    first = ranks < count // (4 * len(sizes))
+    groups, ranks = Groups.of(codes[shuffled], int(codes.max()) + 1), np.empty(len(shuffled), np.int64)
+    ranks[groups.members] = np.arange(len(shuffled)) - np.repeat(groups.starts[:-1], groups.sizes)
+    first = ranks < count // (4 * len(groups))
     return rng.permutation(np.concatenate([shuffled[first], shuffled[~first]])[:count])
 
 

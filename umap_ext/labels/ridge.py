@@ -14,7 +14,7 @@ from umap_ext.neighbors.spaces.base import Space
 from umap_ext.runtime.arrays import Floats, Ids, Rows, round_up
 from umap_ext.runtime.threads import for_blocks, serial_blas
 
-BLOCK = 96  # rows whose similarities to all centres stay in cache
+BLOCK = 192  # rows whose similarities to all centres stay in cache
 STEEPNESS = 1.5  # a usual pair of rows has similarity exp(-STEEPNESS)
 RIDGE = 0.1
 Table = Callable[[Rows], Floats]  # gives a line of numbers for each prepared row, whatever its batch
@@ -30,10 +30,23 @@ class Ridge(NamedTuple):
 
     def voter(self, space: Space) -> Callable[[Rows], Votes]:
         """Return the function that classifies prepared rows."""
+        score = self._scorer(space)
+        return lambda rows: _as_votes(score(rows), self.shares)
+
+    def margins(self, space: Space, ids: Ids, codes: Ids) -> Floats:
+        """Return the lead of each stored row's own class over the best of the others."""
+        score = self._scorer(space)
+
+        def measure(start: int, stop: int) -> Floats:
+            scores, own = score(space.rows[ids[start:stop]]), (np.arange(stop - start), codes[start:stop])
+            right, scores[own] = scores[own], -np.inf
+            return right - scores.max(axis=1)
+
+        return np.concatenate(for_blocks(measure, len(ids), BLOCK))
+
+    def _scorer(self, space: Space) -> Table:
         measure, weigh = _measurer(subset(space, self.centres)), _multiplier(self.weights)
-        return lambda rows: _as_votes(
-            weigh(_similarities(measure(rows), self.width)) + self.shares, self.shares
-        )
+        return lambda rows: weigh(_similarities(measure(rows), self.width)) + self.shares
 
 
 @serial_blas
