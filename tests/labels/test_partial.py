@@ -212,3 +212,11 @@ def test_a_fitted_pickle_works_where_its_gpu_is_absent():
     model = pickle.loads(pickle.dumps(fitted(X, SHOWN).set_params(device="cuda:99")))
     assert model.transform(X_NEW).shape == (300, 2)
     assert pickle.loads(pickle.dumps(UMAP(device="cuda:99"))).device == "cuda:99"
+
+
+def test_small_classes_round_a_great_one_leave_it_a_fair_share_of_the_map():
+    X, rows = np.random.default_rng(0).normal(size=(1500, 30)), np.arange(1500)
+    y = np.where(rows < 150, rows % 15, 15)
+    positions = UMAP(random_state=0).fit_transform(X, y)
+    assert np.ptp(positions[150:], axis=0).max() > np.ptp(positions, axis=0).max() / 15
+    assert label_agreement(positions, y) > 0.99

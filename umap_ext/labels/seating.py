@@ -37,14 +37,22 @@ def lay_out_classes(
         bare = dataclasses.replace(settings, epochs=0, snapshots=None, verbose=False)
         with watch.stage("init"):
             start = lay_out(edges, locate, bare, Stopwatch()).positions
+        room = float(np.clip(MOST_ROOM * _inwardness(start, classes), 1, room))
         settings = dataclasses.replace(settings, init=start * room)
     return lay_out(edges, locate, settings, watch)
+
+
+def _inwardness(start: Floats, classes: Classes) -> float:
+    """Return the usual row's radius over the usual class's. Small classes round a great one start far out."""
+    centres = _by_class(classes).means(start)
+    of_row, of_class = (np.median(np.linalg.norm(part - start.mean(0), axis=1)) for part in (start, centres))
+    return float(of_row / max(of_class, 1e-30))
 
 
 def _with_seats(locate: Locator, classes: Classes, weight: float, settings: LayoutSettings) -> Locator:
     """Extend the rows by a seat for their class. Seats keep their distance, like classes sitting nearer."""
     rng = np.random.default_rng(settings.seed)
-    by_class = Groups.of(np.maximum(classes.codes, 0)).without_empty()
+    by_class = _by_class(classes)
     means = group_means(by_class, locate, rng)
     points = np.hstack([means / _spread(means), CLEARANCE * np.eye(len(means), dtype=np.float32)])
     seats = distance_start(points, None, min(settings.n_components, len(means)), rng)
@@ -55,6 +63,10 @@ def _with_seats(locate: Locator, classes: Classes, weight: float, settings: Layo
         return np.hstack([located, groups.means(seats) * np.float32(weight * _spread(located))])
 
     return locate_with_seats
+
+
+def _by_class(classes: Classes) -> Groups:
+    return Groups.of(np.maximum(classes.codes, 0)).without_empty()
 
 
 def _spread(points: Floats) -> float:
