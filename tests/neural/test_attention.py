@@ -17,7 +17,8 @@ def test_the_layer_and_its_weights_equal_torchs():
     theirs.linear1, _, theirs.linear2 = ours.feed_forward
     torch.testing.assert_close(ours(TOKENS), theirs(TOKENS))
     weights = theirs.self_attn(TOKENS, TOKENS, TOKENS, average_attn_weights=False)[1]
-    torch.testing.assert_close(ours.attention.weights(TOKENS, torch.tensor([7, 2])), weights[:, :, [7, 2]])
+    chosen = ours.attention.weights_on(ours.attention.keys(TOKENS), TOKENS[:, [7, 2]])
+    torch.testing.assert_close(chosen, weights[:, :, [7, 2]])
 
 
 def test_blocks_of_queries_change_nothing(monkeypatch):

@@ -15,7 +15,7 @@ from torch import nn
 
 from tests.samples import blobs, label_agreement, reach
 from umap_ext import UMAP, ParametricUMAP, load
-from umap_ext.neural import sampling
+from umap_ext.neural import blocks
 from umap_ext.neural.training import DivergenceError
 
 X, LABELS = blobs(500)
@@ -263,7 +263,7 @@ def test_rows_too_many_to_hold_are_read_for_each_batch(tmp_path, monkeypatch):
     np.save(tmp_path / "rows.npy", OLD)
     model = small(n_warm_steps=5, n_steps=5)
     held = clone(model).fit_transform(OLD)
-    monkeypatch.setattr(sampling, "MOST_HELD", 0)
+    monkeypatch.setattr(blocks, "MOST_HELD", 0)
     np.testing.assert_allclose(model.fit_transform(np.load(tmp_path / "rows.npy", "r")), held, atol=1e-3)
 
 

@@ -1,3 +1,4 @@
+import logging
 import tracemalloc
 
 import numpy as np
@@ -20,8 +21,8 @@ from umap_ext.neural.intake import Intake
 from umap_ext.neural.landmarks import Landmarks
 from umap_ext.neural.losses import correlation_loss, umap_loss
 from umap_ext.neural.network import MapNetwork
+from umap_ext.neural.parametric_trainer import Trainer
 from umap_ext.neural.sampling import EdgeSampler
-from umap_ext.neural.trainer import Trainer
 
 CPU = torch.device("cpu")
 X = blobs(120)[0]
@@ -85,9 +86,12 @@ def test_the_published_sizes(name, millions):
 
 
 @pytest.mark.parametrize("encoder", ["mlp", "rnn_attention", "transformer"])
-def test_onnxruntime_gives_the_same_positions(encoder, tmp_path):
+def test_onnxruntime_gives_the_same_positions(encoder, tmp_path, caplog):
+    logging.getLogger("torch.onnx").addHandler(caplog.handler)  # torch's loggers do not propagate
     model = ParametricUMAP(encoder, metric="cosine", n_directions=8, n_tokens=2, **BRIEF).fit(X)
     model.to_onnx(tmp_path / "map.onnx")
+    logging.getLogger("torch.onnx").removeHandler(caplog.handler)
+    assert "torchvision" not in caplog.text
     assert [path.name for path in tmp_path.iterdir()] == ["map.onnx"]
     assert b"umap_ext/" not in (tmp_path / "map.onnx").read_bytes()
     session = onnxruntime.InferenceSession(tmp_path / "map.onnx")
@@ -120,8 +124,8 @@ def test_a_step_makes_every_tensor_on_the_device(encoder):
     model, device = ParametricUMAP(encoder, mixed_precision=False, **options, **BRIEF), torch.device("meta")
     network = MapNetwork(model._design(20)).to(device)
     sampler = EdgeSampler(sparse.eye(120, k=1, format="csr"), np.arange(120), np.random.default_rng(0))
-    objective = model._objective(fit_curve(0.1, 1.0), False, device)
-    trainer = Trainer(network, X, sampler, Landmarks(np.arange(3), X[:3, :2]), objective, device)
+    objective = model._objective(fit_curve(0.1, 1.0), False, device, 0.0)
+    trainer = Trainer(network, X, sampler, Landmarks(np.arange(3), X[:3, :2]), objective, None)
     terms = trainer._loss(trainer._draw([0.5], 16)[0])
     sum(terms.values()).backward()
     assert set(terms) == {"umap", "global_correlation", "landmark", "reconstruction"}

@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tests.samples import blobs
 from umap_ext import UMAP, NeuralProjection, load
-from umap_ext.neural import projectors, regressors
+from umap_ext.neural import blocks, projectors, regressors
 from umap_ext.neural.training import DivergenceError
 
 X, LABELS = blobs(400, width=12, centres=4)
@@ -126,7 +126,7 @@ def test_reading_attention_leaves_torch_as_it_was(pat):
 
 def test_sparse_rows_read_by_the_batch_give_the_same_network(monkeypatch):
     dense = small("nnp").fit(X[OLD], Y[OLD]).transform(X[NEW])
-    monkeypatch.setattr(regressors, "VALUES_ON_DEVICE", 0)
+    monkeypatch.setattr(blocks, "MOST_HELD", 0)
     rows = sparse.csr_matrix(X)
     assert np.allclose(small("nnp").fit(rows[OLD], Y[OLD]).transform(rows[NEW]), dense)
 

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from umap_ext.neighbors.contract import FAR, Neighbors
 from umap_ext.neighbors.index import QUERY_VALUES, GeneralizedIndex
 from umap_ext.neural.projectors import Attention, Projector
+from umap_ext.neural.scaling import stretch
 from umap_ext.neural.training import History, Training, train
 from umap_ext.runtime.arrays import Array, Rows
 
@@ -53,10 +54,8 @@ class Anchored(Projector):
 
     def __init__(self, count: int, n_outputs: int, n_anchors: int) -> None:
         super().__init__()
-        self.plan, self.n_anchors = (
-            {"count": count, "n_outputs": n_outputs, "n_anchors": n_anchors},
-            n_anchors,
-        )
+        self.plan = {"count": count, "n_outputs": n_outputs, "n_anchors": n_anchors}
+        self.n_anchors = n_anchors
         known = TRAITS + SURVEY_HEADS * len(AGREEMENT_SCALES)
         self.survey, self.lead, self.place = _scorer(TRAITS, SURVEY_HEADS), _scorer(known), _scorer(known + 2)
         self.register_buffer("positions", torch.zeros(count, n_outputs))
@@ -179,12 +178,6 @@ class Anchored(Projector):
         ]
         offsets = (self.positions[ids] - self.positions[ids[:, :1]]) / self.spacing
         return Anchors(torch.stack(torch.broadcast_tensors(*traits), 2).clamp(-5, 5), offsets, traits[-1])
-
-
-def stretch(rows: Rows, column_factors: Array | None) -> Rows:
-    if column_factors is None:
-        return rows
-    return rows @ sparse.diags(column_factors) if sparse.issparse(rows) else rows * column_factors
 
 
 def _scorer(inputs: int, heads: int = 1) -> nn.Module:

@@ -27,15 +27,15 @@ class MultiHeadAttention(nn.Module):
         ]
         return mixed[0] if len(mixed) == 1 else torch.cat(mixed, dim=-2)
 
-    def weights(self, tokens: Tensor, queries: Tensor | slice = slice(None)) -> Tensor:
-        """Return what the tokens numbered `queries` pay to every token: (..., heads, queries, tokens)."""
-        return self.weights_on(self.keys(tokens), tokens[..., queries, :])
+    def weights(self, tokens: Tensor) -> Tensor:
+        """Return what each token pays to every token: (..., heads, tokens, tokens)."""
+        return self.weights_on(self.keys(tokens), tokens)
 
     def keys(self, tokens: Tensor) -> Tensor:
         return self._by_head(self.key(tokens))
 
     def weights_on(self, keys: Tensor, queries: Tensor) -> Tensor:
-        """As `weights`, for keys that were computed once and the query tokens themselves."""
+        """As `weights`, for keys that were computed once and only the tokens `queries`."""
         return (self._by_head(self.query(queries) * self.scale) @ keys.transpose(-2, -1)).softmax(-1)
 
     def _by_head(self, projected: Tensor) -> Tensor:

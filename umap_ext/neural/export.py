@@ -1,6 +1,7 @@
 """Write a network as an ONNX file."""
 
 import copy
+import logging
 import os
 import warnings
 
@@ -9,6 +10,11 @@ from torch import nn
 
 from umap_ext.runtime.extras import require
 from umap_ext.runtime.replacing import replacing
+
+# The exporter warns of each torchvision operator that it could not register, though no encoder needs one.
+logging.getLogger("torch.onnx._internal.exporter._registration").addFilter(
+    lambda record: not record.getMessage().startswith("torchvision is not installed")
+)
 
 
 def write_onnx(network: nn.Module, width: int, path: str | os.PathLike[str]) -> None:

@@ -10,7 +10,8 @@ from sklearn.utils.extmath import row_norms
 from torch import Tensor, nn
 
 from umap_ext.inputs.rows import as_dense
-from umap_ext.neural.scaling import Scaling, as_tensor
+from umap_ext.neural.blocks import as_tensor
+from umap_ext.neural.scaling import Scaling
 from umap_ext.runtime.arrays import Array, Rows
 from umap_ext.runtime.threads import serial_blas
 

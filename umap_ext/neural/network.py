@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from umap_ext.neural.base import by_blocks, count_weights, rows_at_once
+from umap_ext.neural.blocks import as_tensor, rows_at_once
 from umap_ext.neural.encoders import Sizes, build_encoder, dense_net
 from umap_ext.neural.intake import Intake, values_per_row
-from umap_ext.neural.scaling import as_tensor
+from umap_ext.neural.row_network import RowNetwork, count_weights
 from umap_ext.runtime.arrays import Array, Floats, Rows, round_up
 
 DECODER_WIDTHS = (256, 256, 256)
@@ -37,7 +37,7 @@ class Design:
     decodes_rows: bool
 
 
-class MapNetwork(nn.Module):
+class MapNetwork(RowNetwork):
     """Rows in, positions out. The encoder answers in units of `radius`, from `centre`.
 
     Built-in encoders and decoders work on the intake's features. A user's work on the rows as they are.
@@ -75,14 +75,14 @@ class MapNetwork(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         return self.encode(rows.float() if self.encodes_rows else self.intake(rows))
 
-    def read(self, rows: Rows, device: torch.device, as_they_are: bool) -> Tensor:
-        return as_tensor(rows, device).float() if as_they_are else self.intake.read(rows, device)
+    def read(self, rows: Rows, as_they_are: bool) -> Tensor:
+        return as_tensor(rows, self.device).float() if as_they_are else self.intake.read(rows, self.device)
 
-    def project(self, block: Rows, device: torch.device) -> Tensor:
+    def project(self, rows: Rows) -> Tensor:
         """Whole tiles spare a small block the matrix routines for odd sizes, which round differently."""
-        count = block.shape[0]
-        block = block[np.minimum(np.arange(round_up(count, TILE)), count - 1)] if count % TILE else block
-        return self.encode(self.read(block, device, self.encodes_rows))[:count]
+        count = rows.shape[0]
+        tiled = rows[np.minimum(np.arange(round_up(count, TILE)), count - 1)] if count % TILE else rows
+        return self.encode(self.read(tiled, self.encodes_rows))[:count]
 
     def rows_at_once(self, rows: Rows) -> int:
         """Bound both a block of the input and the widest layer's output for it."""
@@ -91,10 +91,6 @@ class MapNetwork(nn.Module):
         as_read = rows.shape[1] if self.encodes_rows else max(values_per_row(rows), self.intake.n_outputs)
         size = round_up(rows_at_once(max(as_read, hidden)), TILE)
         return min(size, OWN_MODULE_ROWS) if self.encodes_rows else size
-
-    @torch.no_grad()
-    def place(self, rows: Rows, device: torch.device) -> Array:
-        return by_blocks(lambda block: self.project(block, device), rows, self.rows_at_once(rows))
 
     def encode(self, inputs: Tensor) -> Tensor:
         return self.encoder(inputs).float() * self.radius + self.centre

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor, nn
+from torch import Tensor
 
 from umap_ext.estimator import STAGES, UMAP
-from umap_ext.inputs.rows import as_dense, check_rows
+from umap_ext.inputs.rows import as_dense, check_rows, reject_non_finite
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.inverse import invert
-from umap_ext.neural.base import OverflowingRowError, by_blocks, rows_at_once
+from umap_ext.neural.blocks import OverflowingRowError, as_tensor, by_blocks, rows_at_once
 from umap_ext.neural.encoders import TokenEncoder
 from umap_ext.neural.export import write_onnx
 from umap_ext.neural.landmarks import (
@@ -27,9 +27,8 @@ from umap_ext.neural.landmarks import (
 )
 from umap_ext.neural.network import Design, MapNetwork
 from umap_ext.neural.parametric_options import FEW_ROWS, ParametricOptions
+from umap_ext.neural.parametric_trainer import Trainer
 from umap_ext.neural.sampling import EdgeSampler
-from umap_ext.neural.scaling import reject_non_finite_blocks
-from umap_ext.neural.trainer import Trainer
 from umap_ext.neural.training import DivergenceError, History, seeded
 from umap_ext.runtime.arrays import Array, Rows
 from umap_ext.runtime.progress import Stopwatch
@@ -142,7 +141,7 @@ class ParametricUMAP(ParametricOptions):
         if (self.metric == "precomputed") != (precomputed_distances is not None):
             raise ValueError("metric='precomputed' and precomputed_distances go together, with the rows as X")
         if precomputed_distances is not None:
-            reject_non_finite_blocks(rows)
+            reject_non_finite(rows)
             precomputed_distances = check_rows(precomputed_distances)
             if precomputed_distances.shape != (rows.shape[0],) * 2:
                 raise ValueError(f"precomputed_distances must have shape {(rows.shape[0],) * 2}")
@@ -163,7 +162,7 @@ class ParametricUMAP(ParametricOptions):
             raise ValueError("partial_fit must measure new rows against earlier ones, so it needs a metric")
         if self.network_.design not in [self._design(self.n_features_in_, few) for few in (False, True)]:
             raise ValueError("A parameter that shapes the network has changed since it was made: call fit")
-        reject_non_finite_blocks(rows := self._check_new_rows(X))
+        reject_non_finite(rows := self._check_new_rows(X))
         return self._learn(X, rows, y, landmark_positions, None, afresh=False)
 
     def add_landmarks(
@@ -183,15 +182,13 @@ class ParametricUMAP(ParametricOptions):
         rows = self._check_new_rows(X)
         rng = np.random.default_rng(self._next_seed)
         rows = rows[choose_landmarks(rows.shape[0], sample_pct, sample_mode, idx, rng)]
-        with self._inference() as device:
-            positions = self.network_.place(rows, device).astype(np.float32)
+        with self._inference():
+            positions = self.network_.positions_of(rows).astype(np.float32)
         added = Remembered(rows, None, positions, np.full(len(positions), PINNED))
         self._remembered = self._remembered.followed_by(added)
-        return (
-            self
-            if landmark_loss_weight is None
-            else self.set_params(landmark_loss_weight=landmark_loss_weight)
-        )
+        if landmark_loss_weight is not None:
+            self.landmark_loss_weight = landmark_loss_weight
+        return self
 
     def remove_landmarks(self) -> Self:
         """Forget the rows from `add_landmarks`, so that `fit` starts afresh again."""
@@ -215,12 +212,12 @@ class ParametricUMAP(ParametricOptions):
                 network = MapNetwork(design, self.encoder, self.decoder)
             else:
                 network, data = copy.deepcopy(self.network_).to(device), self._remembered.followed_by(data)
-                changes |= {"init": network.place(data.rows, device), "precomputed_knn": None}
+                changes |= {"init": network.positions_of(data.rows), "precomputed_knn": None}
             if self.n_warm_steps == 0:
                 changes["transform_mode"] = "graph"
             umap = self._umap(**changes).fit(data.rows if distances is None else distances, data.targets)
             history = self._train(network, umap, data, held_out, afresh, rng, device, watch)
-            placed = self._place_fitted(network, data.rows, umap._unique_index_, history, device)
+            placed = self._place_fitted(network, data.rows, umap._unique_index_, history)
         earlier = {} if afresh else self.history_
         fitted = {
             "network_": network,
@@ -254,8 +251,8 @@ class ParametricUMAP(ParametricOptions):
         watch: Stopwatch,
     ) -> History:
         distinct, curve, blur = umap._unique_index_, Curve(umap._a, umap._b), self._blur(data)
-        (warm_steps, steps), size = self._steps(len(distinct), blur > 0), self._batch_size(len(distinct))
-        guided = self.target_weight > 0 and data.has_targets
+        warm_steps, steps = self._steps(len(distinct), blur > 0)
+        size, guided = self._plan().batch_for(len(distinct)), self.target_weight > 0 and data.has_targets
         first_rate, later_rate = self._rates(afresh, warm_steps > 0, guided)
         with watch.stage("warm_start"):
             landmarks = Landmarks.among(data.positions)
@@ -265,7 +262,7 @@ class ParametricUMAP(ParametricOptions):
                 network.adapt(data.rows, distinct, usual, least * curve.unit, rng)
             sampler = EdgeSampler(umap.graph_, distinct, rng)
             objective = self._objective(curve, guided, device, blur)
-            trainer = Trainer(network.to(device), data.rows, sampler, landmarks, objective, device, held_out)
+            trainer = Trainer(network.to(device), data.rows, sampler, landmarks, objective, held_out)
             history = {}
             if layout is not None:
                 settings = self._training("Warm start", first_rate)
@@ -275,13 +272,11 @@ class ParametricUMAP(ParametricOptions):
             history |= trainer.optimise(steps, size, settings)
         return history
 
-    def _place_fitted(
-        self, network: MapNetwork, rows: Rows, distinct: Array, history: History, device: torch.device
-    ) -> Array:
+    def _place_fitted(self, network: MapNetwork, rows: Rows, distinct: Array, history: History) -> Array:
         """The losses grow slowly with distance, so a ruined network may still have had a finite one."""
-        advice = f"Lower learning_rate, which was {self._peak_rate():g}."
+        advice = f"Lower learning_rate, which was {self._plan().learning_rate:g}."
         try:
-            placed = network.place(rows, device)
+            placed = network.positions_of(rows)
         except OverflowingRowError as error:
             raise DivergenceError(f"Training diverged: the network overflows. {advice}") from error
         radius = float(network.radius)
@@ -293,22 +288,16 @@ class ParametricUMAP(ParametricOptions):
             raise DivergenceError(f"Training diverged: the rows fell on one point. {advice}")
         return placed
 
-    def _project(self, block: Rows, device: torch.device) -> Tensor:
-        return self.network_.project(block, device)
-
-    def _rows_at_once(self, rows: Rows) -> int:
-        return self.network_.rows_at_once(rows)
-
     def inverse_transform(self, X: Any) -> Any:
         """Predict the rows that points on the map stand for: by the decoder, or from the remembered rows."""
         check_is_fitted(self, "network_")
         points, known = check_array(X, dtype=[np.float32, np.float64], input_name="X"), self._remembered
         if points.shape[1] != self._n_features_out:
             raise ValueError(f"X has {points.shape[1]} columns, but the map has {self._n_features_out}")
-        with self._inference() as device:
+        with self._inference():
             if self.network_.decoder is not None:
                 return by_blocks(
-                    lambda block: self.network_.reconstruct(torch.tensor(block.copy(), device=device)),
+                    lambda block: self.network_.reconstruct(as_tensor(block, self.network_.device)),
                     points,
                     rows_at_once(self.n_features_in_),
                 )
@@ -324,10 +313,10 @@ class ParametricUMAP(ParametricOptions):
         rows, network = self._check_new_rows(X), self.network_
         if not isinstance(encoder := network.encoder, TokenEncoder):
             raise ValueError("Only the encoders 'rnn_attention' and 'transformer' have attention weights")
-        with self._inference() as device:
+        with self._inference():
 
             def weights(block: Rows) -> Tensor:
-                return encoder.attention_weights(network.intake.read(block, device))
+                return encoder.attention_weights(network.read(block, as_they_are=False))
 
             flat = by_blocks(lambda block: weights(block).flatten(1), rows, network.rows_at_once(rows))
             return flat.reshape(-1, *weights(rows[:1]).shape[1:])
@@ -343,7 +332,7 @@ class ParametricUMAP(ParametricOptions):
         plain = {name: getattr(self, name) for name in PLAIN}
         return {**plain, "design": vars(self.network_.design), "remembered": vars(self._remembered)}
 
-    def _from_plain(self, state: dict[str, Any]) -> nn.Module:
+    def _from_plain(self, state: dict[str, Any]) -> MapNetwork:
         self.__dict__.update(
             {name: state[name] for name in PLAIN}, _remembered=Remembered(**state["remembered"])
         )

@@ -2,8 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -13,15 +12,15 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from torch import nn
 
 from umap_ext.estimator import UMAP
-from umap_ext.inputs.rows import check_rows
+from umap_ext.inputs.rows import check_rows, reject_non_finite
 from umap_ext.layout.curve import Curve
 from umap_ext.neighbors.backends.base import Backend
 from umap_ext.neural.base import NetworkEstimator
 from umap_ext.neural.encoders import SIZES, Sizes
 from umap_ext.neural.landmarks import Remembered
 from umap_ext.neural.network import Design
-from umap_ext.neural.scaling import reject_non_finite_blocks
-from umap_ext.neural.trainer import Loss, Objective
+from umap_ext.neural.parametric_plans import GUIDED_RATE, LATER_RATE, LATER_SHARE, OWN_MODULE, PLANS, Plan
+from umap_ext.neural.parametric_trainer import Loss, Objective
 from umap_ext.neural.training import Training
 from umap_ext.parameters import FACTOR, FLAG, POSITIVE
 from umap_ext.runtime.arrays import Rows
@@ -38,38 +37,6 @@ MAX_WIDTH, MAX_STEPS, MAX_BATCH = 2**14, 10**8, 2**17
 
 def _whole(least: int, most: int) -> list[Any]:
     return [Interval(Integral, least, most, closed="both"), None]
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The warm start copies the layout. A fit makes about `passes` passes over the rows, within limits."""
-
-    batch_size: int
-    learning_rate: float
-    passes: int
-    fewest_steps: int
-    most_steps: int
-    noise: float = 0.8
-
-
-MLP = Plan(256, 5e-3, 70, 400, 3600)
-PLANS = {
-    "default": {
-        "mlp": MLP,
-        "rnn_attention": Plan(256, 1e-2, 50, 400, 3600, noise=0.3),
-        "transformer": Plan(256, 5e-3, 50, 400, 3600, noise=0.3),
-    },
-    # The large networks are for a GPU, where a larger batch costs little more.
-    "published": {
-        "mlp": MLP,
-        "rnn_attention": Plan(1024, 5e-4, 80, 300, 2000, noise=0.3),
-        "transformer": Plan(1024, 5e-4, 80, 300, 2000, noise=0.3),
-    },
-}
-OWN_MODULE = Plan(256, 2e-3, 70, 600, 3600, noise=0.0)  # its inputs may be ids, which noise would spoil
-LATER_SHARE = 1 / 6  # of the warm start's steps, for UMAP's loss
-LATER_RATE = 1 / 10  # of the learning rate, once the network is roughly right
-GUIDED_RATE = 1 / 40  # the graph does not hold the spacing that the layout gave the classes
 
 
 def _has_bfloat16(device: torch.device) -> bool:
@@ -258,7 +225,7 @@ class ParametricOptions(NetworkEstimator):
         if self.reconstruction_validation is None:
             return None
         try:
-            reject_non_finite_blocks(rows := check_rows(self.reconstruction_validation))
+            reject_non_finite(rows := check_rows(self.reconstruction_validation))
         except ValueError as error:
             raise ValueError(f"reconstruction_validation is not valid rows: {error}") from error
         if rows.shape[0] < 2 or rows.shape[1] != width:
@@ -272,9 +239,11 @@ class ParametricOptions(NetworkEstimator):
         shared = [name for name in self._get_param_names() if name not in self._parameter_constraints]
         return UMAP(**{name: getattr(self, name) for name in shared} | changes)
 
+    def _given(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
     def _given_sizes(self) -> dict[str, Any]:
-        sizes = {field.name: getattr(self, field.name) for field in dataclasses.fields(Sizes)}
-        return {name: size for name, size in sizes.items() if size is not None}
+        return self._given(field.name for field in dataclasses.fields(Sizes))
 
     def _design(self, width: int, few_labelled: bool = False) -> Design:
         name = self.encoder if isinstance(self.encoder, str) else None
@@ -295,16 +264,12 @@ class ParametricOptions(NetworkEstimator):
         )
 
     def _plan(self) -> Plan:
-        return PLANS[self.preset][self.encoder] if isinstance(self.encoder, str) else OWN_MODULE
-
-    def _batch_size(self, count: int) -> int:
-        return max(min(self.batch_size or self._plan().batch_size, count), 2)
+        usual = PLANS[self.preset][self.encoder] if isinstance(self.encoder, str) else OWN_MODULE
+        return dataclasses.replace(usual, **self._given(("batch_size", "learning_rate", "noise")))
 
     def _steps(self, count: int, blurred: bool) -> tuple[int, int]:
         """Return the steps of the warm start and of UMAP's loss, for `count` distinct rows."""
-        plan = self._plan()
-        fewest = plan.fewest_steps * (2 if blurred else 1)
-        usual = min(max(plan.passes * count // self._batch_size(count), fewest), plan.most_steps)
+        usual = self._plan().steps_for(count, blurred)
         warm = usual if self.n_warm_steps is None else self.n_warm_steps
         later = math.ceil(usual * LATER_SHARE) if warm and not self._reshapes_layout() else usual
         return int(warm), int(later if self.n_steps is None else self.n_steps)
@@ -312,14 +277,11 @@ class ParametricOptions(NetworkEstimator):
     def _reshapes_layout(self) -> bool:
         return bool(self.autoencoder_loss or self.global_correlation_loss_weight)
 
-    def _peak_rate(self) -> float:
-        return self.learning_rate or self._plan().learning_rate
-
     def _rates(self, afresh: bool, warm: bool, guided: bool) -> tuple[float, float]:
         """Return the learning rates of the warm start and of UMAP's loss."""
-        first = 1.0 if afresh else LATER_RATE
+        peak, first = self._plan().learning_rate, 1.0 if afresh else LATER_RATE
         later = GUIDED_RATE if guided and not self._reshapes_layout() else LATER_RATE
-        return first * self._peak_rate(), (later if warm else first) * self._peak_rate()
+        return first * peak, (later if warm else first) * peak
 
     def _training(self, name: str, rate: float) -> Training:
         return Training(
@@ -332,16 +294,13 @@ class ParametricOptions(NetworkEstimator):
         )
 
     def _blur(self, data: Remembered) -> float:
-        blurs = self._noise() > 0 and self._has_labelled_rows(data)
+        blurs = self._plan().noise > 0 and self._has_labelled_rows(data)
         return BLUR * math.sqrt(min(FEW_ROWS / len(data), 1)) if blurs else 0.0
-
-    def _noise(self) -> float:
-        return self._plan().noise if self.noise is None else self.noise
 
     def _has_labelled_rows(self, data: Remembered) -> bool:
         return self.target_weight > 0 and self.target_metric == "categorical" and data.is_mostly_labelled
 
-    def _objective(self, curve: Curve, guided: bool, device: torch.device, blur: float = 0.0) -> Objective:
+    def _objective(self, curve: Curve, guided: bool, device: torch.device, blur: float) -> Objective:
         mixed = self.mixed_precision
         if mixed == "auto":
             built_in = isinstance(self.encoder, str) and self.decoder is None
@@ -349,7 +308,7 @@ class ParametricOptions(NetworkEstimator):
         return Objective(
             curve=curve,
             repulsion=self.repulsion_strength * self.negative_sample_rate,
-            noise=self._noise(),
+            noise=self._plan().noise,
             # Labels make a map wide, and steady noise would then blur the detail inside each class.
             noise_fades=guided,
             blur=blur,

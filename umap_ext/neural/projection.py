@@ -5,24 +5,17 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
 from umap_ext.estimator import UMAP
-from umap_ext.inputs.rows import check_rows
+from umap_ext.inputs.rows import check_rows, reject_non_finite
 from umap_ext.neighbors.index import GeneralizedIndex
-from umap_ext.neural.anchors import Anchored, stretch
-from umap_ext.neural.base import by_blocks
+from umap_ext.neural.anchors import Anchored
+from umap_ext.neural.blocks import row_groups
 from umap_ext.neural.projection_options import USUAL_ANCHORS, ProjectionOptions
-from umap_ext.neural.projection_targets import (
-    metric_of,
-    positions_from,
-    read_target,
-    suits_scaled_columns,
-    unit_factors,
-)
+from umap_ext.neural.projection_targets import metric_of, positions_from, read_target, suits_scaled_columns
 from umap_ext.neural.projectors import Attention, Projector, attention_matrix, check_number, check_row_numbers
-from umap_ext.neural.regressors import NNP, PAT, reject_collapse
-from umap_ext.neural.scaling import column_range, reject_non_finite_blocks
+from umap_ext.neural.regressors import NNP, PAT, Regressor, reject_collapse
+from umap_ext.neural.scaling import column_range, stretch, unit_factors
 from umap_ext.neural.training import seeded
 from umap_ext.runtime.arrays import Array, Rows
 from umap_ext.runtime.progress import Stopwatch
@@ -135,13 +128,15 @@ class NeuralProjection(ProjectionOptions):
                         scale = "columns" if suits else "uniform"
             if self.n_components not in (None, target.shape[1]):
                 raise ValueError(f"n_components is {self.n_components}, but the target has {target.shape[1]}")
-            factors = unit_factors(low, high) if scale == "columns" else None
             with seeded(seed, device):
                 if self._family == "anchored":
+                    factors = unit_factors(low, high) if scale == "columns" else None
                     fitted = self._fit_anchored(rows, target, factors, metric, seed, device, watch)
                 else:
                     with watch.stage("training"):
-                        fitted = self._fit_regressor(rows, target, low, high, factors, device)
+                        network = self._regressor(rows.shape[1], target.shape[1])
+                        network.adapt(low, high, scale == "columns", target)
+                        fitted = self._fit_regressor(network.to(device), rows, target)
         times = {"neighbors": 0.0, **watch.seconds, "total": watch.elapsed}
         self._keep(X, rows, target.shape[1], target_=target, scale_=scale, _times=times, **fitted)
         return self
@@ -183,31 +178,11 @@ class NeuralProjection(ProjectionOptions):
         dtype = np.float64 if rows.dtype == np.float64 else np.float32
         return {"network_": network.eval(), "history_": history, "embedding_": embedding.astype(dtype)}
 
-    def _fit_regressor(
-        self, rows: Rows, target: Array, low: Array, high: Array, factors: Array | None, device: torch.device
-    ) -> dict[str, Any]:
-        network, (batch_size, settings) = self._regressor(rows.shape[1], target.shape[1]), self._training()
-        unit = (high - low).max() if factors is None else high - low
-        # A constant column has untrained weights, so it is shut off.
-        network.input_scaling.set(low, np.where(high > low, unit, np.inf))
-        network.target_scaling.set_unit_range(target)
-        history = network.to(device).learn(rows, target, batch_size, settings)
-        # A constant column of the target then comes back as it was, whatever the network says.
-        network.target_scaling.unit *= torch.tensor(np.ptp(target, axis=0) > 0, device=device)
-        with torch.no_grad():
-            size = network.rows_at_once(rows)
-            embedding = by_blocks(network.project, rows, size, network.mixes_rows)
-        reject_collapse(embedding, target, settings)
+    def _fit_regressor(self, network: Regressor, rows: Rows, target: Array) -> dict[str, Any]:
+        batch_size, settings = self._training()
+        history = network.learn(rows, target, batch_size, settings)
+        reject_collapse(embedding := network.positions_of(rows), target, settings)
         return {"network_": network, "history_": history, "embedding_": embedding}
-
-    def _project(self, block: Rows, device: torch.device) -> Tensor:
-        return self.network_.project(block)
-
-    def _rows_at_once(self, rows: Rows) -> int:
-        return self.network_.rows_at_once(rows)
-
-    def _mixes_rows(self) -> bool:
-        return self.network_.mixes_rows
 
     @property
     def attention_heads_(self) -> tuple[int, ...]:
@@ -234,12 +209,12 @@ class NeuralProjection(ProjectionOptions):
         table = self._check_new_rows(X)
         if not self.network_.heads:
             raise ValueError("'nnp' has no attention. Use 'anchored' or a PAT, such as 'eh'.")
-        reject_non_finite_blocks(table)
+        reject_non_finite(table)
         return table
 
     def _attention_blocks(self, table: Rows, asked: Array) -> Iterator[Attention]:
         network = self.network_
-        for group in network.groups(table):
+        for group in row_groups(table.shape[0], network.rows_at_once(table), network.mixes_rows):
             if not asked[group].any():
                 continue
             blocks = network.attention(table, group, np.flatnonzero(asked[group]))
@@ -284,7 +259,7 @@ class NeuralProjection(ProjectionOptions):
             state |= {"index": index_to_file(network.index), "column_factors": network.column_factors}
         return state
 
-    def _from_plain(self, state: dict[str, Any]) -> nn.Module:
+    def _from_plain(self, state: dict[str, Any]) -> Projector:
         network = NETWORKS[state["kind"]](**state["plan"])
         self.target_, self.embedding_, self.scale_ = state["target"], state["embedding"], state["scale"]
         if isinstance(network, Anchored):

@@ -7,8 +7,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
-from umap_ext.neural.base import NetworkEstimator, count_weights
+from umap_ext.neural.base import NetworkEstimator
 from umap_ext.neural.regressors import NNP, PAT, Regressor
+from umap_ext.neural.row_network import count_weights
 from umap_ext.neural.training import Training
 from umap_ext.parameters import FLAG, MAX_COMPONENTS, MAX_EPOCHS, POSITIVE
 

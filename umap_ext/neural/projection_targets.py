@@ -9,8 +9,8 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import type_of_target
 
-from umap_ext.neural.anchors import stretch
-from umap_ext.neural.scaling import VALUES_AT_ONCE
+from umap_ext.neural.blocks import VALUES_AT_ONCE
+from umap_ext.neural.scaling import stretch, unit_factors
 from umap_ext.runtime.arrays import Array, Rows
 
 TRIAL_ROWS, TRIAL_QUERIES, TRIAL_NEIGHBORS = 2000, 300, 5
@@ -71,21 +71,14 @@ def metric_of(source: Any) -> tuple[Any, dict[str, Any] | None]:
     return metric, arguments
 
 
-def unit_factors(low: Array, high: Array) -> Array:
-    """Return what gives each column a range of 1. A constant column has taught nothing, and gets 0."""
-    return np.divide(1, high - low, out=np.zeros(len(low)), where=high > low)
-
-
 def suits_scaled_columns(rows: Rows, target: Array, low: Array, high: Array) -> bool:
     """Whether rows that are near once their columns are scaled lie clearly closer in the target."""
     size = TRIAL_ROWS if sparse.issparse(rows) else min(TRIAL_ROWS, 4 * VALUES_AT_ONCE // rows.shape[1])
     drawn = np.random.default_rng(0).permutation(len(target))[:size]
     if len(drawn) <= 4 * TRIAL_NEIGHBORS or not (high > low).any() or not np.ptp(target[drawn], axis=0).any():
         return False
-    sample, positions = (
-        rows[drawn] if sparse.issparse(rows) else rows[drawn] - low,
-        target[drawn].astype(float),
-    )
+    sample = rows[drawn] if sparse.issparse(rows) else rows[drawn] - low
+    positions = target[drawn].astype(float)
 
     def straying(factors: Array) -> float:
         scaled = stretch(sample, factors)

@@ -5,11 +5,9 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from scipy import sparse
-from torch import Tensor, nn
 
-from umap_ext.neural.base import row_groups, rows_at_once
+from umap_ext.neural.row_network import RowNetwork
 from umap_ext.runtime.arrays import Array, Rows
 
 MAX_WEIGHTS_RETURNED = 2**27
@@ -24,26 +22,9 @@ class Attention(NamedTuple):
     weights: Array  # (heads, rows, keys)
 
 
-class Projector(nn.Module):
-    """A network that takes rows as the user gave them, and answers in the target's units."""
-
+class Projector(RowNetwork):
     plan: dict[str, Any]  # its constructor's arguments
     heads: tuple[int, ...] = ()  # of each attention layer
-    mixes_rows = False  # whether the rows of a block affect each other
-
-    @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
-
-    def rows_at_once(self, rows: Rows) -> int:
-        return rows_at_once(rows.shape[1])
-
-    def groups(self, rows: Rows) -> list[Array]:
-        """Return the numbers of the rows that are projected together."""
-        return row_groups(rows.shape[0], self.rows_at_once(rows), self.mixes_rows)
-
-    def project(self, rows: Rows) -> Tensor:
-        raise NotImplementedError
 
     def attention(self, rows: Rows, group: Array, asked: Array) -> Iterator[Attention]:
         """Yield, in blocks of bounded size, the weights of the rows at the places `asked` of a group."""

@@ -9,13 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from umap_ext.neural.attention import WEIGHTS_AT_ONCE, EncoderLayer
+from umap_ext.neural.blocks import Table, as_tensor, finite_blocks, rows_at_once
 from umap_ext.neural.projectors import Attention, Projector
-from umap_ext.neural.scaling import Scaling, as_tensor, row_blocks
+from umap_ext.neural.scaling import Scaling
 from umap_ext.neural.training import DivergenceError, History, Training, shuffled_batches, train
 from umap_ext.runtime.arrays import Array, Rows
 
 NNP_BIAS = 1e-4
-VALUES_ON_DEVICE = 2**26  # larger training sets are read a batch at a time
+NNP_ROWS = 512  # at once, so that the hidden layers stay in cache
 LEAST_SPREAD = 0.1  # of the target's, below which a column has collapsed
 
 
@@ -30,26 +31,27 @@ class Regressor(Projector):
         self.input_scaling, self.target_scaling = Scaling(width), Scaling(n_outputs)
 
     def project(self, rows: Rows) -> Tensor:
-        return self.target_scaling.undo(self.body[1:](self._entered(rows)))
+        return self.target_scaling.undo(self.body(self._scaled(rows)))
 
     def _scaled(self, rows: Rows) -> Tensor:
         return self.input_scaling(as_tensor(rows, self.device))
 
-    def _entered(self, rows: Rows) -> Tensor:
-        """Apply the first layer a block at a time, since wide sparse rows are large once dense."""
-        return torch.cat([self.body[0](self._scaled(block)) for block in row_blocks(rows)])
+    def adapt(self, low: Array, high: Array, each_column: bool, target: Array) -> None:
+        """Send rows from `low` to `high`, and the target, into [0, 1]."""
+        unit = high - low if each_column else (high - low).max()
+        # A constant column has untrained weights, so it is shut off.
+        self.input_scaling.set(low, np.where(high > low, unit, np.inf))
+        self.target_scaling.set(target.min(axis=0), np.ptp(target.astype(float), axis=0))
 
     def learn(self, rows: Rows, target: Array, batch_size: int, settings: Training) -> History:
-        device = self.device
+        device, width = self.device, rows.shape[1]
+        inputs = Table(rows, self._scaled, width, rows_at_once(width))
         wanted = self.target_scaling(as_tensor(target, device))
-        small = rows.shape[0] * rows.shape[1] <= VALUES_ON_DEVICE
-        held = self._scaled(rows) if small else None
-
-        def loss(ids: Tensor) -> Tensor:
-            batch = self._scaled(rows[ids.cpu().numpy()]) if held is None else held[ids]
-            return self.loss(self.body(batch), wanted[ids])
-
-        return train(self, shuffled_batches(len(target), batch_size, device), loss, settings)
+        batches = shuffled_batches(len(target), batch_size, device)
+        history = train(self, batches, lambda ids: self.loss(self.body(inputs[ids]), wanted[ids]), settings)
+        # A constant column of the target then comes back as it was, whatever the network says.
+        self.target_scaling.unit *= torch.tensor(np.ptp(target, axis=0) > 0, device=device)
+        return history
 
 
 class NNP(Regressor):
@@ -58,7 +60,7 @@ class NNP(Regressor):
         self.plan = {"width": width, "n_outputs": n_outputs, "hidden_sizes": hidden_sizes}
         self.body, self.loss = nn.Sequential(), nn.MSELoss()
         for before, after in pairwise([width, *hidden_sizes]):
-            self.body.extend([nn.Linear(before, after), nn.ReLU()])
+            self.body.extend([nn.Linear(before, after), nn.ReLU(inplace=True)])
         self.body.extend([nn.Linear(hidden_sizes[-1], n_outputs), nn.Sigmoid()])
         self.body.append(last := nn.Linear(n_outputs, n_outputs))
         for layer in self.body:
@@ -66,6 +68,9 @@ class NNP(Regressor):
                 nn.init.constant_(layer.bias, NNP_BIAS)
         # At random, the last layer can be near singular, which leaves the map a line for many epochs.
         nn.init.zeros_(last.weight).detach().diagonal().fill_(1)  # eye_ would import the compiler
+
+    def rows_at_once(self, rows: Rows) -> int:
+        return min(super().rows_at_once(rows), NNP_ROWS)
 
 
 class PAT(Regressor):
@@ -96,6 +101,13 @@ class PAT(Regressor):
 
     def rows_at_once(self, rows: Rows) -> int:
         return self.context
+
+    def project(self, rows: Rows) -> Tensor:
+        return self.target_scaling.undo(self.body[1:](self._entered(rows)))
+
+    def _entered(self, rows: Rows) -> Tensor:
+        """Apply the first layer a block at a time, since wide sparse rows are large once dense."""
+        return torch.cat([self.body[0](self._scaled(block)) for block in finite_blocks(rows)])
 
     def attention(self, rows: Rows, group: Array, asked: Array) -> Iterator[Attention]:
         tokens = self._entered(rows[group])

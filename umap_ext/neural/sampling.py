@@ -1,43 +1,8 @@
-"""Draw a training's batches. Ids are drawn on the CPU, a round of steps at a time."""
-
-from collections.abc import Callable
-from typing import NamedTuple
+"""Draw the edges of `ParametricUMAP`'s batches: on the CPU, a round of steps at a time."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from umap_ext.neural.scaling import row_blocks
 from umap_ext.runtime.arrays import Array, Rows
-
-MOST_HELD = 2**28  # values, which is 1 GiB
-
-
-class Table:
-    """Rows as a network takes them: held on the device if they fit, or else read for each batch."""
-
-    def __init__(self, rows: Rows, read: Callable[[Rows], Tensor], width: int, block: int) -> None:
-        self.rows, self.read, self.held = rows, read, None
-        if rows.shape[0] * width <= MOST_HELD:
-            self.held = torch.cat([read(part) for part in row_blocks(rows, block)])
-
-    def __getitem__(self, ids: "Ids") -> Tensor:
-        return (
-            self.read(self.rows[ids.on_host])
-            if self.held is None
-            else self.held.index_select(0, ids.on_device)
-        )
-
-
-class Ids(NamedTuple):
-    """The same row numbers in both places, so that neither has to wait for the other."""
-
-    on_host: Array
-    on_device: Tensor
-
-    @classmethod
-    def of_steps(cls, ids: Array, device: torch.device) -> list["Ids"]:
-        return [cls(*both) for both in zip(ids, torch.tensor(ids, device=device), strict=True)]
 
 
 class EdgeSampler:

@@ -39,7 +39,6 @@ class Training:
     warm_up_epochs: float = 0.0  # of a "cosine" schedule
     betas: tuple[float, float] = (0.9, 0.999)
     weight_decay: float = 0.0  # decoupled, as in AdamW
-    max_gradient_norm: float | None = None
     verbose: bool = False
     tqdm_kwds: Mapping[str, Any] = field(default_factory=dict)
 
@@ -113,8 +112,6 @@ class _Adam:
     def step(self, loss: Tensor, rate: float) -> None:
         settings = self.settings
         loss.backward()
-        if settings.max_gradient_norm is not None:
-            nn.utils.clip_grad_norm_(self.weights, settings.max_gradient_norm, foreach=True)
         used = [
             (weights, weights.grad, *state)
             for weights, state in zip(self.weights, self.state, strict=True)

@@ -11,12 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from umap_ext.layout.curve import Curve
-from umap_ext.neural.base import row_groups, rows_at_once
+from umap_ext.neural.blocks import Table, row_groups, rows_at_once
 from umap_ext.neural.intake import values_per_row
 from umap_ext.neural.landmarks import Landmarks
 from umap_ext.neural.losses import correlation_loss, mean_distance, umap_loss
 from umap_ext.neural.network import MapNetwork
-from umap_ext.neural.sampling import EdgeSampler, Ids, Table
+from umap_ext.neural.sampling import EdgeSampler
 from umap_ext.neural.training import History, Training, train
 from umap_ext.runtime.arrays import Floats, Rows
 
@@ -45,10 +45,10 @@ class Objective:
 
 
 class Batch(NamedTuple):
-    heads: Ids
-    tails: Ids
+    heads: Tensor
+    tails: Tensor
     weights: Tensor
-    marks: Ids  # places in the landmarks
+    marks: Tensor  # places in the landmarks
     noise: float
 
 
@@ -60,12 +60,11 @@ class Trainer:
         sampler: EdgeSampler,
         landmarks: Landmarks,
         objective: Objective,
-        device: torch.device,
-        held_out: Rows | None = None,
+        held_out: Rows | None,
     ) -> None:
-        self.network, self.sampler, self.objective, self.device = network, sampler, objective, device
-        self.landmarks = Ids(landmarks.rows, torch.tensor(landmarks.rows, device=device))
-        self.landmark_positions = torch.tensor(landmarks.positions, device=device)
+        self.network, self.sampler, self.objective, self.device = network, sampler, objective, network.device
+        self.landmarks = torch.tensor(landmarks.rows, device=self.device)
+        self.landmark_positions = torch.tensor(landmarks.positions, device=self.device)
         kinds = {network.encodes_rows}
         kinds |= {network.decodes_rows} if network.decoder is not None else set()
         kinds |= {False} if objective.correlation_weight else set()
@@ -76,7 +75,7 @@ class Trainer:
     def _table(self, rows: Rows, as_they_are: bool) -> Table:
         width = rows.shape[1] if as_they_are else self.network.intake.n_outputs
         block = rows_at_once(max(width, values_per_row(rows)))
-        return Table(rows, lambda part: self.network.read(part, self.device, as_they_are), width, block)
+        return Table(rows, lambda part: self.network.read(part, as_they_are), width, block)
 
     def copy(self, layout: Floats, steps: int, size: int, settings: Training) -> History:
         """Regress on a layout of all the rows. The mean distance lets no row settle between two clusters."""
@@ -84,7 +83,7 @@ class Trainer:
 
         def loss(batch: Batch) -> dict[str, Tensor]:
             positions = self._encode(self._disturbed(batch))
-            terms = {"layout": mean_distance(wanted[batch.heads.on_device], positions)}
+            terms = {"layout": mean_distance(wanted[batch.heads], positions)}
             return terms | self._reconstruction(batch, positions)
 
         return self._run(loss, steps, size, settings)
@@ -94,16 +93,15 @@ class Trainer:
 
     def _loss(self, batch: Batch) -> dict[str, Tensor]:
         aim, size, marks = self.objective, len(batch.weights), batch.marks
-        marked = Ids(self.landmarks.on_host[marks.on_host], self.landmarks.on_device[marks.on_device])
         inputs = [self._disturbed(batch), self.inputs[batch.tails]]
-        inputs += [self.inputs[marked]] if len(marks.on_host) else []
-        heads, tails, found = self._encode(torch.cat(inputs)).split([size, size, len(marks.on_host)])
+        inputs += [self.inputs[self.landmarks[marks]]] if len(marks) else []
+        heads, tails, found = self._encode(torch.cat(inputs)).split([size, size, len(marks)])
         terms = {"umap": umap_loss(heads, tails, batch.weights, OTHERS, aim.repulsion, aim.curve)}
         if aim.correlation_weight:
             features = self.tables[False][batch.heads]
             terms["global_correlation"] = aim.correlation_weight * correlation_loss(features, heads)
         if len(found):
-            error = (aim.landmark_loss or mean_distance)(self.landmark_positions[marks.on_device], found)
+            error = (aim.landmark_loss or mean_distance)(self.landmark_positions[marks], found)
             terms["landmark"] = aim.landmark_weight * error.mean()
         return terms | self._reconstruction(batch, heads)
 
@@ -130,8 +128,8 @@ class Trainer:
         if rows is None:
             return {}
         for group in row_groups(rows.shape[0], min(rows_at_once(rows.shape[1]), VALIDATION_ROWS), True):
-            wanted = network.read(rows[group], self.device, network.decodes_rows)
-            errors.append(self._error(wanted, network.project(rows[group], self.device)))
+            wanted = network.read(rows[group], network.decodes_rows)
+            errors.append(self._error(wanted, network.project(rows[group])))
         return {"val_reconstruction": torch.stack(errors).mean()}
 
     def _disturbed(self, batch: Batch) -> Tensor:
@@ -167,14 +165,9 @@ class Trainer:
         )
 
     def _draw(self, noises: list[float], size: int) -> list[Batch]:
-        sampler, steps, count = self.sampler, len(noises), len(self.landmarks.on_host)
+        sampler, steps, count = self.sampler, len(noises), len(self.landmarks)
         heads = sampler.heads(steps, size)
         marks = sampler.rng.integers(count or 1, size=(steps, min(count, size // LANDMARK_SHARE + 1)))
-        parts = (
-            Ids.of_steps(sampler.distinct[heads], self.device),
-            Ids.of_steps(sampler.distinct[sampler.tails(heads)], self.device),
-            torch.tensor(sampler.weights(heads), device=self.device),
-            Ids.of_steps(marks, self.device),
-            noises,
-        )
-        return [Batch(*batch) for batch in zip(*parts, strict=True)]
+        ends = sampler.distinct[heads], sampler.distinct[sampler.tails(heads)]
+        parts = (torch.tensor(part, device=self.device) for part in (*ends, sampler.weights(heads), marks))
+        return [Batch(*batch) for batch in zip(*parts, noises, strict=True)]
