@@ -114,7 +114,9 @@ def check_kernel(name, given):
     refuse(dtypes & WIDE_UNSIGNED, f"{name}: CUDA has few kernels for {dtypes & WIDE_UNSIGNED}")
     refuse(name == "median" and given[0].ndim > 1, "median: deterministic mode refuses it along an axis")
     refuse(name.strip("_") in PRODUCTS and not has_floats, f"{name}: CUDA multiplies no integer matrices")
-    refuse(name.strip("_") in ATOMIC_SUMS and has_floats, f"{name}: CUDA adds floats in no set order")
+    if name.strip("_") in ATOMIC_SUMS and has_floats:
+        one_in_a_row = name == "scatter_add" and given[1].shape[1:] == (1,)
+        refuse(not one_in_a_row, f"{name}: CUDA adds floats in no set order")
     if name.strip("_") == "scatter" and given[1].ndim == 1 and len(given) > 2:
         written = given[0].scatter(0, given[1], given[2])[given[1]]
         refuse(not torch.equal(written, given[2]), "scatter: CUDA writes a repeated index in no set order")
@@ -122,8 +124,6 @@ def check_kernel(name, given):
 
 class Graph(TorchDispatchMode):
     """As in CUDA, capturing changes no tensor, and a replay repeats the kernels but not the Python."""
-
-    replays = 0
 
     @classmethod
     def _should_skip_dynamo(cls):
@@ -148,7 +148,6 @@ class Graph(TorchDispatchMode):
         return result
 
     def replay(self):
-        Graph.replays += 1
         with torch._C.DisableTorchFunction():
             for func, args, kwargs, result in self.calls:
                 for kept, new in zip(tensors_in(result), tensors_in(func(*args, **kwargs)), strict=False):
@@ -178,6 +177,7 @@ def stand_in_gpus():
     calls = {name: lambda *_, answer=answer, **__: answer for name, answer in answers.items()}
     with (
         mock.patch.multiple(torch.cuda, CUDAGraph=Graph, default_generators=[Generator()] * 2, **calls),
+        mock.patch("torch.backends.cudnn.is_acceptable", return_value=False),
         mock.patch("torch.Generator", Generator),
         mock.patch.dict("umap_ext.gpu.replay._latest", clear=True),
         Devices(),

@@ -96,5 +96,5 @@ def square_matrix(
         keys, weights = entries(run)
         starts = torch.searchsorted(keys, torch.arange(run.start, run.stop + 1, device=device) * count)
         parts.append((weights, (keys % count).int(), starts.diff()))
-    weights, columns, sizes = (download(torch.cat(part)) for part in zip(*parts, strict=True))
-    return sparse.csr_matrix((weights, columns, np.append(0, sizes.cumsum())), (count, count))
+    values, columns, sizes = (download(torch.cat(part)) for part in zip(*parts, strict=True))
+    return sparse.csr_matrix((values, columns, np.append(0, sizes.cumsum())), (count, count))

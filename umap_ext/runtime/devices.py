@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 TORCH_ON_CPU = "torch:cpu"  # the GPU's code on the CPU, where it can be tested
 Device: TypeAlias = "str | torch.device"
+Named = TypeVar("Named", bound=Device)
 Function = TypeVar("Function", bound=Callable[..., Any])
 _active: ContextVar["torch.device | None"] = ContextVar("device", default=None)
 
@@ -36,15 +37,16 @@ def torch_device(device: Device) -> "torch.device":
     if int(number or 0) >= (count := torch.cuda.device_count() if torch.cuda.is_available() else 0):
         cause = f"torch finds {count} CUDA GPUs" if torch.version.cuda else "this build of torch has no CUDA"
         raise ValueError(f"device={name!r} is absent: {cause}. Use device='cpu'.")
-    return torch.device("cuda", int(number) if number else torch.cuda.current_device())
+    current = torch.cuda.current_device()  # raises RuntimeError in a process forked from one that used CUDA
+    return torch.device("cuda", int(number or current))
 
 
-def present_or_cpu(device: Device) -> Device:
+def present_or_cpu(device: Named) -> Named | str:
     """A fitted model must work where the GPU that it was fitted on is absent."""
     try:
         with use_device(device):
             return device
-    except (ValueError, ImportError):
+    except (ValueError, ImportError, RuntimeError):
         return "cpu"
 
 
