@@ -145,6 +145,16 @@ def test_a_named_backend_serves_the_shards_and_then_queries_and_updates(in_proce
     assert isinstance(index.update(X[:100]).backend, TreeBackend) and len(index) == 2600
 
 
+def test_chunks_are_held_to_the_type_that_their_array_states(in_process):
+    X = blobs(300)[0].astype(np.float64) / 3
+    index = GeneralizedIndex(da.from_array(X, 100).map_blocks(np.copy, dtype="f2"))
+    np.testing.assert_array_equal(index.query(X[:9].astype("f2"), 1).distances, 0)
+    fractions = da.from_array(X, 100).map_blocks(np.copy, dtype="u1")
+    for read in (GeneralizedIndex, index.query):
+        with pytest.raises(ValueError, match="holds float64 values, not uint8 as stated"):
+            read(fractions)
+
+
 def test_with_no_cluster_a_dask_array_is_read_like_any_other():
     X = blobs(300)[0]
     index = GeneralizedIndex(da.from_array(X, 100))

@@ -2,6 +2,7 @@ import tracemalloc
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.samples import blobs
@@ -40,6 +41,10 @@ def test_the_tightest_limit_refuses_a_fit_and_names_both_amounts(cause, tmp_path
     ):
         require_memory(X)
     require_memory(X[:1_000_000])
+
+
+def test_a_table_needs_what_its_array_does():
+    assert memory_needed(pd.DataFrame(np.ones((50, 3)))) == memory_needed(np.ones((50, 3)))
 
 
 def test_a_hopeless_fit_is_refused_before_a_row_is_read():

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from umap_ext.inputs import blocks, parquet
+from umap_ext.inputs.blocks import row_blocks
 from umap_ext.inputs.rows import check_rows
 from umap_ext.scale import open_rows
 
@@ -83,6 +84,18 @@ def test_bad_parquet_is_refused_with_its_cause(tmp_path, tables, cause):
         pq.write_table(pa.table(table), tmp_path / f"{number}.parquet")
     with pytest.raises(ValueError, match=cause):
         check_rows(open_rows(tmp_path))
+
+
+def test_a_link_to_a_file_without_a_suffix_opens(tmp_path):
+    with open(tmp_path / "blob", "wb") as file:
+        np.save(file, np.eye(3))
+    (tmp_path / "rows.npy").symlink_to(tmp_path / "blob")
+    np.testing.assert_array_equal(open_rows(tmp_path / "rows.npy"), np.eye(3))
+
+
+def test_an_array_may_list_the_size_of_each_chunk_as_xarray_does():
+    listed = type("Listed", (np.ndarray,), {"chunks": ((2, 3), (5,))})
+    assert [len(block) for block in row_blocks(np.eye(5).view(listed))] == [2, 3]
 
 
 def test_other_bad_sources_are_refused(tmp_path):

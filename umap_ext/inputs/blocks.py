@@ -40,14 +40,26 @@ def row_blocks(X: Any) -> Iterator[Array]:
         yield from X.batches()
         return
     count, step = X.shape[0], max(BLOCK_VALUES // X.shape[1], 1)
-    if is_dask(X):
-        starts = np.cumsum([0, *X.chunks[0]]).tolist()
+    chunk = X.chunks[0] if is_chunked(X) else 1
+    if isinstance(chunk, tuple):  # Dask and xarray list the size of each
+        starts = np.cumsum([0, *chunk]).tolist()
     else:
-        chunk = X.chunks[0] if is_chunked(X) else 1
         starts = [*range(0, count, max(step // chunk, 1) * chunk), count]
     for start, stop in itertools.pairwise(starts):
         if start < stop:
-            yield np.asarray(X[start:stop])
+            yield as_stated(X[start:stop], (stop - start, *X.shape[1:]), X.dtype)
+
+
+def as_stated(chunk: Any, shape: tuple[int, ...], dtype: Any) -> Array:
+    """Read a chunk in the type that its array states. Dask takes that, and the shape, on trust."""
+    block = np.asarray(chunk)
+    if block.shape != shape:
+        raise ValueError(f"A chunk of X has the shape {block.shape}, not {shape} as stated")
+    with np.errstate(invalid="ignore"):
+        cast = block.astype(dtype, copy=False)
+    if cast is not block and cast.dtype.kind != "f" and (cast != block).any():
+        raise ValueError(f"A chunk of X holds {block.dtype} values, not {cast.dtype} as stated")
+    return cast
 
 
 def in_one_array(blocks: Iterable[Array], shape: tuple[int, ...], dtype: Any) -> Array:

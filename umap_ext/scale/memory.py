@@ -10,6 +10,7 @@ from typing import Any
 from scipy import sparse
 
 from umap_ext.inputs.blocks import is_chunked, is_dask, mapping_of
+from umap_ext.inputs.rows import check_rows
 from umap_ext.neighbors.spaces.keeping import is_spilled
 
 ROOT = Path("/")
@@ -31,6 +32,7 @@ def memory_needed(X: Any, n_neighbors: int = 15, n_components: int = 2) -> int:
     >>> memory_needed(np.zeros((1000, 128), np.float32)) < 2e6
     True
     """
+    X = check_rows(X, unread=True)
     count, width = X.shape
     k = min(n_neighbors, count)
     graph = count * (PER_ROW + PER_NEIGHBOR * k + PER_COMPONENT * int(n_components))

@@ -52,9 +52,10 @@ def open_rows(
     ...     UMAP().fit_transform(open_rows(f"{folder}/rows.npy")).shape
     (300, 2)
     """
-    path = Path(path).resolve(strict=True)
+    # Caches link to files that have no suffix.
+    suffix, path = Path(path).suffix.lower(), Path(path).resolve(strict=True)
     rows: Any
-    if path.suffix.lower() == ".npy" or is_zarr(path):
+    if ".npy" in (suffix, path.suffix.lower()) or is_zarr(path):
         if columns is not None:
             raise ValueError(f"Only Parquet files have named columns, and {path} is not one")
         rows = require("zarr", "dask").open(path, mode="r") if is_zarr(path) else np.load(path, mmap_mode="r")

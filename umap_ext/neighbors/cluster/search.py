@@ -57,11 +57,8 @@ def search_on_cluster(job: Task, options: SearchOptions) -> tuple[Neighbors, flo
 
 
 def _picked(rows: PlacedRows, ids: Array) -> Any:
-    ids, parts = rows.in_source(ids), []
-    for block, start, stop in rows.source.blocks():
-        if len(here := ids[slice(*np.searchsorted(ids, [start, stop]))]):
-            parts.append(task(shards.pick, rows.form, block, here - start))
-    return task(shards.stack, *parts)
+    held = rows.source.holding(rows.in_source(ids))
+    return task(shards.stack, *(task(shards.pick, rows.form, block, places) for block, _, places in held))
 
 
 def _build(rows: PlacedRows, centres: Floats, options: SearchOptions, job: Task) -> list[Any]:

@@ -3,12 +3,12 @@
 import itertools
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from umap_ext.inputs.blocks import in_scratch_file, row_blocks
+from umap_ext.inputs.blocks import as_stated, in_scratch_file, row_blocks
 from umap_ext.inputs.repeats import find_repeats, hash_rows
 from umap_ext.inputs.rows import NonFiniteError, reject_non_finite
 from umap_ext.neighbors.spaces.base import Metric
@@ -53,7 +53,17 @@ class RemoteSource:
         array = self.array.rechunk({1: -1})
         runs = itertools.pairwise(np.cumsum([0, *array.chunks[0]]).tolist())
         pairs = zip(array.to_delayed().ravel(), runs, strict=True)
-        return [(block, start, stop) for block, (start, stop) in pairs if start < stop]
+        return [
+            (task(as_stated, block, (stop - start, self.shape[1]), self.dtype), start, stop)
+            for block, (start, stop) in pairs
+            if start < stop
+        ]
+
+    def holding(self, ids: Ids) -> Iterator[tuple[Any, slice, Ids]]:
+        """Yield each block that holds some of the sorted `ids`: with their run, and their places in it."""
+        for block, start, stop in self.blocks():
+            if len(here := ids[run := slice(*np.searchsorted(ids, [start, stop]))]):
+                yield block, run, here - start
 
     def fetched(self) -> Array:
         with self._lock:
@@ -71,10 +81,8 @@ class RemoteSource:
         """Average on the workers."""
         labels = np.repeat(np.arange(len(groups), dtype=np.int32), groups.sizes)
         order = np.argsort(groups.members)
-        ids, labels, parts = rows.in_source(groups.members[order]), labels[order], []
-        for block, start, stop in self.blocks():
-            if len(here := ids[run := slice(*np.searchsorted(ids, [start, stop]))]):
-                parts.append(task(_group_sums, rows.form, block, here - start, labels[run]))
+        held, labels = self.holding(rows.in_source(groups.members[order])), labels[order]
+        parts = [task(_group_sums, rows.form, block, places, labels[run]) for block, run, places in held]
         sums = np.zeros((len(groups), rows.shape[1]))
         for used, part in computed(parts):
             sums[used] += part
@@ -91,7 +99,7 @@ def remote_space(X: Any, metric: Metric) -> DenseSpace:
     """Check the rows and find the repeated ones, from two hashes of each."""
     source, form = RemoteSource(X), DenseSpace.around(X, metric)
     try:
-        parts = computed([task(_survey, form, block, stop - start) for block, start, stop in source.blocks()])
+        parts = computed([task(_survey, form, block) for block, _, _ in source.blocks()])
     except NonFiniteError:
         reject_non_finite(X)  # names the row by its number in the whole
         raise
@@ -99,11 +107,9 @@ def remote_space(X: Any, metric: Metric) -> DenseSpace:
     return form.over(PlacedRows(source, form), find_repeats(checks[:, None], hashes), undefined)
 
 
-def _survey(form: DenseSpace, block: Array, count: int) -> tuple[Array, ...]:
-    if np.shape(block) != (count, form.width):
-        raise ValueError(f"A chunk of X has the shape {np.shape(block)}, not {(count, form.width)} as stated")
+def _survey(form: DenseSpace, block: Array) -> tuple[Array, ...]:
     parts = []
-    for at in range(0, count, step := IN_CACHE // form.width + 1):
+    for at in range(0, len(block), step := IN_CACHE // form.width + 1):
         rows = form.prepare(block[at : at + step])
         rows += 0  # -0.0 becomes 0.0
         parts.append((hash_rows(rows), hash_rows(rows.view(np.uint8)), form.undefined(rows)))
