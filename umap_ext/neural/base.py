@@ -15,7 +15,7 @@ from umap_ext.inputs.rows import check_new_rows
 from umap_ext.neural.row_network import RowNetwork
 from umap_ext.neural.training import History, torch_threads
 from umap_ext.runtime.arrays import Rows
-from umap_ext.runtime.devices import present_or_cpu, torch_device
+from umap_ext.runtime.devices import Device, present_or_cpu, torch_device
 from umap_ext.scale.lazy import lazy_on_dask
 
 
@@ -28,7 +28,7 @@ class NetworkEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
     # Parameters that may be code, but that `load` does not ask for because only `fit` uses them.
     _only_for_fitting: ClassVar[tuple[str, ...]] = ()
-    device: str
+    device: Device
     n_jobs: int | None
     network_: RowNetwork
     history_: History

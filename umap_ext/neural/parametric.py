@@ -91,7 +91,7 @@ class ParametricUMAP(ParametricOptions):
         Rewards a correlation between the distances in the data and on the map.
     n_remembered : int, default=2048
         The model keeps this many rows, for `partial_fit` and for `inverse_transform` without a decoder.
-    device : str, default="cpu"
+    device : str or torch.device, default="cpu"
         "cuda" or "cuda:<number>" builds the graph, trains and transforms on that GPU.
 
     Attributes

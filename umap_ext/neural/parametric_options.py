@@ -24,6 +24,7 @@ from umap_ext.neural.parametric_trainer import Loss, Objective
 from umap_ext.neural.training import Training
 from umap_ext.parameters import FACTOR, FLAG, POSITIVE
 from umap_ext.runtime.arrays import Rows
+from umap_ext.runtime.devices import Device
 
 ENCODERS = tuple(SIZES["default"])
 SCALE_FREE_METRICS = ("cosine", "direct_cosine", "correlation", "hellinger")
@@ -137,7 +138,7 @@ class ParametricOptions(NetworkEstimator):
         low_memory: bool = True,
         random_state: Any = None,
         n_jobs: int | None = -1,
-        device: str = "cpu",
+        device: Device = "cpu",
         verbose: bool = False,
         tqdm_kwds: dict[str, Any] | None = None,
     ) -> None:

@@ -61,7 +61,7 @@ class NeuralProjection(ProjectionOptions):
         For a PAT: the most rows that attend to each other in `transform`; by default 8,192.
     n_epochs, batch_size, learning_rate : optional
         By default the published values. `n_epochs=0` leaves "anchored" untrained.
-    device : str, default="cpu"
+    device : str or torch.device, default="cpu"
         "cuda" or "cuda:<number>" runs the network on that GPU.
     random_state : int, RandomState or Generator, optional
         It also seeds a target estimator that has no seed.

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import torch
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
 from umap_ext.neural.base import NetworkEstimator
@@ -12,6 +13,7 @@ from umap_ext.neural.regressors import NNP, PAT, Regressor
 from umap_ext.neural.row_network import count_weights
 from umap_ext.neural.training import Training
 from umap_ext.parameters import FLAG, MAX_COMPONENTS, MAX_EPOCHS, POSITIVE
+from umap_ext.runtime.devices import Device
 
 EH = {"n_heads": (6, 4, 3), "d_k": 256, "d_v": (512, 384, 256), "d_ff": 2048}
 PAT_VARIANTS: dict[str, dict[str, Any]] = {
@@ -64,7 +66,7 @@ class ProjectionOptions(NetworkEstimator):
         "n_epochs": [Interval(Integral, 0, MAX_EPOCHS, closed="both"), None],
         "batch_size": [COUNT, None],
         "learning_rate": [POSITIVE, None],
-        "device": [str],
+        "device": [str, torch.device],
         "random_state": ["random_state", np.random.Generator],
         "n_jobs": [Integral, None],
         "verbose": ["verbose"],
@@ -92,7 +94,7 @@ class ProjectionOptions(NetworkEstimator):
         n_epochs: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
-        device: str = "cpu",
+        device: Device = "cpu",
         random_state: Any = None,
         n_jobs: int | None = -1,
         verbose: bool = False,

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.neighbors import NearestNeighbors
+from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import type_of_target
 
 from umap_ext.neural.blocks import VALUES_AT_ONCE
 from umap_ext.neural.scaling import stretch, unit_factors
 from umap_ext.runtime.arrays import Array, Rows
+from umap_ext.runtime.threads import serial_blas
 
 TRIAL_ROWS, TRIAL_QUERIES, TRIAL_NEIGHBORS = 2000, 300, 5
 CLEAR_GAIN = 0.1  # in the mean logarithm of a distance on the map
@@ -71,6 +72,7 @@ def metric_of(source: Any) -> tuple[Any, dict[str, Any] | None]:
     return metric, arguments
 
 
+@serial_blas  # its threads would go on spinning beside torch's
 def suits_scaled_columns(rows: Rows, target: Array, low: Array, high: Array) -> bool:
     """Whether rows that are near once their columns are scaled lie clearly closer in the target."""
     size = TRIAL_ROWS if sparse.issparse(rows) else min(TRIAL_ROWS, 4 * VALUES_AT_ONCE // rows.shape[1])
@@ -82,8 +84,9 @@ def suits_scaled_columns(rows: Rows, target: Array, low: Array, high: Array) -> 
 
     def straying(factors: Array) -> float:
         scaled = stretch(sample, factors)
-        search = NearestNeighbors(n_neighbors=TRIAL_NEIGHBORS + 1, algorithm="brute").fit(scaled)
-        near = search.kneighbors(scaled[:TRIAL_QUERIES], return_distance=False)[:, 1:]
+        apart = euclidean_distances(scaled[:TRIAL_QUERIES], scaled, squared=True)
+        np.fill_diagonal(apart, np.inf)
+        near = np.argpartition(apart, TRIAL_NEIGHBORS)[:, :TRIAL_NEIGHBORS]
         gaps = np.linalg.norm(positions[near] - positions[:TRIAL_QUERIES, None], axis=2)
         return float(np.log(gaps + 1e-2 * positions.std(axis=0).max()).mean())
 
