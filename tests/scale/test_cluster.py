@@ -183,3 +183,5 @@ def test_a_source_that_changes_or_vanishes_is_an_error(in_process, tmp_path, cha
     change(tmp_path / "rows.npy")
     with pytest.raises(SourceChangedError):
         index.query(X[:3])
+    np.save(tmp_path / "rows.npy", X)
+    assert index.query(X[:3], 1).indices.tolist() == [[0], [1], [2]]

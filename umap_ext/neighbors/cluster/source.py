@@ -67,9 +67,13 @@ class RemoteSource:
 
     def fetched(self) -> Array:
         with self._lock:
-            if self._fetched is None:
-                self._fetched = in_scratch_file(self._read(), self.shape, self.dtype)
-            return self._fetched
+            if (rows := self._fetched) is None:
+                rows = self._fetched = in_scratch_file(self._read(), self.shape, self.dtype)
+            return rows
+
+    def forget(self) -> None:
+        """The next search fetches the rows again, as the user may have put them back."""
+        self._fetched = None
 
     def _read(self) -> Any:
         try:

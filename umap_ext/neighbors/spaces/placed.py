@@ -194,10 +194,15 @@ class PlacedRows:
         except ValueError as error:
             if self.hashes is None:
                 raise
-            raise SourceChangedError("they have changed") from error
+            raise self._changed("they have changed") from error
         if self.hashes is not None and len(changed := np.flatnonzero(hash_rows(rows) != self.hashes[ids])):
-            raise SourceChangedError(f"row {self.in_source(ids)[changed[0]]} has changed")
+            raise self._changed(f"row {self.in_source(ids)[changed[0]]} has changed")
         return rows
+
+    def _changed(self, cause: str) -> SourceChangedError:
+        if not isinstance(self.source, np.ndarray):
+            self.source.forget()
+        return SourceChangedError(cause)
 
 
 def means_of(groups: Groups, rows: Rows) -> Floats:
