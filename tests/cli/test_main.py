@@ -73,7 +73,7 @@ def test_help_and_version_import_nothing_heavy():
     program = (
         "import sys; from umap_ext.cli.main import main\n"
         "assert [main(line) for line in (['--version'], [], ['embed', '--help'])] == [0, 0, 0]\n"
-        "assert not {'numpy', 'pyarrow', 'duckdb'} & set(sys.modules)"
+        "assert not {'numpy', 'pyarrow'} & set(sys.modules)"
     )
     printed = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert printed.startswith(f"umap-ext {umap_ext.__version__}\n")

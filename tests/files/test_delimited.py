@@ -24,6 +24,7 @@ FORMS = {
     "tabs": as_csv(delimiter="\t"),
     "pipes": as_csv(delimiter="|"),
     "decimal commas": COMMAS,
+    "pipes and decimal commas": as_csv(delimiter="|").replace(".", ","),
     "quoted decimal commas": as_csv([[cell.replace(".", ",") for cell in row] for row in (HEADER, *ROWS)]),
     "byte-order mark": "\ufeff" + as_csv(quoting=csv.QUOTE_ALL),
     "Excel's Unicode text": as_csv(delimiter="\t", lineterminator="\r\n").encode("utf-16"),

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-NEEDED = ("typer", "pyarrow", "duckdb")
+NEEDED = ("typer", "pyarrow")
 FAILED, INTERRUPTED = 1, 130
 
 

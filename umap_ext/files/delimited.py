@@ -119,7 +119,7 @@ def _blank(column: Column) -> np.ndarray:
 
 
 def _parse(text: bytes, dialect: Dialect, top: Top, footer: int) -> Any:
-    """Return the rows of data. Arrow parses them, since it is faster than DuckDB on wide rows."""
+    """Return the rows of data, as an Arrow table."""
     uneven, names, skip = list[str](), [str(at) for at in range(top.width)], top.data_line - 1
     quoted = bool(dialect.quote) and dialect.quote.encode() in text
 

@@ -1,18 +1,13 @@
 """How a text file separates and quotes its cells."""
 
 import csv
-import functools
 import io
 import itertools
 import re
-import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import NamedTuple
-
-import duckdb
 
 from umap_ext.files.cells import is_number_like
 from umap_ext.files.names import key
@@ -22,10 +17,6 @@ HEAD_ROWS, FEWEST_HEAD_ROWS, HEAD_CELLS = 400, 24, 10_000
 SNIFFED_LINES, SNIFFED_LENGTH = 40, 1000
 SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "none": ""}
 WHOLE_LINES = "\x1f"  # a delimiter that texts do not hold
-SNIFF = """
-    SELECT Delimiter FROM sniff_csv(?, all_varchar = true, header = false, comment = '', quote = '"',
-        escape = '"', strict_mode = false, null_padding = true, ignore_errors = true, parallel = false)
-"""
 
 
 class Record(NamedTuple):
@@ -119,37 +110,19 @@ def _quotes_close(dialect: Dialect, text: bytes, skip: int) -> bool:
     return True
 
 
-@functools.cache
-def _database() -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(
-        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
-    )
-
-
 def _delimiter(text: bytes, skip: int, expected: Collection[str]) -> str:
     first_lines = itertools.islice(_lines(text), skip, skip + SNIFFED_LINES)
     lines = [line[:SNIFFED_LENGTH].rstrip("\r\n") for line in first_lines]
     first, second, *_ = [key(line).strip('"') for line in lines if line.strip()] + ["", ""]
     if first in map(key, expected) and first not in re.split(r"\W*[,;|\t]\W*", second):
         return WHOLE_LINES  # the header names one column, so its cells may hold any mark
-    # DuckDB sees only a copy of the first lines, so it never takes the user's path for a pattern or a URL.
-    with tempfile.TemporaryDirectory() as folder:
-        (sample := Path(folder, "head.csv")).write_text("\n".join(lines) + "\n", "utf-8", newline="")
-        try:
-            ((guess,),) = _database().execute(SNIFF, [str(sample)]).fetchall()
-        except duckdb.Error:
-            guess = ","
-
-    def even_rows(delimiter: str) -> int:
-        rows = Dialect(delimiter).head(text, skip)
-        width = usual_width(rows)
-        return sum(len(row.cells) == width > 1 for row in rows)
-
-    # It prefers the most columns, so it splits at decimal commas. A rarer mark that splits as evenly wins.
-    counts = {mark: even_rows(mark) for mark in dict.fromkeys(["\t", ";", guess, ","])}
-    if any(counts.values()):
-        return max(counts, key=counts.__getitem__)
-    return " " if 2 * sum(map(_is_spaced, lines)) >= sum(bool(line.strip()) for line in lines) else guess
+    heads = {mark: Dialect(mark).head(text, skip) for mark in "\t;,|"}
+    widths = {mark: usual_width(rows) for mark, rows in heads.items()}
+    even = {mark: sum(len(row.cells) == widths[mark] > 1 for row in rows) for mark, rows in heads.items()}
+    if any(even.values()):
+        # Commas may be decimal, so a tab or semicolon that splits as evenly wins, even with fewer columns.
+        return max(even, key=lambda mark: (even[mark], mark == "\t", mark == ";", widths[mark]))
+    return " " if 2 * sum(map(_is_spaced, lines)) >= sum(bool(line.strip()) for line in lines) else ","
 
 
 def _is_spaced(line: str) -> bool:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from umap_ext.files.arrays import read_h5ad, read_npy, read_npz
 from umap_ext.files.contents import Contents
+from umap_ext.files.delimited import read_delimited
 from umap_ext.files.options import Reading
 from umap_ext.inputs.parquet import SUFFIXES as PARQUET
 from umap_ext.scale.sources import is_zarr, open_rows
@@ -42,7 +43,6 @@ def read_contents(
 
 
 def _read(path: Path, options: Reading, expected: Collection[str], as_dask: bool) -> Contents:
-    # Readers are imported when they are needed, since DuckDB and Parquet each take a moment.
     path.stat()
     kind = path.suffix.lower()
     if options.array is not None and kind not in (".npz", ".h5ad"):
@@ -50,7 +50,7 @@ def _read(path: Path, options: Reading, expected: Collection[str], as_dask: bool
     if is_zarr(path) or (as_dask and kind == ".npy"):
         return Contents({}, open_rows(path, as_dask=as_dask), named=False)
     if kind in PARQUET or path.is_dir():
-        from umap_ext.files.parquet import read_parquet
+        from umap_ext.files.parquet import read_parquet  # Arrow's reader takes a moment to import
 
         return read_parquet(path, options, as_dask)
     if as_dask:
@@ -58,8 +58,6 @@ def _read(path: Path, options: Reading, expected: Collection[str], as_dask: bool
     if kind in (".npy", ".npz", ".h5ad"):
         return {".npy": read_npy, ".npz": read_npz, ".h5ad": read_h5ad}[kind](path, options)
     if kind in TEXT or (kind in PACKED and Path(path.stem).suffix.lower() in (*TEXT, "")):
-        from umap_ext.files.delimited import read_delimited
-
         return read_delimited(path, options, expected)
     raise ValueError(
         "This kind of file is not read. Save it as .csv or .tsv (which may be compressed), "
