@@ -18,6 +18,11 @@ IDS = {
     "code": [f"{n % 9:03}" for n in range(60)],
     "label": RNG.integers(3, size=60),
     "day": pd.date_range("2024-01-01", periods=60).strftime("%d.%m.%Y"),
+    "Order Date": RNG.integers(45000, 45030, 60),
+    "date_of_birth": RNG.integers(9000, 38000, 60),
+    "createdAt": RNG.uniform(45000, 45030, 60).round(5),
+    "timestamp": RNG.integers(9 * 10**8, 15 * 10**8, 60),
+    "Datum": RNG.integers(20240101, 20240131, 60),
 }
 
 
@@ -39,8 +44,52 @@ def test_measures_that_resemble_ids_stay(tmp_path):
     table = MEASURES.assign(
         index=RNG.random(60), acid=RNG.integers(9, size=60), income=RNG.integers(10**6, size=60)
     )
+    for name in ("sales_to_date", "steps_per_day", "update", "time"):
+        table[name] = RNG.uniform(45000, 46000, 60).round(2)
+    table["day"], table["days_from_date"] = RNG.integers(31, size=(2, 60))
     table["ill"] = table["a"] > 0
     np.testing.assert_array_equal(read(save(table, tmp_path / "a.csv")).X, table.astype(float))
+
+
+def with_levels(**levels):
+    return MEASURES.set_axis(pd.MultiIndex.from_product(levels.values(), names=levels))
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        {"subject": [101, 104, 109, 110], "trial": range(15)},
+        {"Year": range(2019, 2024), "Month": range(1, 13)},
+        {"site": list("pqr"), "patient_id": [7, 3, 9, 4], "visit": [0, 6, 12, 18, 24]},
+        {"run": range(6), "method": list("pqrstuvwxy")},
+    ],
+)
+def test_levels_with_the_names_of_keys_are_carried(tmp_path, levels):
+    for order in (np.arange(60), IDS["shuffled"]):
+        data = read(tmp_path / "a.csv", with_levels(**levels).iloc[order].to_csv())
+        np.testing.assert_array_equal(data.X, MEASURES.iloc[order])
+        assert list(carried(data)) == list(levels)
+
+
+def test_other_levels_that_count_are_the_users_to_settle(tmp_path):
+    table = with_levels(barn=[3, 8, 9, 20], stall=range(1, 16))
+    with pytest.raises(ValueError, match=r"--id-column 'barn,stall'.*--feature-columns '\*'"):
+        read(tmp_path / "a.csv", table.to_csv())
+    np.testing.assert_array_equal(read(tmp_path / "a.csv", id_column=["barn,stall"]).X, MEASURES)
+    np.testing.assert_array_equal(read(tmp_path / "a.csv", feature_columns=["*"]).X, table.reset_index())
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        {"x": range(6), "y": range(10)},
+        {"heat": [100, 150, 200], "dose": range(5, 105, 5)},
+        {"month": [1, 2, 3], "hour": [8, 20] * 10},
+    ],
+)
+def test_a_grid_of_measures_stays(tmp_path, levels):
+    table = with_levels(**levels)
+    np.testing.assert_array_equal(read(tmp_path / "a.csv", table.to_csv()).X, table.reset_index())
 
 
 HASHES = RNG.integers(-(2**63), 2**63 - 1, 60)
@@ -118,6 +167,10 @@ def test_new_rows_without_names_go_by_order(tmp_path):
         (["2", "NA", "1"], None, [2, None, 1]),
         (["2", "NA", "1"], "", ["2", "NA", "1"]),
         (["2", "None", "1"], None, ["2", "None", "1"]),
+        (["1E+00", "1.2E+01", "1"], None, [1, 12, 1]),
+        (["Zo\u00eb", "Zoe\u0308"], None, ["Zo\u00eb"] * 2),
+        (["Cat", "cat.", *["cat"] * 4, "Dog", "dog"], None, [*["cat"] * 6, "Dog", "dog"]),
+        (["a", "Co", *["A", "CO"] * 4], None, ["a", "Co", *["A", "CO"] * 4]),
         (["007", "7"], None, ["007", "7"]),
         (["-1", "1", ""], None, ["\u22121", "1", None]),
         (["-1", "0", "1"], "", ["\u22121", "0", "1"]),

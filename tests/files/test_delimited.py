@@ -42,6 +42,9 @@ FORMS = {
     "comments": "# Exported: 2020-02-20\n# Source: a survey\n" + CLEAN,
     "sep line": "sep=;\n" + SEMICOLONS,
     "group names": "Who,,Body,,,\n" + CLEAN,
+    "units": "".join([LINES[0], ",,m,[kg],(whole years),-\n", *LINES[1:]]),
+    "dashes for units": "".join([LINES[0], ",,-,-,-,\n", *LINES[1:]]),
+    "two files joined": "".join([*LINES[:4], LINES[0], *LINES[4:]]),
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
     "trailing delimiter in rows": LINES[0] + "".join(LINES[1:]).replace("\n", ",\n"),
     "pandas index": pd.DataFrame(ROWS, [5, 3, 9, 1, 0, 7], HEADER).to_csv(),
@@ -110,7 +113,7 @@ def test_a_gap_in_aligned_columns_shifts_nothing(tmp_path):
     assert np.isnan(read(tmp_path / "a.txt", delimiter="space", allow_missing=True).X[1, 1])
 
 
-@pytest.mark.parametrize("above", [[["", "cm"]], [["What do you think?", "Age"], ["{QID1}", "{QID2}"]]])
+@pytest.mark.parametrize("above", [[["", "as typed"]], [["What do you think?", "Age"], ["{QID1}", "{QID2}"]]])
 def test_further_header_rows_never_become_texts(tmp_path, above):
     rows = [[f"text {n}", n % 3] for n in range(8)]
     path, count = tmp_path / "a.csv", 1 + len(above)
@@ -118,6 +121,21 @@ def test_further_header_rows_never_become_texts(tmp_path, above):
         read(path, as_csv([["text", "size"], *above, *rows]), text_column="text")
     assert read(path, text_column="text", header_rows=count).texts == [text for text, _ in rows]
     assert len(read(path, text_column="text", header_rows=1)) == len(above) + len(rows)
+
+
+@pytest.mark.parametrize(
+    ("second", "is_data"),
+    [
+        *(
+            (row, False)
+            for row in (",-", "-,-", "(free text),(category)", "string,string", "[text],", "kg,cm")
+        ),
+        *((row, True) for row in ("[deleted],[removed]", "m,s", "text,", "-,a", "string,a", "(a joke),")),
+    ],
+)
+def test_units_in_a_table_of_texts(tmp_path, second, is_data):
+    data = read(tmp_path / "a.csv", f"text,label\n{second}\none,a\ntwo,b\nthree,a\n", text_column="text")
+    assert data.texts == [second.split(",")[0]] * is_data + ["one", "two", "three"]
 
 
 PACKERS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress}
@@ -152,20 +170,15 @@ SETTLED = [
     (as_csv(X.tolist(), quotechar="'", quoting=csv.QUOTE_ALL), "inside quotes.*--quote", {"quote": "'"}),
     ('"a", "b"\n"1.5", "2"\n"2.5", "7"\n', "row 1 .line 2., holds a number inside quotes", None),
     (pd.DataFrame(X).assign(s="p,q").to_csv(quoting=csv.QUOTE_NONE, escapechar="\\"), "Line 1 has 5", None),
-    (CLEAN + ",,1.7,552.7,37,Average\n", "line 8.*'average'.*--skip-footer 1", {"skip_footer": 1}),
-    ("a,b,c\nm,kg,years\n" + NUMBERS, "Line 2 has words.*--header-rows 2", {"header_rows": 2}),
+    ("a,b,c\ntall,heavy,old\n" + NUMBERS, "Line 2 has words.*--header-rows 2", {"header_rows": 2}),
     ("2019,2020,2021\n" + NUMBERS, "Line 1 could be.*--header", {"header": True}),
     ("400.5,401,401.5\n" + NUMBERS, "Line 1 could be.*--header", {"header": True}),
     ("name,7,3,4\n" + as_csv([row[1:5] for row in ROWS]), "Line 1 could be.*--header", {"header": True}),
     ("10,50,20\n" + "1.5,2.5,3.5\n" * 6, "Line 1 could be.*--header", None),
     ("1,2,3\n" + NUMBERS, "Line 1 could be.*--header", {"header": True}),
     ("a,b,a\n" + NUMBERS, "named a.*--no-header --skip-rows 1", {"header": False, "skip_rows": 1}),
-    ("a,b,c\nm,kg,years\n" + NUMBERS, "Line 2 has words.*--skip-rows 1", {"skip_rows": 1}),
+    ("a,b,c\ntall,heavy,old\n" + NUMBERS, "Line 2 has words.*--skip-rows 1", {"skip_rows": 1}),
     ("Heights, by name\n" + NUMBERS, "Line 1 has 2 cells.*--skip-rows", {"skip_rows": 1}),
-    (CLEAN + "Total,,10.31,3316.45,223,\n", "line 8.*sums.*--skip-footer 1", {"skip_footer": 1}),
-    (CLEAN + ",,10.31,3316.45,223,\n", "line 8.*holds the sums.*--skip-footer 1", {"skip_footer": 1}),
-    (CLEAN + ",Mean,1.7,552.7,37,\n", "line 8.*'mean'.*--skip-footer 1", {"skip_footer": 1}),
-    (CLEAN + "Total,,,3316.45,,\n", "line 8.*--skip-footer 1", {"skip_footer": 1}),
     (CLEAN + "Mean,,1,2,3,\n\nSource: a survey\n", "Line 10 has 1 cell.*--skip-footer", {"skip_footer": 2}),
     (CLEAN.replace("1055.5", '"1,055.5"').replace("2070.1", "2070,1"), "Line 4 has 7 cells", None),
     (CLEAN.replace(",45,", ","), "Line 3 has 5 cells where the table has 6", None),

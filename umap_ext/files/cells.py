@@ -18,6 +18,15 @@ _LIST = re.compile(r"\[\s*[-+]?[\d.]+(?:e[-+]?\d+)?[,\s]\s*[-+]?[\d.].*\]", re.I
 # Other forms need three fractions, since "(40.7, -73.9)" and "1,2,3" are seldom vectors.
 _FRACTION = r"[-+]?\d+(?:\.\d*(?:e[-+]?\d+)?|e-\d+)"
 _FRACTIONS = re.compile(rf"(?:{_FRACTION}[,\s]+){{2}}{_FRACTION}(?:[,\s][-+\d.,e\s]*)?", re.I)
+_TYPES = (
+    "string|str|(free[- ])?text|categor(y|ical)|discrete|continuous|nominal|numeric|integer|int|float"
+    "|(yy)?yy.mm.dd"
+)
+_UNITS = (
+    r"[kMGdcm\u00b5\u03bcunp]?(m|g|s|l|L|V|A|W|Wh|J|N|Pa|Hz|mol|M|B|bar|cal)|h|min|sec|K|\u00b0[CF]?|deg|%|ppm|bpm|dB"
+    r"|mmHg|lbs?|ft|in|mph|USD|EUR|GBP|[$\u20ac\u00a3]|a\.u\.|count|(year|yr|month|week|day|hour|second)s?"
+)
+_UNIT = re.compile(rf"(?i:{_TYPES})|({_UNITS})(\^?[23\u00b2\u00b3])?(/({_UNITS})(\^?[23\u00b2\u00b3])?)?")
 
 
 def is_missing(cell: str | None) -> bool:
@@ -32,6 +41,11 @@ def is_vector_like(cell: str) -> bool:
     return bool(
         _LIST.fullmatch(cell := cell.strip()) or _FRACTIONS.fullmatch(re.sub(WRAPPING, "", cell).strip())
     )
+
+
+def is_unit(cell: str) -> bool:
+    """Say whether a cell names a common unit or a type of column, perhaps in brackets."""
+    return _UNIT.fullmatch(cell.strip(" ()[]").removeprefix("in ")) is not None
 
 
 def shown(cell: object) -> str:

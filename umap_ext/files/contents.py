@@ -1,10 +1,13 @@
 """What every reader returns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
+
+from umap_ext.runtime.arrays import Array
 
 Column: TypeAlias = Any  # an Arrow array, whole or in chunks
 
@@ -35,6 +38,14 @@ class Contents:
             self.matrix.shape[0]
             if self.matrix is not None
             else max(map(len, self.columns.values()), default=0)
+        )
+
+    def without(self, rows: Array, note: str) -> "Contents":
+        """Return the table less these rows. The others are still located as the file has them."""
+        kept = np.delete(np.arange(len(self)), rows)
+        columns = {name: column.take(kept) for name, column in self.columns.items()}
+        return replace(
+            self, columns=columns, locate=lambda row: self.locate(int(kept[row])), notes=[*self.notes, note]
         )
 
 

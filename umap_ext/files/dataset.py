@@ -1,22 +1,23 @@
 """From a file and the user's options to features, or texts, and the columns that go with them."""
 
+import unicodedata
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
 from umap_ext.files.arrays import read_npy_column
 from umap_ext.files.contents import Column, Contents, as_text, is_vectors
-from umap_ext.files.features import Features, choose_features, take_features
-from umap_ext.files.identifiers import GLANCE, judge_values
-from umap_ext.files.names import Names, repeated, unnamed
+from umap_ext.files.features import Features
+from umap_ext.files.matching import are_among, matrix_features, needs_splitting, table_features
+from umap_ext.files.names import Names, unnamed
 from umap_ext.files.numbers import kind_of
 from umap_ext.files.options import Columns, Reading, listed
 from umap_ext.files.reading import blaming, read_contents
 from umap_ext.files.recipe import Recipe
+from umap_ext.files.totals import without_totals
 
 ROLES = ("label_column", "color_column", "text_column")
 
@@ -51,7 +52,8 @@ def read_dataset(
     contents = read_contents(path, reading, expected, as_dask)
     extra = {} if columns.metadata is None else _metadata(columns.metadata, reading, expected)
     with blaming(path):
-        if _needs_splitting(contents, columns, extra, fitted):
+        contents = without_totals(contents, reading)
+        if needs_splitting(contents, columns, extra, fitted):
             split = {unnamed(at): pa.array(values) for at, values in enumerate(contents.matrix.T)}
             contents, extra = replace(contents, columns=split, matrix=None), contents.columns | extra
         names = Names(list(contents.columns | extra))
@@ -60,12 +62,12 @@ def read_dataset(
         if "text_column" in roles:
             features = Features(None, [], {})
         elif contents.matrix is not None:
-            features = _from_matrix(contents, columns, fitted)
+            features = matrix_features(contents, columns, fitted)
         else:
             # A colour may be a feature too, if the user says so.
             wanted = names.split(columns.feature_columns)
             taken = ids + [name for role, name in roles.items() if role != "color_column" or not wanted]
-            features = _from_table(contents, taken, wanted, fitted, reading, allow_missing)
+            features = table_features(contents, taken, wanted, fitted, reading, allow_missing)
         notes, width = list(contents.notes), len(contents.columns)
         recipe = Recipe(features.names or None, contents.named, width, reading.array)
         used = set(features.names if contents.matrix is None else ()) - set(roles.values())
@@ -76,7 +78,7 @@ def read_dataset(
             features = features._replace(X=contents.matrix)
         beside = replace(contents, columns=_carried(contents, extra, used, columns.metadata))
         texts = _texts(beside.columns[roles["text_column"]], notes) if "text_column" in roles else None
-    if fitted and texts is None and not (recipe.named and _are_among(fitted, features.names)):
+    if fitted and texts is None and not (recipe.named and are_among(fitted, features.names)):
         notes.append(
             "The file and the model do not share column names, so features are matched by their order"
         )
@@ -92,28 +94,6 @@ def _roles(names: Names, columns: Columns, fitted: Recipe | None) -> dict[str, s
     return {role: names.find(name, f"--{role.replace('_', '-')}") for role, name in given.items()}
 
 
-def _are_among(fitted: Recipe, present: list[str]) -> bool:
-    return bool(fitted.named and fitted.columns) and all(
-        map(Names(present).__contains__, fitted.columns or ())
-    )
-
-
-def _from_table(
-    contents: Contents,
-    taken: list[str],
-    wanted: list[str],
-    fitted: Recipe | None,
-    reading: Reading,
-    allow_missing: bool,
-) -> Features:
-    present = list(contents.columns)
-    if wanted or not (fitted and _has_columns_of(contents, fitted)):
-        features = choose_features(contents, taken, wanted, reading, allow_missing)
-        if not (fitted and _are_among(fitted, present := features.names)):
-            return features
-    return take_features(contents, _match(present, fitted.columns or []), reading, allow_missing)
-
-
 def _metadata(path: Path, reading: Reading, expected: list[str]) -> dict[str, Column]:
     if path.suffix.lower() == ".npy":
         with blaming(path):
@@ -122,61 +102,6 @@ def _metadata(path: Path, reading: Reading, expected: list[str]) -> dict[str, Co
     if contents.matrix is not None or contents.whole is not None:
         raise ValueError(f"--metadata {path} must be a table that fits in memory, such as a CSV file")
     return contents.columns
-
-
-def _needs_splitting(
-    contents: Contents, columns: Columns, extra: dict[str, Column], fitted: Recipe | None
-) -> bool:
-    """A plain array becomes a table if one of its columns is named, or if the first numbers the rows."""
-    X = contents.matrix
-    if not isinstance(X, np.ndarray) or contents.named or X.shape[1] < 2:
-        return False
-    own, others = Names([unnamed(at) for at in range(X.shape[1])]), Names([*contents.columns, *extra])
-    if columns.feature_columns or any(
-        name in own and name not in others for name in own.split(columns.names())
-    ):
-        return True
-    if fitted:
-        return _has_columns_of(replace(contents, columns=dict.fromkeys(own.names)), fitted)
-    return judge_values(np.array(X[:GLANCE, 0]), True) == "row number"
-
-
-def _has_columns_of(contents: Contents, fitted: Recipe) -> bool:
-    """Say whether the names of the fitted features mean the same in this table."""
-    if fitted.columns is None or contents.named != fitted.named:
-        return False
-    return fitted.named or fitted.table_width == len(contents.columns)
-
-
-def _match(present: list[str], wanted: list[str]) -> list[str]:
-    names = Names(present)
-    if absent := [name for name in wanted if name not in names]:
-        raise ValueError(
-            f"It lacks features that the model was fitted on: {listed(absent)}. It has {listed(present)}"
-        )
-    found = [names.find(name, "the model") for name in wanted]
-    if twice := repeated(found):
-        raise ValueError(
-            f"The model has more than one feature like {listed(twice)}, so names cannot be matched"
-        )
-    return found
-
-
-def _from_matrix(contents: Contents, columns: Columns, fitted: Recipe | None) -> Features:
-    X, names = contents.matrix, contents.matrix_names or []
-    if columns.feature_columns and not names:
-        raise ValueError("--feature-columns needs a table or a dense array")
-    if columns.feature_columns:
-        own = Names(names)
-        wanted = [own.find(name, "--feature-columns") for name in own.split(columns.feature_columns)]
-    elif not (names and fitted and fitted.named and fitted.columns) or fitted.columns == names:
-        return Features(X, names, {})
-    else:
-        wanted = names
-    if fitted and (_are_among(fitted, wanted) or not columns.feature_columns):
-        wanted = _match(wanted, fitted.columns or [])
-    places = {name: at for at, name in enumerate(names)}
-    return Features(X[:, [places[name] for name in wanted]], wanted, {})
 
 
 def _carried(
@@ -199,7 +124,7 @@ def _carried(
 
 
 def _texts(column: Column, notes: list[str]) -> list[str]:
-    texts = [text.strip() for text in as_text(column).fill_null("").to_pylist()]
+    texts = [unicodedata.normalize("NFC", text.strip()) for text in as_text(column).fill_null("").to_pylist()]
     if (blank := texts.count("")) == len(texts):
         raise ValueError("Every text in --text-column is blank")
     if blank:

@@ -21,11 +21,11 @@ from umap_ext.files.cells import is_number_like, shown
 from umap_ext.files.contents import SAVED_INDEX, Column, Contents, row_number
 from umap_ext.files.dialect import Dialect, sniff
 from umap_ext.files.header import Top, find_top, ragged
-from umap_ext.files.names import key, repeated, unnamed
+from umap_ext.files.names import repeated, unnamed
 from umap_ext.files.options import Reading, listed
+from umap_ext.runtime.arrays import Array
 
 BLOCK = 2**24  # bytes parsed at once, which a row must not exceed
-SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 HOW_TO_DECODE = "Give its encoding, such as --encoding cp1252 for Western Windows"
 
 
@@ -57,6 +57,8 @@ def read_delimited(path: Path, options: Reading, expected: Collection[str]) -> C
     table, notes = _parse(text, dialect, top, options.skip_footer or 0), list[str]()
     if top.titles:
         notes.append(f"Skipped the title above the table: {shown(' '.join(top.titles[0].cells).strip())}")
+    if top.units:
+        notes.append(f"Skipped the units below the header: {shown(' | '.join(top.units.cells))}")
     if top.names is None:
         notes.append(f"There is no header, so the columns are {unnamed(0)} to {unnamed(top.width - 1)}")
     given = top.names or [""] * top.width
@@ -74,29 +76,24 @@ def read_delimited(path: Path, options: Reading, expected: Collection[str]) -> C
     columns = {
         name: column
         for name, own_name, column in zip(names, given, table.columns, strict=True)
-        if own_name or column[0].as_py().strip() or not _blank(column).all()
+        if own_name or column[0].as_py().strip() or not _holds(column, "").all()
     }
-    if options.skip_footer is None and (word := _summary_word(table)):
-        raise ValueError(
-            f"The last row, {locate(len(table) - 1)}, is marked {word!r}, as sums or means are. "
-            "Pass --skip-footer 1 to leave it out, or --skip-footer 0 to map it"
-        )
     unheaded = len(list(itertools.takewhile(lambda name: not name, top.names or ())))
     index = dict.fromkeys(names[:unheaded], SAVED_INDEX)
     semicolons = dialect.delimiter == ";"
-    return Contents(
+    contents = Contents(
         columns, named=bool(top.names), index=index, locate=locate, semicolons=semicolons, notes=notes
     )
+    if len(again := _repeated_headers(table, given)):  # as in files that were joined end to end
+        return contents.without(
+            again, f"Skipped the header where it is repeated, first in {locate(again[0])}"
+        )
+    return contents
 
 
-def _summary_word(table: Any) -> str | None:
-    """Find a word such as "total" at either end of the last row. If other rows have it, it is a label."""
-    for column in [*table.columns[:2], table.columns[-1]] if len(table) > 1 else ():
-        if (word := key(column[-1].as_py())) in SUMMARIES:
-            above = pc.utf8_lower(pc.utf8_trim_whitespace(column[:-1]))
-            if not pc.any(pc.equal(above, word)).as_py():
-                return word
-    return None
+def _repeated_headers(table: Any, names: list[str]) -> Array:
+    words = [name for name in names if name and not is_number_like(name)]
+    return _rows_like(table, names) if len(words) > 1 else np.empty(0, int)
 
 
 def _as_utf8(data: bytes, given: str | None) -> bytes:
@@ -114,8 +111,16 @@ def _as_utf8(data: bytes, given: str | None) -> bytes:
     return data if data.endswith((b"\n", b"\r")) else data + b"\n"
 
 
-def _blank(column: Column) -> np.ndarray:
-    return pc.equal(pc.utf8_trim_whitespace(column), "").to_numpy()
+def _holds(column: Column, cell: str) -> Array:
+    return pc.equal(pc.utf8_trim_whitespace(column), cell).to_numpy()
+
+
+def _rows_like(table: Any, cells: list[str]) -> Array:
+    rows = np.arange(len(table))
+    for column, cell in zip(table.columns, cells, strict=True):
+        if not len(rows := rows[_holds(column if len(rows) == len(table) else column.take(rows), cell)]):
+            break
+    return rows
 
 
 def _parse(text: bytes, dialect: Dialect, top: Top, footer: int) -> Any:
@@ -138,10 +143,12 @@ def _parse(text: bytes, dialect: Dialect, top: Top, footer: int) -> Any:
     reading = csv.ReadOptions(column_names=names, skip_rows=skip, block_size=BLOCK)
     typing = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
     try:
-        table = _without_empty_rows(csv.read_csv(pa.py_buffer(text), reading, parsing, typing))
+        table = csv.read_csv(pa.py_buffer(text), reading, parsing, typing)
     except pa.ArrowInvalid:
         _check_rows(text, dialect, top, footer)
         raise
+    if len(empty := _rows_like(table, [""] * top.width)):
+        table = table.take(np.delete(np.arange(len(table)), empty))
     # A stray quote vanishes, or swallows the lines below it, and Arrow does not mind.
     if uneven or (quoted and _may_misquote(table, dialect)):
         _check_rows(text, dialect, top, footer)
@@ -166,14 +173,3 @@ def _check_rows(text: bytes, dialect: Dialect, top: Top, footer: int) -> None:
         waiting.append(row)
         if len(waiting) > footer and len((row := waiting.popleft()).cells) != top.width:
             raise ragged(row, top.width)
-
-
-def _without_empty_rows(table: Any) -> Any:
-    empty = np.arange(len(table))
-    for column in table.columns:
-        empty = empty[_blank(column if len(empty) == len(table) else column.take(empty))]
-        if not len(empty):
-            return table
-    kept = np.ones(len(table), bool)
-    kept[empty] = False
-    return table.filter(kept)

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from umap_ext.files.contents import Contents
-from umap_ext.files.identifiers import judge_values, named_as_id
+from umap_ext.files.identifiers import DOUBTFUL, judge_values, named_as_id
+from umap_ext.files.levels import judge_levels
 from umap_ext.files.names import Names, key
 from umap_ext.files.numbers import Numbers, kind_of
 from umap_ext.files.options import Reading, listed
@@ -32,7 +33,7 @@ def _in_threads(function: Any, items: Collection[Any]) -> list[Any]:
 def take_features(contents: Contents, names: list[str], options: Reading, allow_missing: bool) -> Features:
     """Use exactly these columns, in this order."""
     values = _read(contents, names, options, allow_missing)
-    return Features(_side_by_side(contents, list(values.values()), options), names, {})
+    return Features(_side_by_side(list(values.values())), names, {})
 
 
 def choose_features(
@@ -61,24 +62,32 @@ def choose_features(
     chosen = {*insisted, *free} - left_out.keys()
     order = contents.columns if patterns or not wanted else dict.fromkeys(insisted)
     values = _read(contents, [name for name in order if name in chosen], options, allow_missing)
-    first = next((name for name in contents.columns if name not in contents.index), None)
-    for name in [name for name in values if name not in insisted]:
-        verdict = judge_values(values[name], name == first)
-        if verdict == "doubtful" and not wanted:
-            raise ValueError(
-                f"Column {name!r} holds a different whole number in every row, so it may be an id. Pass "
-                f"--id-column {name!r} if it is, or --feature-columns '*' if it is a measure"
-            )
-        if verdict not in (None, "doubtful"):
-            left_out[name] = str(verdict)
-            del values[name]
+    left_out |= _ids_by_value(contents, values, insisted, bool(wanted))
+    values = {name: column for name, column in values.items() if name not in left_out}
     if not values:
         reasons = listed([f"{name} ({reason})" for name, reason in left_out.items()]) or "none is left"
         raise ValueError(
             f"No column holds features: {reasons}. Pass --text-column to map texts, "
             "--feature-columns to insist, or --delimiter if the cells were split wrongly"
         )
-    return Features(_side_by_side(contents, list(values.values()), options), list(values), left_out)
+    return Features(_side_by_side(list(values.values())), list(values), left_out)
+
+
+def _ids_by_value(
+    contents: Contents, values: dict[str, Array], insisted: list[str], asked_for: bool
+) -> dict[str, str]:
+    first = next((name for name in contents.columns if name not in contents.index), None)
+    judged = {name: column for name, column in values.items() if name not in insisted}
+    verdicts = {name: verdict for name in judged if (verdict := judge_values(judged[name], name == first))}
+    cause = "holds a different whole number in every row"
+    if not verdicts:
+        verdicts, cause = judge_levels(contents, judged), "numbers groups, or the rows within each"
+    if (doubtful := [name for name in verdicts if verdicts[name] == DOUBTFUL]) and not asked_for:
+        raise ValueError(
+            f"Column {doubtful[0]!r} {cause}, so it may be an id. Pass "
+            f"--id-column {','.join(doubtful)!r} if it is, or --feature-columns '*' if it is a measure"
+        )
+    return {name: verdict for name, verdict in verdicts.items() if verdict != DOUBTFUL}
 
 
 def _not_measures(contents: Contents, free: list[str], asked_for: bool) -> dict[str, str]:
@@ -103,28 +112,13 @@ def _read(contents: Contents, names: list[str], options: Reading, allow_missing:
     return dict(zip(names, _in_threads(numbers.read, names), strict=True))
 
 
-def _side_by_side(contents: Contents, columns: list[Array], options: Reading) -> Array:
+def _side_by_side(columns: list[Array]) -> Array:
     if any(column.ndim == 2 for column in columns):
         return columns[0] if len(columns) == 1 else np.column_stack(columns)
-    if options.skip_footer is None and _ends_in_totals(columns):
-        raise ValueError(
-            f"The last row, {contents.locate(len(contents) - 1)}, holds the sums of the rows above it. "
-            "Pass --skip-footer 1 to leave it out, or --skip-footer 0 to map it"
-        )
-    X = np.empty((len(contents), len(columns)), np.result_type(*{column.dtype for column in columns}))
+    X = np.empty((len(columns[0]), len(columns)), np.result_type(*{column.dtype for column in columns}))
 
     def fill(start: int) -> None:
         X[:, start : start + TILE] = np.stack(columns[start : start + TILE]).T
 
     _in_threads(fill, range(0, len(columns), TILE))
     return X
-
-
-def _ends_in_totals(columns: list[Array]) -> bool:
-    telling = [column for column in columns if len(column) > 3 and column[-1]][:TILE]
-    sums = sum(
-        np.count_nonzero(column) > 3
-        and np.isclose(np.nansum(column[:-1], dtype=np.float64), column[-1], 1e-3)
-        for column in telling
-    )
-    return bool(2 * sums > len(telling))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umap_ext.files.cells import is_missing, is_number_like, is_vector_like, shown
+from umap_ext.files.cells import is_missing, is_number_like, is_unit, is_vector_like, shown
 from umap_ext.files.dialect import Record, usual_width
 from umap_ext.files.names import key, unnamed
 from umap_ext.files.options import Reading
@@ -23,6 +23,7 @@ class Top(NamedTuple):
     width: int
     data_line: int  # the first line of data
     titles: list[Record]
+    units: Record | None = None
 
 
 def ragged(row: Record, width: int) -> ValueError:
@@ -53,6 +54,8 @@ def find_top(rows: list[Record], options: Reading, expected: Collection[str]) ->
         raise ValueError("It has a header but no rows")
     if (names := body.names(first)) is None:
         raise ragged(first, body.width)
+    if not options.header_rows and body.surely_units(below):
+        return Top(names, body.width, rows[below + 1].line, titles, rows[below])
     if not options.header_rows and (units := list(itertools.takewhile(body.holds_units, rows[below:]))):
         raise ValueError(
             f"Line {units[0].line:,} has words above the numbers, as a row of units does: "
@@ -149,6 +152,28 @@ class _Body:
         first = [cells[0].strip() for cells in self.lower]
         counts = all(map(str.isdecimal, first)) and bool(np.all(np.diff(_numbers(first)) > 0))
         return len(set(first)) == len(first) and (counts or 0 not in self.numeric)
+
+    def surely_units(self, at: int) -> bool:
+        """Say whether a row has only units and dashes, none of which recurs below it as data would."""
+        cells = [cell.strip() for cell in self.rows[at].cells]
+        if (
+            not len(cells) == self.width > 1
+            or at + 1 == len(self.rows)
+            or self.holds_units(self.rows[at + 1])
+        ):
+            return False
+        later = [row.cells for row in self.rows[at + 1 :] if len(row.cells) == self.width]
+        words = {place: cell for place, cell in enumerate(cells) if cell.strip("-\u2013\u2014()[]")}
+        for place, cell in words.items():
+            bracketed = cell[0] + cell[-1] in ("()", "[]") and not _is_value(cell)
+            known = is_unit(cell) or (bracketed and place in self.numeric)
+            if not known or any(row[place].strip() == cell for row in later):
+                return False
+        # Among texts, a bare letter or one bare word could be data.
+        telling = sum(
+            2 if place in self.numeric or cell[0] in "([" else len(cell) > 1 for place, cell in words.items()
+        )
+        return telling > 1 or (not words and self.rows[at].cells not in later)
 
     def holds_units(self, row: Record) -> bool:
         """Say whether a row has no numbers, and words in most of the columns that hold only numbers."""

@@ -14,9 +14,35 @@ ID_WORDS = frozenset({"id", "ids", "idx", "uid", "uuid", "guid", "rowid", "pmid"
 ID_NAME = re.compile(r"(row[ _.]?)?(index|key|no\.?|nr\.?|num|number|#)|row|level_0|zip([ _]?code)?")
 LEADING_ZERO = re.compile(r"^ *0\d+ *$", re.MULTILINE)
 LABEL_NAMES = frozenset({"label", "labels", "class", "target", "category", "cluster"})
+# These are no dates in "sales_to_date" or "steps_per_day".
+DATE_NAME = re.compile(r"(.* )?(?<!to )(date|datetime|timestamp|dob|datum|fecha)( of .*| time| utc)?|date .*")
+TIME_NAME = re.compile(r"day|week|month|period|when|birthday|(created|updated|modified)( at| on)?")
+FIRST_SERIAL, SERIALS = (
+    10_000,
+    range(25_569, 54_789),
+)  # days as spreadsheets count them: 1927, and 1970 to 2049
+DOUBTFUL = "doubtful"
 FEWEST_COUNTING, FEWEST_SORTED, FEWEST_DISTINCT = 3, 8, 20
 LONG_NUMBER = 10**6
 GLANCE = 256
+
+
+def words_of(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
+
+
+def _holds_dates(name: str, column: Column) -> bool:
+    """Say whether the name is a date's, and most numbers are days from 1900, 20240131 or Unix times."""
+    if not (DATE_NAME.fullmatch(name) or TIME_NAME.fullmatch(name)):
+        return False
+    wholes = [
+        int(whole[0])
+        for cell in sample(column).to_pylist()
+        if (whole := re.match(r"\d{1,20}", str(cell).strip()))
+    ]
+    if DATE_NAME.fullmatch(name):
+        return 2 * sum(whole >= FIRST_SERIAL for whole in wholes) > len(wholes)
+    return bool(wholes) and all(whole in SERIALS or whole >= 10**9 for whole in wholes)
 
 
 def named_as_id(name: str, column: Column) -> str | None:
@@ -25,8 +51,10 @@ def named_as_id(name: str, column: Column) -> str | None:
         return SAVED_INDEX
     if is_text(column) and LEADING_ZERO.search("\n".join(sample(column).drop_null().to_pylist())):
         return "leading zeros"
-    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name) or [""]
-    if {words[0].lower(), words[-1].lower()} & ID_WORDS or ID_NAME.fullmatch(key(name)):
+    words = words_of(name) or [""]
+    if _holds_dates(" ".join(words), column):
+        return "dates"
+    if {words[0], words[-1]} & ID_WORDS or ID_NAME.fullmatch(key(name)):
         reason = "id"
     elif key(name) in LABEL_NAMES:
         reason = "see --label-column"
@@ -45,7 +73,7 @@ def _distinct_and_whole(values: Array) -> bool:
 
 
 def judge_values(values: Array, first: bool) -> str | None:
-    """Return "row number" or "id" for a column that is surely one, and "doubtful" for one that may be."""
+    """Return "row number" or "id" for a column that is surely one, and DOUBTFUL for one that may be."""
     count = len(values)
     if count < FEWEST_COUNTING or not _distinct_and_whole(values):
         return None
@@ -60,5 +88,5 @@ def judge_values(values: Array, first: bool) -> str | None:
     long = count >= FEWEST_SORTED and usual >= LONG_NUMBER and np.abs(values).max() < 10 * usual
     shuffled = span == count and (first or count >= FEWEST_SORTED)
     if (in_order and count >= FEWEST_SORTED) or long or shuffled or (first and count >= FEWEST_DISTINCT):
-        return "doubtful"
+        return DOUBTFUL
     return None

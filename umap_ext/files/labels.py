@@ -1,6 +1,8 @@
 """From a column to the labels, or the quantities, of its rows."""
 
 import re
+import unicodedata
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,14 +10,16 @@ import pyarrow.compute as pc
 
 from umap_ext.files.cells import is_missing
 from umap_ext.files.contents import Contents, as_text
+from umap_ext.files.names import key
 from umap_ext.files.numbers import Numbers, kind_of
 from umap_ext.runtime.arrays import Array
 
 WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})(\.0*|,00?)?")
-SCIENTIFIC = re.compile(r"-?\d\.\d{6,}e\+0\d")
+SCIENTIFIC = re.compile(r"-?\d(\.\d+)?e\+0\d", re.IGNORECASE)
 NO_NUMBER = frozenset({"na", "nan", "null", "<na>", "#n/a", "\\n"})  # as R, numpy and databases write a gap
 MINUS_ONE = "\u22121"  # as a class: the library takes "-1" for unlabelled
 MOST_NUMBERED_CLASSES = 50
+SLIP = 4  # a spelling this many times rarer than another is a slip
 
 
 class Labels(NamedTuple):
@@ -25,8 +29,21 @@ class Labels(NamedTuple):
 
 def _plain(text: str) -> str:
     """Spell a whole number in one way. pandas writes 3.0 once one is missing, and numpy 3.000000e+00."""
+    text = unicodedata.normalize("NFC", text)
     match = WHOLE.fullmatch(str(float(text)) if SCIENTIFIC.fullmatch(text) else text)
     return match[1] if match else text
+
+
+def _slips(counts: Counter[str]) -> dict[str, str]:
+    """Map rare spellings such as "Cat" and "cat." to the usual "cat". Letters and signs such as Co stay."""
+    usual: dict[str, str] = {}
+    slips = {}
+    for text, count in counts.most_common():
+        word = key(text).removesuffix(".")
+        first = usual.setdefault(word if len(word) > 2 else unicodedata.normalize("NFKC", text), text)
+        if SLIP * count <= counts[first]:
+            slips[text] = first
+    return slips
 
 
 def holds_quantities(contents: Contents, name: str) -> bool:
@@ -47,7 +64,9 @@ def read_labels(contents: Contents, name: str, unlabelled: str | None) -> Labels
     column = contents.columns[name]
     cells = pc.utf8_trim_whitespace(as_text(column).fill_null(""))
     distinct = pc.unique(cells)
-    typed = distinct.to_pylist()
+    typed, codes = distinct.to_pylist(), pc.index_in(cells, distinct).to_numpy()
+    slips = _slips(Counter(dict(zip(typed, np.bincount(codes).tolist(), strict=True))))
+    typed = [slips.get(text, text) for text in typed]
     unknown = {"", "nan"} if column.type in ("float", "double") else {""}
     plain = list(map(_plain, typed))
     gaps = {text for text in plain if text.lower() in NO_NUMBER}
@@ -62,9 +81,10 @@ def read_labels(contents: Contents, name: str, unlabelled: str | None) -> Labels
     numbered = all(map(WHOLE.fullmatch, classes)) and "-1" not in classes
     meanings: dict[str | None, Any] = {text: int(text) if numbered else text for text in classes}
     meanings |= {None: None, "-1": MINUS_ONE}
-    values = np.array([meanings[name] for name in names], object)[pc.index_in(cells, distinct).to_numpy()]
+    values = np.array([meanings[name] for name in names], object)[codes]
     known = sum(value is not None for value in values)
     summary = f"{name}, with {len(classes):,} classes on {known:,} of {len(values):,} rows"
+    summary += "".join(f". {slip!r} is read as {usual!r}" for slip, usual in list(slips.items())[:3])
     if unlabelled is None and "-1" in plain and "-1" not in classes:
         summary += ". -1 means unlabelled; pass --unlabelled '' if it is a class"
     elif markers := sorted(filter(is_missing, classes)):

@@ -111,6 +111,10 @@ class Numbers:
             column = column.cast(pa.string())
         return self._values(name, column, self.mark)
 
+    def read_leniently(self, name: str) -> Array:
+        """Return a number for each row, or NaN for a cell that is none."""
+        return self._converted(self.contents.columns[name], self.mark)
+
     def _vectors(self, name: str, column: Column) -> Array:
         if is_text(column):
             bare = pc.utf8_trim_whitespace(pc.replace_substring_regex(column, WRAPPING, ""))
@@ -122,15 +126,16 @@ class Numbers:
             raise ValueError(f"Column {name!r}, {self.contents.locate(wrong[0])}, {cause}")
         return self._values(name, pc.list_flatten(column), ".", width).reshape(-1, width)
 
-    def _values(self, name: str, cells: Column, mark: str | None, width: int = 1) -> Array:
+    def _converted(self, cells: Column, mark: str | None) -> Array:
         if is_text(cells):
-            numbers = _read_plain(cells, mark)
-            numbers = _read_written(cells, mark, bool(self.given_mark)) if numbers is None else numbers
+            plain = _read_plain(cells, mark)
+            cells = _read_written(cells, mark, bool(self.given_mark)) if plain is None else plain
         elif pa.types.is_boolean(cells.type) or pa.types.is_decimal(cells.type):
-            numbers = cells.cast(pa.uint8() if pa.types.is_boolean(cells.type) else pa.float64())
-        else:
-            numbers = cells
-        values = numbers.to_numpy(zero_copy_only=False)
+            cells = cells.cast(pa.uint8() if pa.types.is_boolean(cells.type) else pa.float64())
+        return cells.to_numpy(zero_copy_only=False)
+
+    def _values(self, name: str, cells: Column, mark: str | None, width: int = 1) -> Array:
+        values = self._converted(cells, mark)
         if values.dtype.kind == "f" and not np.isfinite([values.min(), values.max()]).all():
             finite = np.isfinite(values)
             if self.allow_missing:

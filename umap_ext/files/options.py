@@ -29,7 +29,8 @@ class Reading:
     header: bool | None = option("Whether the first row holds the column names.")
     header_rows: int | None = option("Rows of the header, such as names and then units.", min=1)
     skip_rows: int | None = option("Lines above the table.", min=0)
-    skip_footer: int | None = option("Rows below the data, such as totals.", min=0)
+    skip_footer: int | None = option("Rows below the data, such as notes.", min=0)
+    totals: bool | None = option("Whether rows of totals, subtotals or means are mapped.")
     encoding: str | None = option("Of a text file that is not Unicode, such as cp1252.")
     array: str | None = option("The array of an .npz, or of an .h5ad as in obsm/X_pca.", metavar="NAME")
 
