@@ -1,5 +1,7 @@
 """The entry point, which turns a user's mistake into one line and an exit status."""
 
+import atexit
+import gc
 import importlib.util
 import io
 import sys
@@ -12,6 +14,8 @@ FAILED, INTERRUPTED = 1, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        _spare_full_collections()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -39,6 +43,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         _report("error", f"{usage.format_message()} (see --help)")
         return usage.exit_code
+
+
+def _spare_full_collections() -> None:
+    """Each one walks all that scipy, scikit-learn and numba have imported, and Python ends with several."""
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 1000)
+    atexit.register(gc.freeze)
 
 
 def _report(kind: str, message: object) -> None:
