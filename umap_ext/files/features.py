@@ -25,7 +25,7 @@ class Features(NamedTuple):
     left_out: dict[str, str]  # the reason for each column that was not chosen
 
 
-def _in_threads(function: Any, items: Collection[Any]) -> list[Any]:
+def in_threads(function: Any, items: Collection[Any]) -> list[Any]:
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         return list(pool.map(function, items))
 
@@ -109,7 +109,7 @@ def _not_measures(contents: Contents, free: list[str], asked_for: bool) -> dict[
 
 def _read(contents: Contents, names: list[str], options: Reading, allow_missing: bool) -> dict[str, Array]:
     numbers = Numbers(contents, names, options.decimal, allow_missing)
-    return dict(zip(names, _in_threads(numbers.read, names), strict=True))
+    return dict(zip(names, in_threads(numbers.read, names), strict=True))
 
 
 def _side_by_side(columns: list[Array]) -> Array:
@@ -120,5 +120,5 @@ def _side_by_side(columns: list[Array]) -> Array:
     def fill(start: int) -> None:
         X[:, start : start + TILE] = np.stack(columns[start : start + TILE]).T
 
-    _in_threads(fill, range(0, len(columns), TILE))
+    in_threads(fill, range(0, len(columns), TILE))
     return X

@@ -67,7 +67,8 @@ def possible_sums(X: Array) -> Iterator[Array]:
                 yield rows
             if len(rows := _leading_sums(column[::-1], grand)):
                 yield last - rows[::-1]
-    yield from (np.array([last]), np.array([0]))
+    whole = X.sum(axis=0, where=np.isfinite(X))
+    yield from (np.array([row]) for row in (last, 0) if np.isclose(whole, 2 * X[row], EXACT).any())
 
 
 def _leading_sums(column: Array, start: int) -> Array:
