@@ -41,6 +41,42 @@ def test_regression_targets_order_the_map(metric, rounding):
     )
 
 
+def order_of(positions, y):
+    """The share of a random pair's gap in rank that is left between neighbours on the map."""
+    ranks = np.argsort(np.argsort(y)) / len(y)
+    return 3 * np.abs(ranks[KDTree(positions).query(positions, 6)[1][:, 1:]] - ranks[:, None]).mean()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("reshape", [lambda y: y, lambda y: 1e-9 * y, np.exp, lambda y: np.round(y, 1)])
+def test_regression_targets_of_any_scale_or_tail_leave_the_clusters_whole(seed, reshape):
+    X, clusters = blobs(900, seed=seed)
+    y = np.random.default_rng(seed).normal(size=900)
+    positions = fitted(X, reshape(y), target_metric="l2")
+    assert label_agreement(positions, clusters) > 0.95
+    assert order_of(positions, y) < 0.6
+
+
+@pytest.mark.parametrize("decimals", [2, 9])
+def test_the_weight_of_regression_targets_acts_by_degrees(decimals):
+    y = np.random.default_rng(1).normal(size=900).round(decimals)
+    left = [
+        order_of(fitted(NOISE, y, target_metric="l2", target_weight=w), y) for w in (0, 0.25, 0.5, 0.75, 1)
+    ]
+    assert left == sorted(left, reverse=True)
+    assert left[0] > 0.9
+    assert left[-1] < 0.05
+
+
+@pytest.mark.parametrize("weight", [0.5, 1])
+@pytest.mark.parametrize("known", [1, 2, 900])
+@pytest.mark.parametrize("kinds", [1, 2])
+def test_few_or_equal_regression_targets_cost_no_row_its_edges(weight, known, kinds):
+    y = np.where(np.arange(900) < known, np.arange(900) % kinds, np.nan)
+    graph = UMAP(target_metric="l2", target_weight=weight, transform_mode="graph").fit_transform(NOISE, y)
+    np.testing.assert_allclose(graph.max(axis=1).toarray(), 1, atol=1e-5)
+
+
 def test_labels_may_first_arrive_in_an_update():
     y = np.arange(900) % 2
     model = UMAP(random_state=0).fit(NOISE[:100]).update(NOISE[100:], y[100:])

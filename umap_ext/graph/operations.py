@@ -80,14 +80,6 @@ def _evened_out(weights: Array, heads: Ids, count: int) -> Floats:
     return weights
 
 
-def intersection_weights(left: Array, right: Array, traces: tuple[float, float], right_share: float) -> Array:
-    """Multiply weights, with the power of the side that matters less reduced by `right_share`."""
-    left, right = np.maximum(left, traces[0]), np.maximum(right, min(traces[1], LARGEST_TRACE))
-    if right_share < 0.5:
-        return left * right ** (right_share / (1 - right_share))
-    return left ** ((1 - right_share) / right_share) * right
-
-
 def combine(left: RowGraph, right: RowGraph, operator: str) -> RowGraph:
     """Return the intersection ("*"), the union ("+") or the difference ("-") of two graphs."""
     count = len(left.original)
@@ -100,7 +92,7 @@ def combine(left: RowGraph, right: RowGraph, operator: str) -> RowGraph:
     if operator == "+":
         weights = a + b - a * b
     elif operator == "*":
-        weights = intersection_weights(a, b, (left.trace, right.trace), 0.5)
+        weights = np.maximum(a, left.trace) * np.maximum(b, min(right.trace, LARGEST_TRACE))
     else:
         weights = a * np.maximum(1 - b, TRACE)
     return RowGraph(over_all_rows(reconnect(support, weights, operator != "-"), first, original), original)

@@ -4,18 +4,23 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from umap_ext.graph.fuzzy import fuzzy_graph
-from umap_ext.graph.operations import RowGraph, edge_heads, intersection_weights, over_all_rows, reconnect
+from umap_ext.graph.operations import edge_heads, over_all_rows, reconnect
+from umap_ext.inputs.blocks import BLOCK_VALUES
 from umap_ext.inputs.targets import UNLABELLED, Labels, Targets
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.index import GeneralizedIndex
-from umap_ext.runtime.arrays import Array, Rows
+from umap_ext.runtime.arrays import Array, Ids, Rows
 
 DISCRETE_VALUES = ("ordinal", "count")
 PENALTY = 5.0  # at even weight, an edge between classes is multiplied by exp(-PENALTY)
 UNKNOWN_PENALTY = 1.0
 LARGEST_PENALTY = 60.0  # a row whose neighbours all differ from it must keep some edge
+SAMPLED_PAIRS = 4096
+# Edges between rows that share only their target blur the map, so they count only near the full weight.
+TARGETS_LEAD, LEAST_SHARE = 6, 1e-3
 
 
 @dataclass(frozen=True)
@@ -35,15 +40,26 @@ def supervise(edges: Rows, targets: Targets, how: Supervision) -> Rows:
     known = targets.codes != UNLABELLED if isinstance(targets, Labels) else np.isfinite(targets.sum(axis=1))
     if how.weight == 0 or not known.any():
         return edges
-    if not isinstance(targets, Labels) and how.metric not in DISCRETE_VALUES:
-        return _intersect_with_values(edges, targets, known, how)
     heads, tails = edge_heads(edges), edges.indices
-    odds = how.odds
-    penalties = np.where(
-        known[heads] & known[tails],
-        np.minimum(PENALTY * odds * _discrete_distances(targets, heads, tails, known, how), LARGEST_PENALTY),
-        UNKNOWN_PENALTY * min(odds, 1),
+    both = known[heads] & known[tails]
+    if isinstance(targets, Labels) or how.metric in DISCRETE_VALUES:
+        return _weakened(edges, both, _discrete_distances(targets, heads[both], tails[both], known, how), how)
+    rows, places = np.flatnonzero(known).astype(np.int32), np.cumsum(known, dtype=np.int32) - 1
+    index = GeneralizedIndex(
+        targets[rows], how.n_neighbors, how.metric, how.metric_kwds, random_state=how.seed, n_jobs=None
     )
+    distances = _ranked_distances(index, places[heads[both]], places[tails[both]], how.seed)
+    share = np.float32(min(how.weight**TARGETS_LEAD, 1 - LEAST_SHARE))
+    mixed = (1 - share) * _weakened(edges, both, distances, how) + share * _graph_of_targets(
+        index, rows, len(known)
+    )
+    return reconnect(mixed, mixed.data)
+
+
+def _weakened(edges: Rows, both: Array, distances: Array, how: Supervision) -> Rows:
+    """`distances` are between the targets of the edges whose ends `both` have one."""
+    penalties = np.full(edges.nnz, UNKNOWN_PENALTY * min(how.odds, 1))
+    penalties[both] = np.minimum(PENALTY * how.odds * distances, LARGEST_PENALTY)
     return reconnect(edges, edges.data * np.exp(-penalties))
 
 
@@ -66,25 +82,38 @@ def _discrete_distances(
     return discrete_distances(how.metric, how.metric_kwds, classes, codes[known], left, right)[places]
 
 
-def _intersect_with_values(edges: Rows, values: Array, known: Array, how: Supervision) -> Rows:
-    """Intersect with the fuzzy graph of the targets themselves."""
-    if np.count_nonzero(known) < 2:
-        return edges
-    rows, count = np.flatnonzero(known).astype(np.int32), len(known)
-    index = GeneralizedIndex(
-        values[rows], how.n_neighbors, how.metric, how.metric_kwds, random_state=how.seed, n_jobs=None
-    )
-    repeats, original = index.space.repeats, np.arange(count, dtype=np.int32)
-    original[rows] = rows[repeats.first[repeats.inverse]]
+def _ranked_distances(index: GeneralizedIndex, left: Ids, right: Ids, seed: int) -> Array:
+    """Give the distances of pairs from 0 to 2, by their rank among those of any two unequal targets.
+
+    Ranks make the unit of the targets irrelevant, and a long tail harmless.
+    """
+    space, distinct = index.space, index.space.repeats.inverse
+
+    def measure(ones: Ids, others: Ids) -> Array:
+        runs = gen_batches(len(ones), max(BLOCK_VALUES // index.n_features, 1))
+        scores = [space.scores(space.rows[distinct[ones[run]]], distinct[others[run], None]) for run in runs]
+        return space.finish(np.concatenate(scores))[:, 0]
+
+    if not len(left):
+        return np.zeros(0)
+    ones, others = np.random.default_rng(seed).integers(len(distinct), size=(2, SAMPLED_PAIRS))
+    usual = np.sort(measure(ones, others)[distinct[ones] != distinct[others]])
+    ranks = np.searchsorted(usual, measure(left, right), "right") + 1
+    return np.where(distinct[left] == distinct[right], 0, 2 * ranks / (len(usual) + 1))
+
+
+def _graph_of_targets(index: GeneralizedIndex, rows: Ids, count: int) -> Rows:
+    """Link the rows whose targets are nearest."""
+    repeats, (indices, distances) = index.space.repeats, index.distinct_graph
     # A value with n_neighbors copies is near nothing else, so whole numbers act as classes do.
-    indices, distances = index.distinct_graph
     copies = repeats.copies.sizes[indices]
-    distances = np.where(np.cumsum(copies, axis=1) - copies < how.n_neighbors, distances, np.float32(np.inf))
-    alone = np.arange(count, dtype=np.int32)  # copies of a target are near each other, but gain no edge
-    between = fuzzy_graph(Neighbors(indices, distances)).edges
-    among_targets = RowGraph(over_all_rows(between, rows[repeats.first], alone), original)
-    support, among_rows = (edges + among_targets.edges).sorted_indices(), RowGraph(edges, alone)
-    heads, tails = edge_heads(support), support.indices
-    by_rows, by_targets = among_rows.weights(heads, tails), among_targets.weights(heads, tails)
-    weights = intersection_weights(by_rows, by_targets, (among_rows.trace, among_targets.trace), how.weight)
-    return reconnect(support, weights)
+    distances = np.where(
+        np.cumsum(copies, axis=1) - copies < index.n_neighbors, distances, np.float32(np.inf)
+    )
+    edges = fuzzy_graph(Neighbors(indices, distances)).edges
+    original, rare = (
+        np.arange(count, dtype=np.int32),
+        repeats.copies.sizes[repeats.inverse] < index.n_neighbors,
+    )
+    original[rows[rare]] = rows[repeats.first[repeats.inverse[rare]]]
+    return over_all_rows(edges, rows[repeats.first], original)
