@@ -9,6 +9,7 @@ import json
 import os
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -67,15 +68,23 @@ def write_tree(tree: Any, path: str | os.PathLike[str]) -> None:
 
 
 def read_tree(path: str | os.PathLike[str]) -> Any:
-    with open(path, "rb") as file:
+    with open(path, "rb") as file, ThreadPoolExecutor(1) as checker:
         if file.read(30 + len(TREE))[30:] != TREE.encode():  # the first name in a zip
             raise ValueError(f"{path} is not a umap_ext model file, or its start is damaged")
-        if _digest(file) != file.read():
-            raise ValueError(f"{path} is truncated or has been altered: its checksum does not match")
-        with zipfile.ZipFile(file) as archive:
-            if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
-                raise ValueError(f"{path} is not a umap_ext model file: it is compressed")
-            return _decode(json.loads(archive.read(TREE)), archive)
+        matches = checker.submit(_matches_digest, path)  # which takes as long as the reading
+        try:
+            with zipfile.ZipFile(file) as archive:
+                if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+                    raise ValueError(f"{path} is not a umap_ext model file: it is compressed")
+                return _decode(json.loads(archive.read(TREE)), archive)
+        finally:  # damage is the cause of whatever else went wrong
+            if not matches.result():
+                raise ValueError(f"{path} is truncated or has been altered: its checksum does not match")
+
+
+def _matches_digest(path: str | os.PathLike[str]) -> bool:
+    with open(path, "rb") as file:
+        return _digest(file) == file.read()
 
 
 def _digest(file: IO[bytes]) -> bytes:
