@@ -25,7 +25,7 @@ def lay_out(edges: Rows, locate: Locator | None, settings: LayoutSettings, watch
             start, order = given_start(settings.init / settings.curve.unit, rng), nearby_together(edges, rng)
     with watch.stage("layout"):
         optimizer = Optimizer(edges, start, order, np.arange(len(start), dtype=np.int32), settings, rng)
-        return _finish(optimizer, edges, _last_phase(edges, settings.epochs))
+        return _finish(optimizer, edges, _last_phase(edges, settings, _usual_epochs(edges)))
 
 
 def take_in(edges: Rows, known: int, settings: LayoutSettings, watch: Stopwatch) -> Layout:
@@ -36,16 +36,21 @@ def take_in(edges: Rows, known: int, settings: LayoutSettings, watch: Stopwatch)
         start[known:] += 0.01 * rng.standard_normal(start[known:].shape, np.float32)
         mobility = np.where(everyone < known, (1 - known / len(start)) ** 2, 1).astype(np.float32)
         optimizer = Optimizer(edges, start, nearby_together(edges, rng), everyone, settings, rng, mobility)
-        phase = _last_phase(edges, UPDATE_EPOCHS if settings.epochs is None else settings.epochs)
+        phase = _last_phase(edges, settings, UPDATE_EPOCHS)
         return _finish(optimizer, edges, dataclasses.replace(phase, first_repulsion=phase.last_repulsion))
 
 
-def _last_phase(edges: Rows, epochs: int | None) -> Phase:
+def _usual_epochs(edges: Rows) -> float:
     count = edges.shape[0]
-    if epochs is None:
-        fewest = np.interp(count, [200_000, 1_000_000], [200, 140])  # the coarse levels have done more
-        fewest *= 1.5 if edges.nnz > MANY_EDGES * count else 1  # each epoch sees less of a long list
-        epochs = int(np.clip(200 * (50_000 / count) ** 0.5, fewest, 700))
+    fewest = np.interp(count, [200_000, 1_000_000], [200, 140])  # the coarse levels have done more
+    fewest *= 1.5 if edges.nnz > MANY_EDGES * count else 1  # each epoch sees less of a long list
+    return float(np.clip(200 * (50_000 / count) ** 0.5, fewest, 700))
+
+
+def _last_phase(edges: Rows, settings: LayoutSettings, usual_epochs: float) -> Phase:
+    count, epochs = edges.shape[0], settings.epochs
+    if epochs is None:  # in more dimensions rows can pass each other, and so settle sooner
+        epochs = int(usual_epochs * np.clip((2 / settings.n_components) ** 0.5, 0.3, 1))
     # The same sampled repulsion spreads over more rows in a larger map, and would let neighbours crowd.
     crowding = (np.clip(count, 4_000, 100_000) / 20_000) ** 0.2
     return Phase(epochs, step=2.0, first_repulsion=0.8 * crowding, last_repulsion=2.05 * crowding)

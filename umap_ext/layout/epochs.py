@@ -16,11 +16,12 @@ from umap_ext.runtime.atomics import fetch_add, yield_core
 from umap_ext.runtime.devices import with_twin
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import run_together, thread_count
-from umap_ext.runtime.vectors import LANES, load, scratch_floats, splat, square_root, store
+from umap_ext.runtime.vectors import LANES, Lanes, load, scratch_floats, splat, square_root, store
 
 TILE = 16  # blocks of LANES vertices that a thread takes at once
 ARRIVED, FINISHED = 0, 1  # places of two counters
 MOST_PUSHES = 64  # a higher negative_sample_rate makes each stronger
+TOGETHER = 4  # the number of pushes is a multiple of this
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 TINY = 1e-15  # keeps decaying averages out of the slow subnormal range
 
@@ -103,6 +104,28 @@ def _draw_pushers(dims: int, sampling: Sampling, draw: np.uint64, positions: Flo
 
 
 @inlined
+def _offsets(dims: int, own: Floats, far: Floats, axis: int) -> tuple[Lanes, ...]:
+    here = load(own, axis * LANES)
+    return here - far[axis], here - far[dims + axis], here - far[2 * dims + axis], here - far[3 * dims + axis]
+
+
+@inlined
+def _add_pushes(
+    dims: int, own: Floats, far: Floats, exponent: np.float32, push: np.float32, force: Floats
+) -> None:
+    """Add four pushes. In a wide map it is cheaper to subtract twice than to keep the offsets in memory."""
+    p = q = r = s = splat(np.float32(0))
+    for axis in range(dims):
+        a, b, c, d = _offsets(dims, own, far, axis)
+        p, q, r, s = p + a * a, q + b * b, r + c * c, s + d * d
+    p, q = repulsion(p, exponent) * push, repulsion(q, exponent) * push
+    r, s = repulsion(r, exponent) * push, repulsion(s, exponent) * push
+    for axis in range(dims):
+        a, b, c, d = _offsets(dims, own, far, axis)
+        store(force, axis * LANES, load(force, axis * LANES) + p * a + q * b + r * c + s * d)
+
+
+@inlined
 def _move_tile(
     dims: int,
     tile: int,
@@ -129,11 +152,8 @@ def _move_tile(
         if len(state.other_forces):
             add_scaled(dims, force, state.other_forces[block], splat(np.float32(1)))
 
-        for push_number in range(sampling.pushes):
-            for axis in range(dims):
-                store(offsets, axis * LANES, load(own, axis * LANES) - far[push_number * dims + axis])
-            factor = repulsion(squared_length(dims, offsets), sampling.push_exponent)
-            add_scaled(dims, force, offsets, factor * push)
+        for number in range(0, sampling.pushes, TOGETHER):
+            _add_pushes(dims, own, far[number * dims :], sampling.push_exponent, push, force)
 
         share = load(table.shares, block * LANES) * (1 / PULLS)
         for pull in range(PULLS):

@@ -1,6 +1,7 @@
 """Optimise the positions of one graph, a short run of epochs at a time."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,15 +9,17 @@ import numpy as np
 
 from umap_ext.graph.operations import with_weights
 from umap_ext.layout.density import DensityTerm
-from umap_ext.layout.epochs import MOST_PUSHES, TILE, Sampling, Start, prepare_epochs
+from umap_ext.layout.epochs import MOST_PUSHES, TILE, TOGETHER, Sampling, Start, prepare_epochs
 from umap_ext.layout.forces import fading
 from umap_ext.layout.pulls import PULLS
 from umap_ext.layout.settings import LayoutSettings
-from umap_ext.runtime.arrays import Floats, Ids, Rows
+from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.devices import use_device
 
 WORK_BETWEEN_CHECKS = 4e8  # interactions times dimensions: about a tenth of a second
 MANY_EDGES = 48  # for a vertex
+SMALL = 10_000  # rows, below which twice the samples cost next to nothing
+FEWEST_TURNS = 4
 STEP_DECAY = 1.7
 RAMP = 0.3  # the share of the epochs over which repulsion rises to its final strength
 
@@ -44,6 +47,22 @@ def _evened(edges: Rows) -> Rows:
     )
 
 
+def _turns(edges: Rows) -> int:
+    count = edges.shape[0]
+    return 16 if count < SMALL else 8 if count < 30_000 or edges.nnz > MANY_EDGES * count else FEWEST_TURNS
+
+
+def _sampling(
+    rows: int, vertices: int, pushers: Array, settings: LayoutSettings, rng: np.random.Generator
+) -> Sampling:
+    pushes = TOGETHER * round((2 if rows < SMALL else 1) * settings.negative_sample_rate)
+    pushes = min(max(pushes, TOGETHER), MOST_PUSHES)
+    # In a large map each pusher is a cache miss, and many vertices can share one unnoticed.
+    sharing = 1 if vertices < 30_000 else 4 if vertices < 200_000 else TILE
+    pull, push = np.float32(settings.curve.b), np.float32(settings.curve.b * fading(settings.n_components))
+    return Sampling(np.uint64(rows), pushers, pushes, sharing, pull, push, np.uint64(rng.integers(2**63)))
+
+
 class Optimizer:
     """Adam on sampled forces. Inside, vertices are numbered by their place in `order`."""
 
@@ -58,37 +77,21 @@ class Optimizer:
         mobility: Floats | None = None,
     ) -> None:
         """`stands_for` gives, for each row of the whole map, the vertex that stands for it here."""
-        count, dims = start.shape
-        small = len(stands_for) < 10_000  # where twice the samples cost next to nothing
-        edges = _evened(edges) if count == len(stands_for) else edges
-        turns = 16 if small else 8 if len(stands_for) < 30_000 or edges.nnz > MANY_EDGES * count else 4
+        count = len(start)
         self.settings, self.numbers = settings, np.empty(count, np.uint32)
         self.numbers[order] = np.arange(count)
-        pushes = int(np.clip((8 if small else 4) * settings.negative_sample_rate, 4, MOST_PUSHES))
-        b, seed = settings.curve.b, np.uint64(rng.integers(2**63))
-        # In a large map each pusher is a cache miss, and many vertices can share one unnoticed.
-        sharing = 1 if count < 30_000 else 4 if count < 200_000 else TILE
-        pushers = self.numbers[stands_for if count < len(stands_for) else slice(0)]
-        self.sampling = Sampling(
-            np.uint64(len(stands_for)),
-            pushers,
-            pushes,
-            sharing,
-            np.float32(b),
-            np.float32(b * fading(dims)),
-            seed,
-        )
-        mobilities = np.ones(count, np.float32) if mobility is None else mobility[order]
-        turns = turns if count == len(stands_for) else 4
-        first = Start(edges, order, start.take(order, axis=0), mobilities, turns)
-        density, self.density = settings.density if count == len(stands_for) and edges.nnz else None, None
-        if density is None:
-            self.epochs = prepare_epochs(first, self.sampling, rng)
-        else:  # its kernels have no twins
-            with use_device("cpu"):
-                self.epochs = prepare_epochs(first, self.sampling, rng)
-            self.density = DensityTerm(density, edges, order, self.epochs)
         self.epoch, self.isolated = 0, np.diff(edges.indptr) == 0
+        if count == len(stands_for):
+            edges, turns, pushers = _evened(edges), _turns(edges), self.numbers[:0]
+            density = settings.density if edges.nnz else None
+        else:
+            turns, pushers, density = FEWEST_TURNS, self.numbers[stands_for], None
+        self.sampling = _sampling(len(stands_for), count, pushers, settings, rng)
+        mobilities = np.ones(count, np.float32) if mobility is None else mobility[order]
+        first = Start(edges, order, start.take(order, axis=0), mobilities, turns)
+        with use_device("cpu") if density else nullcontext():  # the density's kernels have no twins
+            self.epochs = prepare_epochs(first, self.sampling, rng)
+        self.density = density and DensityTerm(density, edges, order, self.epochs)
 
     @property
     def positions(self) -> Floats:
