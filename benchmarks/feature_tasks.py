@@ -24,7 +24,7 @@ from benchmarks.untuned import patches, source_passages
 from umap_ext.runtime.arrays import Array
 
 INVERTED_POINTS = 20  # few, since umap-learn takes long over each
-FEW_EPOCHS = 2  # of a network whose every epoch costs the same
+FEW_EPOCHS = 5  # of a network whose every epoch costs the same
 PEER_EMBED = """
 import sys, numpy, umap
 numpy.save(sys.argv[2], umap.UMAP(compatibility_layout=False).fit_transform(numpy.load(sys.argv[1])))
@@ -72,7 +72,7 @@ class Bench:
 
     @cached_property
     def quarter(self) -> Dataset:
-        """For work that holds all pairs of rows."""
+        """For work that holds all pairs of rows, or is slow for every contender."""
         return patches(self.rows // 4)
 
     def estimator(self, **options: Any) -> Any:
@@ -152,6 +152,19 @@ def sparse(bench: Bench, name: str) -> Call:
 def index(bench: Bench, **options: Any) -> Call:
     """A whole fit on the index, beside umap-learn on its own."""
     return fit(bench, **(options if bench.ours else {}))
+
+
+def sphere(bench: Bench) -> Call:
+    """Angles have no Euclidean scores, so the map is scored as points on the sphere."""
+
+    def call() -> Map:
+        polar, round_ = bench.estimator(output_metric="haversine").fit_transform(bench.quarter.X).T
+        ring = np.sin(polar)
+        return Map(
+            bench.quarter, np.column_stack([ring * np.cos(round_), ring * np.sin(round_), np.cos(polar)])
+        )
+
+    return call
 
 
 def aligned(bench: Bench) -> Call:
@@ -260,10 +273,11 @@ class Task(NamedTuple):
     prepare: Callable[[Bench], Call | None]
     by_dimension: bool = False  # its cost depends on the map's dimensions, and not as a plain fit's does
     peer: str | None = None  # if not umap-learn
+    long: bool = False  # the smaller size warms all that it uses, so one run of the larger will do
 
 
-def _each(prepare: Callable[..., Any], *names: str, by_dimension: bool = False) -> dict[str, Task]:
-    return {f"{prepare.__name__}:{name}": Task(partial(prepare, name=name), by_dimension) for name in names}
+def _each(prepare: Callable[..., Any], *names: str, **traits: Any) -> dict[str, Task]:
+    return {f"{prepare.__name__}:{name}": Task(partial(prepare, name=name), **traits) for name in names}
 
 
 TASKS = {
@@ -274,24 +288,24 @@ TASKS = {
     **_each(metric, "cosine", "manhattan", "chebyshev", "jaccard"),
     "metric:function": Task(partial(metric, name=root_distance)),
     "metric:precomputed": Task(precomputed),
-    **_each(sparse, "cosine", "jaccard"),
+    **_each(sparse, "cosine", "manhattan", "jaccard"),
     "densmap": Task(partial(fit, densmap=True), by_dimension=True),
     "umato": Task(partial(fit, umato=True)),
-    "sphere": Task(partial(fit, output_metric="haversine")),
-    "aligned": Task(aligned),
+    "sphere": Task(sphere, long=True),
+    "aligned": Task(aligned, long=True),
     "index:exact": Task(partial(index, nearest_neighbor_backend="exact")),
     "index:pynndescent": Task(partial(index, use_pynndescent=True)),
     "index:hnsw": Task(partial(index, faiss_index_factory_str="HNSW32")),
     "index:ivfpq": Task(partial(index, faiss_index_factory_str="IVF64,PQ48x4fs")),
-    **_each(encoder, "mlp", by_dimension=True),
-    **_each(encoder, "rnn_attention", "transformer"),
+    **_each(encoder, "mlp", by_dimension=True, long=True),
+    **_each(encoder, "rnn_attention", "transformer", long=True),
     **_each(projection, "anchored", by_dimension=True),
-    "projection:nnp": Task(partial(projection, name="nnp"), peer="scikit-learn"),
-    **_each(projection, "eh"),
+    "projection:nnp": Task(partial(projection, name="nnp"), peer="scikit-learn", long=True),
+    **_each(projection, "eh", long=True),
     "scores": Task(scores, by_dimension=True, peer="ZADU"),
     "picture": Task(picture, peer="matplotlib"),
     "page": Task(page, peer="plotly"),
     "save": Task(save),
     "load": Task(load),
-    **_each(command, "embed", "transform", "score", "study", "demo"),
+    **_each(command, "embed", "transform", "score", "study", "demo", long=True),
 }

@@ -77,7 +77,7 @@ def main(argv: Sequence[str] | None = None) -> None:
                     found = {}
                     for contender in (*args.peers, OURS):
                         # Large data is searched by other code, which the small size leaves cold.
-                        warm = size > args.rows and dims != args.dims[0]
+                        warm = size > args.rows and (dims != args.dims[0] or task.long)
                         if outcome := measure(task, bench_of(contender, size, dims), warm):
                             found[contender] = outcome
                     seconds = {contender: outcome.seconds for contender, outcome in found.items()}

@@ -81,7 +81,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         Its settings, such as "efSearch" or "nprobe". Those left out are tuned to the recall.
     target_recall : float, optional
         Search until this recall is measured. By default the aim is 0.95.
-    device : str, default="cpu"
+    device : str or torch.device, default="cpu"
         "cuda" or "cuda:<number>" runs the fit and `transform` on that GPU, through torch.
     checkpoint : str or path, optional
         A folder for each finished stage of `fit`, from which the same fit goes on if it was killed.

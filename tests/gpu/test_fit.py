@@ -159,6 +159,8 @@ def test_a_torch_device_serves_as_its_name_does(device, tmp_path):
     model = UMAP(device=torch.device(device), **options).fit(X)
     np.testing.assert_array_equal(UMAP(device=device, **options).fit_transform(X), model.embedding_)
     assert UMAP(device=torch.device("cpu", 0), **QUICK).fit(X).index_.backend.name != "gpu"
+    model.save(tmp_path / "model")
+    assert load(tmp_path / "model", device=torch.device("cpu")).transform(X[:3]).shape == (3, 2)
 
 
 def test_large_rows_in_memory_need_no_scratch_file(device, monkeypatch):

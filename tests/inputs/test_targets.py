@@ -12,6 +12,8 @@ SPELLINGS = [
     ["a", "b", np.nan, "a"],
     ["a", "b", -1, "a"],
     np.array(["a", "b", -1, "a"]),
+    np.array([3, 5, -1, 3]).astype(np.uint8),
+    np.array([3, 5, -1, 3]).astype(np.uint64),
     np.array([[3], [5], [-1], [3]]),
     np.ma.masked_equal([3, 5, 9, 3], 9),
     pd.Series(["a", "b", pd.NA, "a"], dtype="string"),
@@ -53,3 +55,7 @@ def test_copies_take_their_commonest_label_or_mean_value():
 def test_bad_targets_name_the_cause(y, metric, cause):
     with pytest.raises(ValueError, match=cause):
         check_targets(y, 3, metric)
+
+
+def test_the_largest_unsigned_value_is_a_label_if_the_numbering_reaches_it():
+    assert check_targets(np.arange(256, dtype=np.uint8), 256, "categorical").classes == list(range(256))

@@ -1,6 +1,8 @@
 import numba
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
@@ -9,7 +11,8 @@ from sklearn.neighbors import kneighbors_graph
 
 from tests.samples import blobs, true_recall
 from umap_ext import GeneralizedIndex
-from umap_ext.neighbors.spaces.function import plain_distance
+from umap_ext.neighbors.spaces.function import TABLE_ORDERS, plain_distance
+from umap_ext.neighbors.spaces.tables import SQUARES, search_by_tables
 
 RNG = np.random.default_rng(0)
 POSITIVE = RNG.random((150, 12)) * (RNG.random((150, 12)) < 0.7) + np.eye(150, 12)
@@ -88,6 +91,19 @@ def test_sparse_metrics_match_scipy(metric, oracle):
     assert_nearest(index.neighbor_graph, distances[:150, :150])
     assert_nearest(index.query(X.tocsc()[150:]), distances[150:, :150])
     assert_nearest(index.query(X.toarray()[150:]), distances[150:, :150])
+
+
+@given(st.integers(0, 10**6), st.sampled_from([*TABLE_ORDERS, "euclidean"]), st.integers(1, 70))
+def test_tables_find_the_nearest_of_signed_sparse_rows(seed, metric, count):
+    rng = np.random.default_rng(seed)
+    X = (rng.normal(size=(count + 60, 30)) * (rng.random((count + 60, 30)) < 0.15)).astype(np.float32)
+    X[:, 0] += ~X.any(axis=1)
+    rows, order = sparse.csr_matrix(X), TABLE_ORDERS.get(metric, SQUARES)
+    found = search_by_tables(rows[:count], rows[count:], 5, order)
+    given = X if metric in ("euclidean", "manhattan") else X != 0
+    distances = cdist(given[:count], given[count:], metric.replace("manhattan", "cityblock"))
+    nearest = np.sort(distances, axis=1)[:, : found.shape[1]]
+    np.testing.assert_allclose(np.take_along_axis(distances, found, axis=1), nearest, atol=1e-4)
 
 
 def test_haversine_and_bits():

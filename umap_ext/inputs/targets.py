@@ -81,6 +81,9 @@ def _read_labels(y: Any, known: list[Any]) -> Labels:
     places = slice(None)
     if labels.dtype.kind != "O":
         labels, places = np.unique(labels, return_inverse=True)  # type: ignore[assignment]
+    # Unsigned, -1 wraps round to the largest value, which is a label only if the numbering reaches it.
+    if labels.dtype.kind == "u" and (top := np.iinfo(labels.dtype).max) - 1 not in labels:
+        labels = np.where(labels == top, None, labels)  # type: ignore[call-overload]
     numbers = {label: number for number, label in enumerate(known)}
     codes = [
         UNLABELLED if _is_missing(label) else numbers.setdefault(_plain(label), len(numbers))

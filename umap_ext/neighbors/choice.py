@@ -14,12 +14,12 @@ from umap_ext.neighbors.backends.exact import ExactBackend
 from umap_ext.neighbors.backends.partition.backend import MAX_WIDTH, PartitionBackend
 from umap_ext.neighbors.spaces.base import Space
 from umap_ext.neighbors.spaces.placed import PlacedRows
-from umap_ext.neighbors.spaces.sparse import SparseSpace
 
 BACKEND_NAMES = ("auto", "exact", "partition", "pynndescent", "faiss", "rinnd")
 DEFAULT_FAISS_INDEX = "HNSW32"
 # Exact search is chosen up to these numbers of multiplications.
 ROW_OVERHEAD = 128  # what selecting among distances costs, beside computing them
+MERGING = 32  # what a stored value costs a function that merges two sparse rows
 EXACT_DENSE = 2.5e9
 EXACT_SPARSE = 2e12
 EXACT_FUNCTION = 2e10
@@ -101,8 +101,11 @@ class SearchOptions:
             yield own
             return
         count, width = space.rows.shape
-        work = count * (space.rows.nnz if sparse.issparse(space.rows) else count * (width + ROW_OVERHEAD))
-        if isinstance(space, SparseSpace):
+        if sparse.issparse(space.rows):
+            work = count * space.rows.nnz * (1 if space.by_tables else MERGING)
+        else:
+            work = count * count * (width + ROW_OVERHEAD)
+        if space.by_tables:
             cheap = work <= EXACT_SPARSE
         elif space.geometry is None:
             cheap = work <= EXACT_FUNCTION or count < 4096
@@ -112,7 +115,7 @@ class SearchOptions:
             yield ExactBackend()
             return
         partition = None
-        if space.geometry and not isinstance(space, SparseSpace) and width <= MAX_WIDTH:
+        if space.geometry and not space.by_tables and width <= MAX_WIDTH:
             yield (partition := PartitionBackend())
         limit = EXACT_SECOND_TRY if self.target_recall is None else EXACT_FOR_A_TARGET
         affordable = work <= (limit if space.geometry == "euclidean" else limit / 10)

@@ -24,7 +24,7 @@ from umap_ext.neighbors.spaces.base import Space
 from umap_ext.neighbors.spaces.choice import resolve_metric
 from umap_ext.neighbors.tuning import build_first_good
 from umap_ext.runtime.arrays import Array, Ids, Rows
-from umap_ext.runtime.devices import use_device
+from umap_ext.runtime.devices import Device, use_device
 from umap_ext.runtime.heap import return_freed_memory
 from umap_ext.runtime.progress import Stopwatch
 from umap_ext.runtime.seeds import draw_seed
@@ -78,7 +78,7 @@ class GeneralizedIndex:
     random_state : int, RandomState or Generator, optional
     n_jobs : int, default=-1
         Threads. They never change the result.
-    device : str, optional
+    device : str or torch.device, optional
         "cuda" or "cuda:<number>" searches on that GPU, through torch.
 
     Attributes
@@ -124,7 +124,7 @@ class GeneralizedIndex:
         ensure_all_finite: bool | str = True,
         random_state: Any = None,
         n_jobs: int | None = -1,
-        device: str | None = None,
+        device: "Device | None" = None,
     ) -> None:
         self.n_neighbors, self.n_jobs = _checked_count("n_neighbors", n_neighbors), n_jobs
         self.options = SearchOptions(

@@ -14,6 +14,7 @@ from umap_ext.neighbors.backends.base import Backend
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.index import MAX_NEIGHBORS, GeneralizedIndex
 from umap_ext.runtime.arrays import Rows
+from umap_ext.runtime.devices import Device
 
 
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -85,7 +86,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         ensure_all_finite: bool | str = True,
         random_state: Any = None,
         n_jobs: int | None = -1,
-        device: str | None = None,
+        device: "Device | None" = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.mode = mode

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import umap_ext
 from umap_ext.estimator import UMAP
-from umap_ext.runtime.devices import torch_device
+from umap_ext.runtime.devices import Device, device_name, torch_device
 from umap_ext.storage.archive import read_tree, write_tree
 from umap_ext.storage.checks import is_plain
 from umap_ext.storage.indexes import FORMAT_VERSION, State
@@ -28,7 +28,9 @@ def save(model: "UMAP | NetworkEstimator", path: str | os.PathLike[str]) -> None
         raise TypeError(f"A {type(model).__name__} would load as a plain {kind}: use pickle or joblib for it")
     parameters, generators, left_out = {}, {}, []
     for name, value in model.get_params(deep=False).items():
-        if name == "precomputed_knn" and value is not None:
+        if name == "device":
+            parameters[name] = str(value)
+        elif name == "precomputed_knn" and value is not None:
             parameters[name] = (*value[:2], *[None] * (len(value) - 2))  # its search index is never used
         elif isinstance(value, np.random.Generator):
             generators[name] = ["Generator", value.bit_generator.state]
@@ -59,13 +61,13 @@ def _fitted_state(model: "UMAP | NetworkEstimator") -> State:
     return network_state(model)
 
 
-def load(path: str | os.PathLike[str], *, device: str = "cpu", **code: Any) -> Any:
+def load(path: str | os.PathLike[str], *, device: Device = "cpu", **code: Any) -> Any:
     """Open a file written by `model.save`. Nothing in the file is run.
 
     Parameters
     ----------
     path : str or path
-    device : str, default="cpu"
+    device : str or torch.device, default="cpu"
         Where the model will work, whatever it was fitted on.
     **code
         The parameters that were code rather than data, such as `metric=my_function`. A file never
@@ -86,7 +88,7 @@ def load(path: str | os.PathLike[str], *, device: str = "cpu", **code: Any) -> A
     ...     load(f"{folder}/iris.umap").embedding_.shape
     (150, 2)
     """
-    if device != "cpu":
+    if device_name(device) != "cpu":
         torch_device(device)
     try:
         tree = read_tree(path)
@@ -107,7 +109,7 @@ def load(path: str | os.PathLike[str], *, device: str = "cpu", **code: Any) -> A
         raise ValueError(f"{path} does not hold a whole model: {error!r}") from error
 
 
-def _model(kind: type, tree: State, device: str, code: dict[str, Any]) -> Any:
+def _model(kind: type, tree: State, device: Device, code: dict[str, Any]) -> Any:
     generators = {name: _generator(*stored) for name, stored in tree["generators"].items()}
     model = kind(**{**tree["parameters"], "device": device}, **generators, **code)
     if tree.get("metadata") is not None:

@@ -37,6 +37,7 @@ class Space(ABC):
     undefined_rows: Array
     residue: Any = None  # what `restore` needs that `rows` has lost
     geometry: str | None = None  # "euclidean" or "manhattan" if that distance between `rows` orders them
+    by_tables = False  # the rows are sparse, and `tables` searches them
     query_block = 16
 
     @abstractmethod

@@ -13,11 +13,13 @@ from scipy import sparse
 
 from umap_ext.inputs.rows import as_canonical_csr, as_dense, reject_non_finite
 from umap_ext.neighbors.spaces.base import Metric, Space
+from umap_ext.neighbors.spaces.tables import DIFFERENCES, SETS, csr_arrays, search_by_tables
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.threads import for_blocks
 
 BIT_METRICS = ("bit_hamming", "bit_jaccard")
 SET_METRICS = ("jaccard", "dice")  # an empty set has nothing in common with any other
+TABLE_ORDERS = {"manhattan": DIFFERENCES, "jaccard": SETS, "dice": SETS, "sokalsneath": SETS}
 UPSTREAM_METRICS = ("poincare", "ll_dirichlet", "softmax_hellinger", "symmetric_kl")
 SHIFT_INVARIANT = ("chebyshev", "minkowski", "wminkowski")
 
@@ -93,13 +95,22 @@ class FunctionSpace(Space):
     def scores(self, queries: Rows, candidates: Ids, order: Ids | None = None) -> Floats:
         function, arguments = self.function
         score, out = _scorer(function, self.is_sparse), np.empty(candidates.shape, np.float32)
-        left, right = ((r.indptr, r.indices, r.data) if self.is_sparse else r for r in (queries, self.rows))
+        left, right = (csr_arrays(rows) if self.is_sparse else rows for rows in (queries, self.rows))
         for_blocks(
             lambda start, stop: score(start, stop, left, right, candidates, arguments, out),
             len(out),
             2**22 // (candidates.shape[1] * min(self.width, 1024)),
         )
         return out
+
+    @property
+    def by_tables(self) -> bool:  # type: ignore[override]
+        return self.is_sparse and self.metric.name in TABLE_ORDERS
+
+    def exact(self, queries: Rows, k: int) -> Ids:
+        if not self.by_tables:
+            return super().exact(queries, k)
+        return search_by_tables(queries, self.rows, k, TABLE_ORDERS[str(self.metric.name)])
 
 
 def _has_sparse_form(name: str) -> bool:

@@ -7,23 +7,21 @@ import numpy as np
 from scipy import sparse
 
 from umap_ext.inputs.rows import as_canonical_csr, reject_non_finite
-from umap_ext.neighbors.shortlists import offer_block
-from umap_ext.neighbors.spaces.base import Metric, Space, search_in_tiles
+from umap_ext.neighbors.spaces.base import Metric, Space
 from umap_ext.neighbors.spaces.reductions import FIXED, VOID, Reduction
-from umap_ext.runtime.arrays import Array, Floats, Ids, Rows, aligned_full
+from umap_ext.neighbors.spaces.tables import SQUARES, csr_arrays, search_by_tables
+from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.jit import kernel
 from umap_ext.runtime.threads import for_blocks
-from umap_ext.runtime.vectors import LANES, load, splat, store
 
 SPARSE_METRICS = ("euclidean", "sqeuclidean", "cosine", "hellinger")
-BLOCK = 2 * LANES  # queries that meet a row together, one to a lane
-SPARE = 8  # products round in float32, so a few more rows go on to be scored exactly
 
 
 @dataclass
 class SparseSpace(Space):
     metric: Metric
     geometry = "euclidean"
+    by_tables = True
 
     @cached_property
     def reduction(self) -> Reduction:
@@ -51,7 +49,9 @@ class SparseSpace(Space):
 
         def score(start: int, stop: int) -> None:
             spread = np.zeros(queries.shape[1], np.float32)
-            _score_candidates(start, stop, _parts(queries), _parts(self.rows), candidates, spread, out)
+            _score_candidates(
+                start, stop, csr_arrays(queries), csr_arrays(self.rows), candidates, spread, out
+            )
 
         for_blocks(score, len(out), 2**14 // candidates.shape[1])
         return out
@@ -65,45 +65,12 @@ class SparseSpace(Space):
         return rows.data[rows.indptr[:-1]] == VOID
 
     def exact(self, queries: Rows, k: int) -> Ids:
-        return search_in_tiles(self.offer_rows, queries, self.rows.shape[0], k + SPARE, BLOCK, 2**15)
-
-    def offer_rows(self, keys: Array, queries: Rows, start: int, stop: int) -> None:
-        # The queries become a dense table of the columns that they use; all others share line 0.
-        line_of = np.zeros(queries.shape[1], np.int32)
-        used = np.unique(queries.indices)
-        line_of[used] = np.arange(1, len(used) + 1)
-        table = aligned_full((len(used) + 1, BLOCK), 0, np.float32)
-        table[line_of[queries.indices], np.repeat(np.arange(len(keys)), np.diff(queries.indptr))] = (
-            queries.data
-        )
-        scores = np.empty((stop - start, BLOCK), np.float32)
-        _score_table(start, _parts(self.rows), line_of, table, scores)
-        offer_block(keys, np.ascontiguousarray(scores.T), start)
-
-
-def _parts(rows: Rows) -> tuple[Array, Array, Floats]:
-    return rows.indptr, rows.indices, rows.data
+        return search_by_tables(queries, self.rows, k, SQUARES)
 
 
 def _squared_lengths(rows: Rows) -> Array:
     owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
     return np.bincount(owners, rows.data**2, rows.shape[0])
-
-
-@kernel
-def _score_table(first: int, rows: tuple[Array, ...], line_of: Ids, table: Floats, out: Floats) -> None:
-    """Write |row|^2 - 2 row.query, which orders rows as their distance from the query does."""
-    starts, columns, values = rows
-    for row in range(len(out)):
-        low = high = splat(np.float32(0))
-        length = np.float32(0)
-        for entry in range(np.uint64(starts[first + row]), np.uint64(starts[first + row + 1])):
-            line, value = line_of[np.uint64(columns[entry])] * BLOCK, values[entry]
-            low += load(table, line) * value
-            high += load(table, line + LANES) * value
-            length += value * value
-        store(out, row * BLOCK, length - low * 2)
-        store(out, row * BLOCK + LANES, length - high * 2)
 
 
 @kernel
