@@ -92,6 +92,12 @@ def test_a_grid_of_measures_stays(tmp_path, levels):
     np.testing.assert_array_equal(read(tmp_path / "a.csv", table.to_csv()).X, table.reset_index())
 
 
+def test_a_year_that_tells_two_titles_apart_stays(tmp_path):
+    table = MEASURES.assign(title=[f"film {n % 58}" for n in range(60)], year=1990 + np.arange(60) % 7)
+    data = read(save(table[["title", "year", "a", "b"]], tmp_path / "a.csv"))
+    assert data.recipe.columns == ["year", "a", "b"]
+
+
 HASHES = RNG.integers(-(2**63), 2**63 - 1, 60)
 
 

@@ -45,6 +45,7 @@ FORMS = {
     "units": "".join([LINES[0], ",,m,[kg],(whole years),-\n", *LINES[1:]]),
     "dashes for units": "".join([LINES[0], ",,-,-,-,\n", *LINES[1:]]),
     "two files joined": "".join([*LINES[:4], LINES[0], *LINES[4:]]),
+    "two files with marks joined": "".join(["\ufeff", *LINES[:4], "\ufeff", LINES[0], *LINES[4:]]),
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
     "trailing delimiter in rows": LINES[0] + "".join(LINES[1:]).replace("\n", ",\n"),
     "pandas index": pd.DataFrame(ROWS, [5, 3, 9, 1, 0, 7], HEADER).to_csv(),

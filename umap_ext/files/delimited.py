@@ -100,7 +100,8 @@ def _as_utf8(data: bytes, given: str | None) -> bytes:
     encoding = given or json.detect_encoding(data).removesuffix("-sig")  # UTF-8, 16 or 32, by the first bytes
     try:
         if not (codecs.lookup(encoding).name == "utf-8" and data.isascii()):
-            data = data.decode(encoding).removeprefix("\ufeff").encode()
+            # Files that were joined end to end each keep their byte-order mark.
+            data = data.decode(encoding).removeprefix("\ufeff").replace("\n\ufeff", "\n").encode()
     except LookupError as error:
         raise ValueError(f"There is no --encoding {encoding!r}") from error
     except UnicodeDecodeError as error:

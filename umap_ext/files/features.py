@@ -79,10 +79,12 @@ def _ids_by_value(
     first = next((name for name in contents.columns if name not in contents.index), None)
     judged = {name: column for name, column in values.items() if name not in insisted}
     verdicts = {name: verdict for name in judged if (verdict := judge_values(judged[name], name == first))}
-    cause = "holds a different whole number in every row"
-    if not verdicts:
-        verdicts, cause = judge_levels(contents, judged), "numbers groups, or the rows within each"
+    levels = judge_levels(contents, {name: judged[name] for name in judged if name not in verdicts})
+    verdicts |= levels
     if (doubtful := [name for name in verdicts if verdicts[name] == DOUBTFUL]) and not asked_for:
+        cause = "holds a different whole number in every row"
+        if doubtful[0] in levels:
+            cause = "numbers groups, or the rows within each"
         raise ValueError(
             f"Column {doubtful[0]!r} {cause}, so it may be an id. Pass "
             f"--id-column {','.join(doubtful)!r} if it is, or --feature-columns '*' if it is a measure"

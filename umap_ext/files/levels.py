@@ -45,9 +45,11 @@ def _codes(columns: list[Column]) -> Array:
 
 
 def _are_a_key(columns: list[Column]) -> bool:
-    """Say whether it takes all of the columns to tell the rows apart."""
-    last = len(columns[0]) - 1
-    return last + 1 >= FEWEST_NAMED and _codes(columns).max() == last > _codes(columns[:-1]).max()
+    """Say whether the last column tells apart the rows of groups. A year that parts two films does not."""
+    count = len(columns[0])
+    return count >= FEWEST_NAMED and _codes(columns).max() + 1 == count >= 2 * (
+        _codes(columns[:-1]).max() + 1
+    )
 
 
 def _counts_within(inner: Array, outer: list[Column]) -> bool:
