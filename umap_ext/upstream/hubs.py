@@ -12,6 +12,7 @@ from umap_ext.neighbors.spaces.function import FunctionSpace, plain_distance
 from umap_ext.neighbors.spaces.sparse import SparseSpace
 from umap_ext.runtime.arrays import Array, Rows
 from umap_ext.runtime.progress import Stopwatch
+from umap_ext.upstream.distances import named_distance
 from umap_ext.upstream.options import SAMPLING, Params, Pipeline, tuning
 from umap_ext.upstream.running import may_race, negative_rate
 from umap_ext.upstream.start import coordinates
@@ -61,7 +62,7 @@ def _rows_and_metric(vertices: Vertices) -> tuple[Rows, Any]:
     """Return rows, and a metric of dense float32 rows, by which UMATO can compare any two vertices."""
     space, stored = vertices.index.space, vertices.stored
     if isinstance(space, DenseSpace) and space.metric.name in ("euclidean", "manhattan"):
-        return space.rows[stored], space.metric.name  # centred, so an offset costs no digits
+        return space.rows[stored], named_distance(space.metric.name)  # centred, so an offset costs no digits
     if isinstance(space, DenseSpace | SparseSpace):
         if isinstance(space, DenseSpace):
             rows = space.restore(stored).astype(np.float32)
@@ -74,7 +75,7 @@ def _rows_and_metric(vertices: Vertices) -> tuple[Rows, Any]:
         if not callable(space.metric.name):
             dense = FunctionSpace(space.metric, space.width, False)
             return space.rows[stored], plain_distance(*dense.function)
-    return coordinates(vertices), "euclidean"
+    return coordinates(vertices), named_distance("euclidean")
 
 
 def _attributes(hubs: Array, roles: Array, vertices: Vertices, params: Params) -> dict[str, Array]:
