@@ -26,7 +26,8 @@ def save(model: "UMAP | NetworkEstimator", path: str | os.PathLike[str]) -> None
     kind = next(parent.__name__ for parent in type(model).__mro__ if parent.__name__ in ESTIMATORS)
     if type(model) is not getattr(umap_ext, kind):
         raise TypeError(f"A {type(model).__name__} would load as a plain {kind}: use pickle or joblib for it")
-    parameters, generators, left_out = {}, {}, []
+    parameters: State = {}
+    generators, left_out = {}, []
     for name, value in model.get_params(deep=False).items():
         if name == "device":
             parameters[name] = str(value)
