@@ -33,7 +33,8 @@ ALIASES = {
     "symmetric-kl": "symmetric_kl",
 }
 NAMED_POWERS = {1: "manhattan", 2: "euclidean", float("inf"): "chebyshev"}
-SMALL_WHEN_DENSE = 2**24  # values
+# Up to this many values, dense rows are searched sooner than the sparse function is imported.
+SMALL_WHEN_DENSE: dict[Any, int] = {"manhattan": 2**20, "correlation": 2**24}
 DENSE_SHARE = 1 / 8  # from this share of stored values on, dense rows are faster and at most 4 times larger
 
 
@@ -70,7 +71,7 @@ def _space_on_cpu(X: Rows, metric: Metric, k: int, dense: bool, one_array: bool)
         dense = values <= MAX_DENSIFIED and X.nnz >= DENSE_SHARE * values
         if metric.name in SPARSE_METRICS and not dense:
             return SparseSpace(metric).with_rows(X)
-        if metric.name in ("manhattan", "correlation") and not dense and values > SMALL_WHEN_DENSE:
+        if not dense and values > SMALL_WHEN_DENSE.get(metric.name, values):
             reduction = None
     if reduction is not None:
         form = DenseSpace.around(X, metric)
