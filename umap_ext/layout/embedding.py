@@ -49,8 +49,10 @@ def _usual_epochs(edges: Rows) -> float:
 
 def _last_phase(edges: Rows, settings: LayoutSettings, usual_epochs: float) -> Phase:
     count, epochs = edges.shape[0], settings.epochs
-    if epochs is None:  # in more dimensions rows can pass each other, and so settle sooner
-        epochs = int(usual_epochs * np.clip((2 / settings.n_components) ** 0.5, 0.3, 1))
+    if epochs is None:
+        # In more dimensions rows can pass each other, and so settle sooner; not after densMAP's long steps.
+        share = 1 if settings.density else np.clip((2 / settings.n_components) ** 0.5, 0.3, 1)
+        epochs = int(usual_epochs * share)
     # The same sampled repulsion spreads over more rows in a larger map, and would let neighbours crowd.
     crowding = (np.clip(count, 4_000, 100_000) / 20_000) ** 0.2
     return Phase(epochs, step=2.0, first_repulsion=0.8 * crowding, last_repulsion=2.05 * crowding)

@@ -29,6 +29,8 @@ from umap_ext.upstream.output_metric import output_metric
 from umap_ext.upstream.running import may_race, negative_rate, upstream_threads
 from umap_ext.upstream.start import choose_start
 
+CURVED_COST = 8  # a vertex under a general output metric takes at least as long as this many flat ones
+
 
 def lay_out_upstream(
     edges: Rows, vertices: Vertices | None, settings: LayoutSettings, params: Params, known: int = 0
@@ -37,7 +39,7 @@ def lay_out_upstream(
     check_upstream_parameters(params)
     if not (edges.nnz or params["umato"]):
         return lay_out(edges, vertices.locate if vertices else None, settings, Stopwatch())
-    with upstream_threads(edges.shape[0]):
+    with upstream_threads(edges.shape[0] * (1 if is_flat(params) else CURVED_COST)):
         if params["umato"]:
             assert vertices is not None
             layout = lay_out_hubs(edges, vertices, settings, params)
