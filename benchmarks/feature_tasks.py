@@ -167,6 +167,11 @@ def sphere(bench: Bench) -> Call:
     return call
 
 
+def hyperboloid(bench: Bench) -> Call:
+    """It stands for the output metrics that run through umap-learn."""
+    return partial(bench.estimator(output_metric="hyperboloid", n_epochs=50).fit, bench.quarter.X)
+
+
 def aligned(bench: Bench) -> Call:
     import umap
 
@@ -292,6 +297,7 @@ TASKS = {
     "densmap": Task(partial(fit, densmap=True), by_dimension=True),
     "umato": Task(partial(fit, umato=True)),
     "sphere": Task(sphere, long=True),
+    "hyperboloid": Task(hyperboloid),
     "aligned": Task(aligned, long=True),
     "index:exact": Task(partial(index, nearest_neighbor_backend="exact")),
     "index:pynndescent": Task(partial(index, use_pynndescent=True)),

@@ -25,6 +25,7 @@ from umap_ext.layout.curve import Curve
 from umap_ext.layout.embedding import lay_out, take_in
 from umap_ext.layout.inverse import invert
 from umap_ext.layout.settings import Density, Layout, LayoutSettings
+from umap_ext.layout.sphere import lay_out_on_sphere
 from umap_ext.neighbors.backends.descent import GivenBackend
 from umap_ext.neighbors.given import check_given
 from umap_ext.neighbors.index import GeneralizedIndex
@@ -197,15 +198,21 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         if radii is not None and self.densmap:
             density = Density(radii, self.dens_lambda, self.dens_frac, self.dens_var_shift)
             settings = dataclasses.replace(settings, density=density)
+
+        def lay_out_flat(settings: LayoutSettings) -> Layout:
+            if guide is not None and vertices is not None:
+                return lay_out_classes(edges, vertices.locate, guide, settings, watch)
+            return lay_out(edges, None if vertices is None else vertices.locate, settings, watch)
+
         if known and self._keeps_force_law():
             layout = take_in(edges, known, settings, watch)
         elif self._uses_upstream_layout():
             with watch.stage("layout"):
                 layout = lay_out_upstream(edges, vertices, settings, params, known)
-        elif guide is not None and vertices is not None:
-            layout = lay_out_classes(edges, vertices.locate, guide, settings, watch)
+        elif self._has_flat_output():
+            layout = lay_out_flat(settings)
         else:
-            layout = lay_out(edges, None if vertices is None else vertices.locate, settings, watch)
+            layout = lay_out_on_sphere(edges, lay_out_flat, known, settings, watch)
         if radii is None or not self.output_dens:
             return layout
         # umap-learn 0.5 averages plain distances on the map, and squared ones in the data.

@@ -275,7 +275,7 @@ class UMAPParameters(BaseEstimator):
 
     def _uses_upstream_layout(self) -> bool:
         changed = changed_options(vars(self), UPSTREAM_OPTIONS)
-        return bool(changed or self.compatibility_layout or not self._has_flat_output())
+        return bool(changed or self.compatibility_layout or not has_own_geometry(vars(self)))
 
     def _keeps_force_law(self) -> bool:
         """Say whether our optimiser can carry on from this layout and give all that it gave."""
@@ -361,3 +361,9 @@ DEFAULTS = vars(UMAPParameters())
 def changed_options(params: Mapping[str, Any], names: tuple[str, ...]) -> list[str]:
     """Return those of `names` that are not at their default. An empty dict of keywords changes nothing."""
     return [name for name in names if params[name] not in (DEFAULTS[name], {})]
+
+
+def has_own_geometry(params: Mapping[str, Any]) -> bool:
+    """Say whether the map is flat or a sphere, for which our layout needs no function from umap-learn."""
+    sphere = params["output_metric"] == "haversine" and params["n_components"] == 2
+    return params["output_metric"] in FLAT_METRICS or (sphere and not params["output_metric_kwds"])

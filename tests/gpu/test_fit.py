@@ -9,6 +9,7 @@ import torch
 from scipy import sparse
 from sklearn.datasets import load_digits
 from sklearn.manifold import trustworthiness
+from sklearn.metrics.pairwise import haversine_distances
 
 from tests.samples import blobs, label_agreement, true_recall
 from umap_ext import UMAP, GeneralizedIndex, load
@@ -32,6 +33,15 @@ def test_the_map_is_as_good_as_the_numba_one(device):
         for model in (twin, expected)
     ]
     assert (np.subtract(*scores) > [-0.003, -0.01, -0.02]).all()
+
+
+def test_a_sphere_is_as_good_as_the_numba_one(device):
+    X, scores = load_digits().data[:600], []
+    for name in (device, "cpu"):
+        angles = UMAP(output_metric="haversine", n_epochs=150, random_state=0, device=name).fit_transform(X)
+        on_map = haversine_distances(angles - [np.pi / 2, 0])
+        scores.append(trustworthiness(on_map, X, n_neighbors=10, metric="precomputed"))
+    assert scores[0] > scores[1] - 0.01
 
 
 def test_a_seed_repeats_the_map_and_leaves_global_state_alone(device, small_cells):

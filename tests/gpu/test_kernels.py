@@ -99,7 +99,9 @@ def test_epochs_move_vertices_alike(device, dims):
     order, points = np.arange(count, dtype=np.int32), rng.normal(size=(count, dims)).astype(np.float32) * 9
     ring = sparse.csr_matrix((np.ones(count, np.float32), (order, np.roll(order, 1))))
     start = Start(ring, order, points, rng.random(count, np.float32), 4)
-    sampling = Sampling(np.uint64(1), np.uint32([7]), 4, 1, np.float32(0.9), np.float32(1.1), np.uint64(0))
+    sampling = Sampling(
+        np.uint64(1), np.uint32([7]), 4, 1, np.float32(0.9), np.float32(1.1), np.uint64(0), np.float32(0)
+    )
 
     def moves():
         epochs = prepare_epochs(start, sampling, rng)

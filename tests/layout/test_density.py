@@ -22,7 +22,9 @@ def test_the_force_is_the_slope_of_the_correlation():
 
     nudges = 1e-5 * np.eye(2 * count).reshape(-1, count, 2)
     slopes = np.array([correlation(points + nudge) - correlation(points - nudge) for nudge in nudges]) / 2e-5
-    sampling = Sampling(np.uint64(count), np.uint32([]), 4, 1, np.float32(b), np.float32(b), np.uint64(0))
+    sampling = Sampling(
+        np.uint64(count), np.uint32([]), 4, 1, np.float32(b), np.float32(b), np.uint64(0), np.float32(0)
+    )
     epochs = prepare_epochs(Start(edges, order, points, np.ones(count, np.float32), 4), sampling, rng)
     term = DensityTerm(Density(radii, 1 / EVEN_STRENGTH, 0.3, shift), edges, order, epochs)
     term.update(0)
@@ -45,3 +47,11 @@ def test_radii_do_not_depend_on_the_unit():
     X = blobs(200)[0]
     usual, tiny = (UMAP(output_dens=True, n_epochs=0).fit(X * unit).rad_orig_ for unit in (1, 2.0**-30))
     np.testing.assert_allclose(tiny, usual - 60 * np.log(2), atol=1e-3)
+
+
+def test_many_dimensions_cost_densmap_no_epochs():
+    X = np.random.default_rng(0).normal(size=(200, 30))
+    options = {"densmap": True, "n_components": 25, "random_state": 0}
+    np.testing.assert_array_equal(
+        UMAP(**options).fit_transform(X), UMAP(n_epochs=700, **options).fit_transform(X)
+    )

@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 from umap_ext.gpu.arrays import blocks, download, seeded, upload
 from umap_ext.gpu.pulls import draw_pulls
 from umap_ext.gpu.replay import recorded
-from umap_ext.layout.epochs import Sampling, Start
+from umap_ext.layout.epochs import TINY, Sampling, Start
 from umap_ext.layout.forces import CALM, FIRST_POWER, MOMENTUM, POWER_MEMORY, edge_pull, repulsion
 from umap_ext.layout.pulls import PULLS
 from umap_ext.runtime.arrays import Floats
@@ -59,6 +59,8 @@ class Epochs:
         self.power.lerp_(force.square().sum(0), 1 - POWER_MEMORY)
         self.mean.lerp_(force, 1 - MOMENTUM)
         points.addcmul_(self.mean, self.mobility * step / (self.power.sqrt() + CALM))
+        if radius := float(self.sampling.radius):
+            points.mul_(points.square().sum(0).add_(TINY).rsqrt_().mul_(radius))
 
     def _pull(self, run: slice) -> torch.Tensor:
         offsets, b = self._gather(self.pulling[:, run]), float(self.sampling.pull_exponent)

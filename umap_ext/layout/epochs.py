@@ -41,6 +41,7 @@ class Sampling(NamedTuple):
     pull_exponent: np.float32
     push_exponent: np.float32
     seed: np.uint64
+    radius: np.float32  # of the sphere that holds the positions, or 0
 
 
 class Start(NamedTuple):
@@ -174,6 +175,10 @@ def _move_tile(
             mean = load(moments, axis * LANES) * MOMENTUM + load(force, axis * LANES) * (1 - MOMENTUM)
             store(moments, axis * LANES, mean)
             store(near, axis * LANES, load(own, axis * LANES) + mean * gain)
+        if sampling.radius:
+            shrink = sampling.radius / square_root(squared_length(dims, near) + TINY)
+            for axis in range(dims):
+                store(near, axis * LANES, load(near, axis * LANES) * shrink)
         scatter(dims, near, after[first:], square)
 
 

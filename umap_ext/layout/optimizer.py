@@ -60,7 +60,8 @@ def _sampling(
     # In a large map each pusher is a cache miss, and many vertices can share one unnoticed.
     sharing = 1 if vertices < 30_000 else 4 if vertices < 200_000 else TILE
     pull, push = np.float32(settings.curve.b), np.float32(settings.curve.b * fading(settings.n_components))
-    return Sampling(np.uint64(rows), pushers, pushes, sharing, pull, push, np.uint64(rng.integers(2**63)))
+    seed, radius = np.uint64(rng.integers(2**63)), np.float32(settings.radius / settings.curve.unit)
+    return Sampling(np.uint64(rows), pushers, pushes, sharing, pull, push, seed, radius)
 
 
 class Optimizer:

@@ -29,6 +29,7 @@ class LayoutSettings:
     repulsion_strength: float = 1.0
     negative_sample_rate: float = 5.0
     density: Density | None = None
+    radius: float = 0.0  # of a sphere round the origin that holds the positions, if there is one
     verbose: bool = False
     tqdm_kwds: dict[str, Any] = field(default_factory=dict)
 

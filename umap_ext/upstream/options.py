@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from umap_ext.parameters import FLAT_METRICS, changed_options
+from umap_ext.parameters import FLAT_METRICS, changed_options, has_own_geometry
 
 Params = Mapping[str, Any]
 
@@ -72,7 +72,7 @@ def check_upstream_parameters(params: Params, supervised: bool = False) -> None:
             raise ValueError(
                 f"recursive_init_kwds has no {sorted(unknown)}; it takes {sorted(RECURSIVE_INIT_KWDS)}"
             )
-    if not is_flat(params):
+    if not has_own_geometry(params):
         from umap_ext.upstream.output_metric import output_metric
 
         output_metric(params)
