@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from tests.samples import blobs, label_agreement
 from umap_ext import UMAP
@@ -75,6 +76,16 @@ def test_few_or_equal_regression_targets_cost_no_row_its_edges(weight, known, ki
     y = np.where(np.arange(900) < known, np.arange(900) % kinds, np.nan)
     graph = UMAP(target_metric="l2", target_weight=weight, transform_mode="graph").fit_transform(NOISE, y)
     np.testing.assert_allclose(graph.max(axis=1).toarray(), 1, atol=1e-5)
+
+
+@pytest.mark.parametrize("metric", ["l2", "cosine", "chebyshev", "precomputed"])
+def test_targets_of_several_columns_order_the_map(metric):
+    angles = np.random.default_rng(1).uniform(0, 2, 900)
+    y = np.column_stack([np.cos(angles), np.sin(angles)])
+    assert (
+        order_of(fitted(NOISE, cdist(y, y) if metric == "precomputed" else y, target_metric=metric), angles)
+        < 0.7
+    )
 
 
 def test_labels_may_first_arrive_in_an_update():

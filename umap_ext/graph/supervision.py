@@ -45,14 +45,14 @@ def supervise(edges: Rows, targets: Targets, how: Supervision) -> Rows:
     if isinstance(targets, Labels) or how.metric in DISCRETE_VALUES:
         return _weakened(edges, both, _discrete_distances(targets, heads[both], tails[both], known, how), how)
     rows, places = np.flatnonzero(known).astype(np.int32), np.cumsum(known, dtype=np.int32) - 1
+    values = targets[rows]
     index = GeneralizedIndex(
-        targets[rows], how.n_neighbors, how.metric, how.metric_kwds, random_state=how.seed, n_jobs=None
+        values, how.n_neighbors, how.metric, how.metric_kwds, random_state=how.seed, n_jobs=None
     )
-    distances = _ranked_distances(index, places[heads[both]], places[tails[both]], how.seed)
+    distances = _ranked_distances(index, values, places[heads[both]], places[tails[both]], how.seed)
     share = np.float32(min(how.weight**TARGETS_LEAD, 1 - LEAST_SHARE))
-    mixed = (1 - share) * _weakened(edges, both, distances, how) + share * _graph_of_targets(
-        index, rows, len(known)
-    )
+    by_targets = _graph_of_targets(index, rows, len(known))
+    mixed = (1 - share) * _weakened(edges, both, distances, how) + share * by_targets
     return reconnect(mixed, mixed.data)
 
 
@@ -82,7 +82,7 @@ def _discrete_distances(
     return discrete_distances(how.metric, how.metric_kwds, classes, codes[known], left, right)[places]
 
 
-def _ranked_distances(index: GeneralizedIndex, left: Ids, right: Ids, seed: int) -> Array:
+def _ranked_distances(index: GeneralizedIndex, values: Array, left: Ids, right: Ids, seed: int) -> Array:
     """Give the distances of pairs from 0 to 2, by their rank among those of any two unequal targets.
 
     Ranks make the unit of the targets irrelevant, and a long tail harmless.
@@ -90,6 +90,8 @@ def _ranked_distances(index: GeneralizedIndex, left: Ids, right: Ids, seed: int)
     space, distinct = index.space, index.space.repeats.inverse
 
     def measure(ones: Ids, others: Ids) -> Array:
+        if space.metric.name == "precomputed":  # the index keeps only the nearest
+            return values[ones, others]
         runs = gen_batches(len(ones), max(BLOCK_VALUES // index.n_features, 1))
         scores = [space.scores(space.rows[distinct[ones[run]]], distinct[others[run], None]) for run in runs]
         return space.finish(np.concatenate(scores))[:, 0]
@@ -111,9 +113,7 @@ def _graph_of_targets(index: GeneralizedIndex, rows: Ids, count: int) -> Rows:
         np.cumsum(copies, axis=1) - copies < index.n_neighbors, distances, np.float32(np.inf)
     )
     edges = fuzzy_graph(Neighbors(indices, distances)).edges
-    original, rare = (
-        np.arange(count, dtype=np.int32),
-        repeats.copies.sizes[repeats.inverse] < index.n_neighbors,
-    )
+    original = np.arange(count, dtype=np.int32)
+    rare = repeats.copies.sizes[repeats.inverse] < index.n_neighbors
     original[rows[rare]] = rows[repeats.first[repeats.inverse[rare]]]
     return over_all_rows(edges, rows[repeats.first], original)
