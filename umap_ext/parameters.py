@@ -286,7 +286,7 @@ class UMAPParameters(BaseEstimator):
         return self.nearest_neighbor_backend != "auto" or any(option is not None for option in chosen)
 
     def _has_flat_output(self) -> bool:
-        return self.output_metric in FLAT_METRICS
+        return is_flat(vars(self))
 
     def _disconnection_limit(self) -> float:
         if self.disconnection_distance is not None:
@@ -363,7 +363,11 @@ def changed_options(params: Mapping[str, Any], names: tuple[str, ...]) -> list[s
     return [name for name in names if params[name] not in (DEFAULTS[name], {})]
 
 
+def is_flat(params: Mapping[str, Any]) -> bool:
+    return params["output_metric"] in FLAT_METRICS
+
+
 def has_own_geometry(params: Mapping[str, Any]) -> bool:
     """Say whether the map is flat or a sphere, for which our layout needs no function from umap-learn."""
     sphere = params["output_metric"] == "haversine" and params["n_components"] == 2
-    return params["output_metric"] in FLAT_METRICS or (sphere and not params["output_metric_kwds"])
+    return is_flat(params) or (sphere and not params["output_metric_kwds"])

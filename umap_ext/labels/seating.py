@@ -34,9 +34,8 @@ def lay_out_classes(
     unevenness = np.count_nonzero(sizes) * np.square(sizes / sizes.sum()).sum()
     room = min(unevenness ** (0.6 * say), MOST_ROOM)
     if room > LEAST_ROOM:
-        bare = dataclasses.replace(settings, epochs=0, snapshots=None, verbose=False)
         with watch.stage("init"):
-            start = lay_out(edges, locate, bare, Stopwatch()).positions
+            start = lay_out(edges, locate, settings.start_only(), Stopwatch()).positions
         room = float(np.clip(MOST_ROOM * _inwardness(start, classes), 1, room))
         settings = dataclasses.replace(settings, init=start * room)
     return lay_out(edges, locate, settings, watch)

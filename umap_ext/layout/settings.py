@@ -1,6 +1,6 @@
 """What a layout is asked for, and what it returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from umap_ext.layout.curve import Curve
@@ -32,6 +32,10 @@ class LayoutSettings:
     radius: float = 0.0  # of a sphere round the origin that holds the positions, if there is one
     verbose: bool = False
     tqdm_kwds: dict[str, Any] = field(default_factory=dict)
+
+    def start_only(self) -> "LayoutSettings":
+        """Ask for the start alone, on which another layout will build."""
+        return replace(self, epochs=0, snapshots=None, verbose=False)
 
 
 @dataclass(frozen=True)

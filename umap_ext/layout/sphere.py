@@ -23,8 +23,7 @@ def lay_out_on_sphere(
 ) -> Layout:
     """In an update, the first `known` of `settings.init` are fitted."""
     if isinstance(settings.init, str):
-        bare = dataclasses.replace(settings, epochs=0, snapshots=None, verbose=False)
-        angles = _wrapped(lay_out_flat(bare).positions)
+        angles = _wrapped(lay_out_flat(settings.start_only()).positions)
     else:
         angles = settings.init
     settings = dataclasses.replace(settings, n_components=3, init=RADIUS * _points(angles), radius=RADIUS)

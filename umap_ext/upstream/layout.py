@@ -12,6 +12,7 @@ from umap_ext.graph.vertices import Vertices
 from umap_ext.layout.embedding import UPDATE_EPOCHS, lay_out
 from umap_ext.layout.placement import with_isolated_beside
 from umap_ext.layout.settings import Layout, LayoutSettings
+from umap_ext.parameters import is_flat
 from umap_ext.runtime.arrays import Array, Floats, Rows
 from umap_ext.runtime.progress import Stopwatch
 from umap_ext.upstream.hubs import lay_out_hubs
@@ -22,7 +23,6 @@ from umap_ext.upstream.options import (
     Params,
     Pipeline,
     check_upstream_parameters,
-    is_flat,
     tuning,
 )
 from umap_ext.upstream.output_metric import output_metric

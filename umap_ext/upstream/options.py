@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from umap_ext.parameters import FLAT_METRICS, changed_options, has_own_geometry
+from umap_ext.parameters import changed_options, has_own_geometry, is_flat
 
 Params = Mapping[str, Any]
 
@@ -36,10 +36,6 @@ class Pipeline(NamedTuple):
 
     def start(self, init: str) -> str:
         return init if init != "auto" else "spectral" if self.compatible else "recursive"
-
-
-def is_flat(params: Params) -> bool:
-    return params["output_metric"] in FLAT_METRICS
 
 
 def tuning(params: Params, names: tuple[str, ...]) -> dict[str, Any]:

@@ -49,7 +49,7 @@ def coordinates(vertices: Vertices) -> Floats:
 
 
 def _own_start(edges: Rows, vertices: Vertices | None, settings: LayoutSettings, init: str) -> Floats:
-    bare = dataclasses.replace(settings, init=init, epochs=0, snapshots=None, verbose=False)
+    bare = dataclasses.replace(settings.start_only(), init=init)
     start = lay_out(edges, vertices.locate if vertices else None, bare, Stopwatch()).positions
     # The vertices of a small separate part may coincide, and would then feel no force from each other.
     noise = np.random.default_rng(settings.seed).standard_normal(start.shape, np.float32)
