@@ -16,7 +16,7 @@ demo: .venv/demo.installed
 test: lint pytest
 
 # The workers share the cores, so idle OpenMP and BLAS threads sleep instead of spinning.
-pytest: .venv/test.installed .venv/kernels.checked
+pytest: .venv/test.installed
 	OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 \
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder --durations=15
 
@@ -41,9 +41,4 @@ $(BIN)/python:
 	$(PIP) --no-deps uv "$(TORCH)"
 	$(UV) --editable ".[test]"
 	$(UV) --no-deps "bertopic>=0.17,<0.18"
-	touch $@
-
-# numba notices a change to a kernel's own file, but not to the files that it inlines.
-.venv/kernels.checked: $(shell grep -rlE '^@(formula|inlined|summing|intrinsic)' umap_ext --include='*.py') | $(BIN)/python
-	find umap_ext -name '*.nb[ic]' -delete
 	touch $@

@@ -11,6 +11,8 @@ from typing import Any
 import numba
 from numba.extending import register_jitable
 
+from umap_ext.runtime.kernel_cache import KernelCache
+
 # Without numba's runtime a function cannot allocate, and a view costs no atomic reference count.
 OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
@@ -18,9 +20,9 @@ OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapp
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and cache it on disk."""
     compiled = numba.njit(**OPTIONS)(function)
-    # Raised where neither the package nor home is writable, and where NUMBA_DISABLE_JIT is set.
-    with contextlib.suppress(RuntimeError, AttributeError):
-        compiled.enable_caching()
+    # Raised where neither the package nor home is writable, and where the source is not in files.
+    with contextlib.suppress(RuntimeError, OSError):
+        compiled._cache = KernelCache(function)
     return compiled
 
 
