@@ -1,5 +1,8 @@
 """A fast drop-in for umap-learn, on pluggable neighbour indexes."""
 
+# joblib and others import these, which Python refuses to load once the main thread has returned.
+import concurrent.futures.process
+import concurrent.futures.thread  # noqa: F401
 import importlib
 import importlib.util
 from typing import TYPE_CHECKING, Any

@@ -9,15 +9,17 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextvars import ContextVar
-from typing import Any
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 import joblib
 import numba
 from threadpoolctl import ThreadpoolController
 
 MAX_THREADS = 256
+Result = TypeVar("Result")
 _count: ContextVar[int | None] = ContextVar("thread_count", default=None)
 
 
@@ -27,9 +29,40 @@ def _cores() -> int:
     return int(min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS, MAX_THREADS))
 
 
-@functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="umap_ext")
+def start_daemon(work: Callable[[], None]) -> None:
+    """Start a thread that the caller can do without, as it must where Python or the system refuses one."""
+    with contextlib.suppress(RuntimeError):
+        threading.Thread(target=work, name="umap_ext", daemon=True).start()
+
+
+class _Pool:
+    """`ThreadPoolExecutor` refuses work once the main thread has returned, though others may still fit."""
+
+    def __init__(self) -> None:
+        self.jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = SimpleQueue()
+        self.idle, self.room = threading.Semaphore(0), threading.Semaphore(MAX_THREADS)
+
+    def submit(self, work: Callable[[], Result]) -> Future[Result]:
+        self.jobs.put((future := Future[Result](), work))
+        if not self.idle.acquire(blocking=False) and self.room.acquire(blocking=False):
+            start_daemon(self._serve)
+        return future
+
+    def _serve(self) -> None:
+        while True:
+            _fulfil(*self.jobs.get())
+            self.idle.release()
+
+
+def _fulfil(future: Future[Result], work: Callable[[], Result]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+
+_pool = functools.cache(_Pool)
 
 
 def thread_count() -> int:
@@ -67,6 +100,12 @@ def run_together(work: Callable[[], None], threads: int) -> None:
         wait(started)
     for helper in started:
         helper.result()
+
+
+def in_background(work: Callable[[], Result]) -> Callable[[], Result]:
+    """Start `work`, and return a function that waits for its result."""
+    future = _pool().submit(work)
+    return lambda: work() if future.cancel() else future.result()
 
 
 def for_blocks(work: Callable[[int, int], Any], total: int, block: int) -> list[Any]:
