@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from umap_ext.runtime.openmp import adaptive_waiting
 from umap_ext.runtime.progress import progress_bar
 from umap_ext.runtime.threads import thread_count, use_threads
 
@@ -168,7 +169,8 @@ def torch_threads(n_jobs: int | None) -> Iterator[None]:
         # OpenMP would wait for ever on threads that the fork left behind.
         torch.set_num_threads(1 if _Process.forked else thread_count())
         try:
-            yield
+            with adaptive_waiting(torch.get_num_threads()):
+                yield
         finally:
             torch.set_num_threads(former)
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.forks import forked_with_faiss
+from umap_ext.runtime.openmp import adaptive_waiting
 
 ON_DISK_TAG = b"ilod"  # opens inverted lists that are kept in another file
 INNER_PARTS = {
@@ -47,7 +48,8 @@ def faiss_threads(count: int) -> Iterator[None]:
     before = faiss.omp_get_max_threads()
     faiss.omp_set_num_threads(1 if forked_with_faiss() else count)
     try:
-        yield
+        with adaptive_waiting(faiss.omp_get_max_threads()):
+            yield
     finally:
         faiss.omp_set_num_threads(before)
 
