@@ -1,5 +1,6 @@
 """The commands and their arguments. Each imports its work when it runs, so that --help answers at once."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -149,4 +150,6 @@ def demo(outputs: Outputs) -> None:
     """Map handwritten digits, which need no download. With no output named, it writes demo.png."""
     from umap_ext.cli import demonstration
 
-    demonstration.demo(outputs if any(outputs.by_flag().values()) else Outputs(plot=Path("demo.png")))
+    demonstration.demo(
+        outputs if any(outputs.by_flag().values()) else replace(outputs, plot=Path("demo.png"))
+    )

@@ -11,6 +11,7 @@ from umap_ext.cli.results import Annotations
 from umap_ext.cli.terminal import say, working
 from umap_ext.files.dataset import Dataset, read_dataset
 from umap_ext.files.labels import holds_quantities, read_labels, read_quantities
+from umap_ext.files.names import Names
 from umap_ext.files.options import Columns, Reading
 from umap_ext.files.reading import blaming
 from umap_ext.files.recipe import Recipe
@@ -67,11 +68,19 @@ class Source:
                     colors = read_quantities(beside, colored, self.reading.decimal)
                 else:
                     colors = read_labels(beside, colored, self.columns.unlabelled).values
-        # The page names a row's colour by itself.
-        hover = dict.fromkeys([roles.get("text_column"), *self.data.ids, *roles.values(), *beside.columns])
+        # A page is made for sharing, so it holds only what was asked for. It names a row's colour by itself.
+        hover = dict.fromkeys([roles.get("text_column"), *roles.values(), *self._hover_columns()])
         coloring = {} if colors is None else {"labels" if colors.dtype == object else "values": colors}
         names = [name for name in hover if name is not None and name != colored]
         return Annotations(self.path.name, beside.columns, coloring, names)
+
+    def _hover_columns(self) -> list[str]:
+        carried, asker = (
+            Names(list(self.data.beside.columns)),
+            "--hover-columns among those that are not features",
+        )
+        with blaming(self.path):
+            return [carried.find(name, asker) for name in carried.split(self.columns.hover_columns)]
 
     def embed_texts(self) -> Any:
         """Return the features, making them from the texts if there are any."""

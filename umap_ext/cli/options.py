@@ -21,9 +21,10 @@ class Outputs:
     )
     plot: Path | None = option("A picture: .png, .svg, .pdf or .jpg.", metavar="FILE")
     html: Path | None = option("A map to explore, as one offline page.", metavar="FILE")
+    title: str | None = option("Heads the picture and the page; by default INPUT's name.", metavar="TEXT")
 
     def by_flag(self) -> dict[str, Path | None]:
-        return {f"--{name}": path for name, path in vars(self).items()}
+        return {"--output": self.output, "--plot": self.plot, "--html": self.html}
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,6 @@ from umap_ext.runtime.extras import require
 from umap_ext.runtime.replacing import replacing
 
 PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp", ".eps", ".tif", ".tiff")
-MOST_HOVER_COLUMNS = 8
 
 
 @dataclass(frozen=True)
@@ -68,17 +67,17 @@ def write(outputs: Outputs, positions: Array, shown: Annotations) -> None:
         with working(f"Writing {outputs.output}"):
             write_map(outputs.output, positions, shown.carried)
         say(f"Saved {outputs.output}")
+    title = shown.title if outputs.title is None else outputs.title
     if outputs.plot:
         from umap_ext.plot.maps import embedding
 
         figure = new_figure(7.5, 6.5)
-        embedding(positions, ax=figure.subplots(), title=shown.title, **shown.colors)  # type: ignore[arg-type]
+        embedding(positions, ax=figure.subplots(), title=title, **shown.colors)  # type: ignore[arg-type]
         save_figure(figure, outputs.plot)
     if outputs.html:
         from umap_ext.plot.interactive import interactive
 
         with working(f"Writing {outputs.html}"):
-            names = list(shown.hover)[:MOST_HOVER_COLUMNS]
-            hover = {name: as_text(shown.carried[name]).fill_null("").to_pylist() for name in names}
-            interactive(positions, hover=hover or None, title=shown.title, **shown.colors).save(outputs.html)
+            hover = {name: as_text(shown.carried[name]).fill_null("").to_pylist() for name in shown.hover}
+            interactive(positions, hover=hover or None, title=title, **shown.colors).save(outputs.html)
         say(f"Saved {outputs.html}")

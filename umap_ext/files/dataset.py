@@ -28,7 +28,6 @@ class Dataset:
     texts: list[str] | None
     beside: Contents  # the columns that are carried to the output
     roles: dict[str, str]  # from an option in ROLES to its column
-    ids: list[str]
     recipe: Recipe
     notes: list[str]
 
@@ -84,7 +83,7 @@ def read_dataset(
         )
     notes += _describe(features, beside.columns, roles)
     recipe = replace(recipe, text_column=roles.get("text_column"), label_column=roles.get("label_column"))
-    return Dataset(features.X, texts, beside, roles, ids, recipe, notes)
+    return Dataset(features.X, texts, beside, roles, recipe, notes)
 
 
 def _roles(names: Names, columns: Columns, fitted: Recipe | None) -> dict[str, str]:

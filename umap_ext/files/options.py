@@ -49,6 +49,7 @@ class Columns:
     unlabelled: str | None = option("The label that also means unlabelled: by default -1.", metavar="TEXT")
     color_column: str | None = option("Colours the map without shaping it.", metavar="NAME")
     text_column: str | None = option("Raw texts, which are embedded first.", metavar="NAME")
+    hover_columns: list[str] | None = option("Further columns for the --html page.", metavar="NAMES")
     id_column: list[str] | None = option("Carried to the output, never a feature.", metavar="NAMES")
     feature_columns: list[str] | None = option("Just these: a,b or a pattern, as 'pixel*'.", metavar="NAMES")
     metadata: Path | None = option("A table of labels, ids or texts, a row for each row.", metavar="FILE")
