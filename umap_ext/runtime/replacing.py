@@ -2,10 +2,11 @@
 
 import os
 import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from umap_ext.runtime.partials import partial_path
 
 
 @contextmanager
@@ -15,16 +16,14 @@ def replacing(path: str | os.PathLike[str], what: str = "the file") -> Iterator[
     Its name ends as that of `path` does, for writers that go by the suffix.
     """
     target = Path(path).resolve()
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial{''.join(target.suffixes[-2:])[-32:]}")
     try:
-        partial.touch(exist_ok=False)
-        if target.exists():
-            shutil.copymode(target, partial)
-        yield partial
-        with open(partial, "r+b") as file:
-            os.fsync(file.fileno())
-        partial.replace(target)
+        with partial_path(target.parent, "".join(target.suffixes[-2:])[-32:]) as partial:
+            partial.touch(exist_ok=False)
+            if target.exists():
+                shutil.copymode(target, partial)
+            yield partial
+            with open(partial, "r+b") as file:
+                os.fsync(file.fileno())
+            partial.replace(target)
     except OSError as error:
         raise OSError(error.errno, f"Could not save {what}: {error.strerror or error}", str(path)) from error
-    finally:
-        partial.unlink(missing_ok=True)
