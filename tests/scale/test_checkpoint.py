@@ -1,9 +1,13 @@
 import errno
+import functools
+import math
 import os
 import signal
 import subprocess
 import sys
+import types
 
+import numba
 import numpy as np
 import pytest
 from scipy import sparse
@@ -11,7 +15,8 @@ from scipy.spatial.distance import cdist
 
 from tests.samples import TreeBackend, blobs
 from umap_ext import UMAP, GeneralizedIndex, estimator, load
-from umap_ext.scale.fingerprints import describe_fit
+from umap_ext.scale import fingerprints
+from umap_ext.scale.fingerprints import NotComparableError, describe_fit
 
 ROWS, LABELS = blobs(620, 200)
 X, X_NEW, Y = ROWS[:600], ROWS[600:], np.where(np.arange(600) % 3, -1, LABELS[:600])
@@ -21,6 +26,12 @@ import sys, time, numpy
 from umap_ext import UMAP, estimator
 estimator.lay_out_classes = lambda *_: (print("laying out", flush=True), time.sleep(600))
 UMAP(n_epochs=30, checkpoint=sys.argv[1]).fit(numpy.load(sys.argv[2], mmap_mode="r"), numpy.load(sys.argv[3]))
+"""
+KILLED_WRITER = """
+import os, sys
+from umap_ext.runtime.replacing import replacing
+with replacing(sys.argv[1]):
+    os._exit(1)
 """
 
 
@@ -66,7 +77,6 @@ def test_a_killed_fit_goes_on_with_the_seed_that_it_drew(tmp_path, monkeypatch):
     [
         (np.asarray, {"metric": "cosine", "n_epochs": [5, 30]}),
         (np.asarray, {"nearest_neighbor_backend": "partition"}),
-        (np.asarray, {"nearest_neighbor_backend": TreeBackend()}),
         (np.asarray, {"faiss_index_factory_str": "HNSW16"}),
         (lambda rows: sparse.csr_matrix(rows * (rows > 10)), {}),
         (lambda rows: cdist(rows, X), {"metric": "precomputed"}),
@@ -154,19 +164,85 @@ def test_rows_count_by_their_values_however_they_are_stored():
         assert described(rows) == described()
 
 
-def test_a_metric_function_counts_by_its_code_and_data():
-    def scaled(factor):
-        return lambda a, b: factor * np.abs(a - b).sum()
+def function(source, **scope):
+    return eval(source, {"np": np, "sqrt": math.sqrt, "WEIGHT": 2.0, **scope})
 
-    assert described(metric=scaled(2)) == described(metric=scaled(2)) != described(metric=scaled(3))
-    assert described(metric=lambda a, b: (a - b).max()) != described(metric=lambda a, b: (a - b).min())
+
+def test_a_self_contained_function_counts_by_its_code_and_arguments():
+    def descriptions():
+        sources = [
+            "lambda a, b: np.abs(a - b).max()",
+            "lambda a, b: np.abs(a - b).min()",
+            "lambda a, b: (lambda c: sqrt(abs(c) + 1))(a[0] - b[0])",
+            "lambda a, b: (lambda c: sqrt(abs(c) + 2))(a[0] - b[0])",
+            *(
+                f"lambda a, b, {given}: p - q"
+                for given in ("p=1, q=2", "p=2, q=2", "*, p=1, q=2", "*, p=2, q=2")
+            ),
+        ]
+        metrics = [function(source) for source in sources]
+        metrics += [numba.njit(metrics[0], fastmath=fast) for fast in (False, True)]
+        by_position = function("lambda a, b, *more: more[0]")
+        return [described(metric=metric) for metric in metrics] + [
+            described(metric=by_position, metric_kwds=given) for given in ({"p": 1, "q": 2}, {"q": 2, "p": 1})
+        ]
+
+    found = descriptions()
+    assert found == descriptions() and len(set(map(str, found))) == len(found)
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [
+        function("lambda a, b: WEIGHT"),
+        function("lambda a, b: (lambda: WEIGHT)()"),
+        function("lambda a, b: sum([WEIGHT * c for c in a])"),
+        function("(lambda weight: lambda a, b: weight)(2)"),
+        function("lambda a, b: helper(a)", helper=function("lambda a: WEIGHT")),
+        function("lambda a, b, helper=lambda: WEIGHT: helper()"),
+        function("lambda a, b: settings.weight", settings=types.ModuleType("settings")),
+        function("lambda a, b: sqrt(a[0])", sqrt=math.exp),
+        numba.njit(function("lambda a, b: WEIGHT")),
+        functools.partial(function("lambda a, b, p: p"), p=2),
+        TreeBackend().search,
+    ],
+)
+def test_code_that_reads_anything_outside_itself_is_not_compared(metric):
+    for options in {"metric": metric}, {"target_metric": metric}, {"metric_kwds": {"inner": metric}}:
+        with pytest.raises(NotComparableError, match=next(iter(options))):
+            described(**options)
+
+
+def test_a_changed_global_of_a_nested_function_gives_the_new_neighbours(tmp_path):
+    rows = X[:100, :2].copy()
+    for axis in (0, 1):
+        metric = function("lambda a, b: (lambda: abs(a[AXIS] - b[AXIS]))()", AXIS=axis)
+        with pytest.warns(UserWarning, match="No checkpoint is read or written: metric reads 'AXIS'"):
+            found = model(tmp_path, metric=metric).fit(rows).index_.neighbor_graph.distances
+        nearest = np.sort(cdist(rows[:, [axis]], rows[:, [axis]]))[:, :15]
+        np.testing.assert_allclose(found, nearest, atol=1e-5)
+
+
+def test_a_users_backend_leaves_the_folder_alone(tmp_path):
+    model(tmp_path).fit(X)
+    before = contents(tmp_path)
+    with pytest.warns(UserWarning, match="nearest_neighbor_backend holds a TreeBackend"):
+        fitted = model(tmp_path, nearest_neighbor_backend=TreeBackend()).fit(X)
+    assert fitted.index_.backend.name == "TreeBackend" and contents(tmp_path) == before
+
+
+def test_other_code_under_the_same_version_number_is_refused(tmp_path, monkeypatch):
+    model(tmp_path).fit(X)
+    monkeypatch.setattr(fingerprints, "_digest_of_package", lambda: "of another commit")
+    with pytest.raises(ValueError, match="the code of umap_ext differs"):
+        model(tmp_path).fit(X)
 
 
 def test_a_damaged_stage_is_done_again_and_drafts_are_cleared(tmp_path):
     whole = model(tmp_path).fit(X, Y)
     os.truncate(tmp_path / "graph.checkpoint", 5000)
-    (tmp_path / ".drafts-of-checkpoints").mkdir()
-    (tmp_path / ".drafts-of-checkpoints" / "left by a killed writer").touch()
+    subprocess.run([sys.executable, "-c", KILLED_WRITER, tmp_path / "layout.checkpoint"])
+    assert len(contents(tmp_path)) > len(STAGES)
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.warns(UserWarning, match="damaged"):
         assert_same(model(tmp_path).fit(X, Y), whole)

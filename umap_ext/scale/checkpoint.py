@@ -1,8 +1,8 @@
 """Keep each finished stage of a fit in a folder, so that a fit which is killed can go on."""
 
 import os
-import shutil
 import sys
+import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +14,8 @@ from umap_ext.labels.guide import Guide
 from umap_ext.layout.settings import Layout
 from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.runtime.arrays import Rows
-from umap_ext.scale.fingerprints import describe_fit, differences
+from umap_ext.runtime.partials import remove_abandoned
+from umap_ext.scale.fingerprints import NotComparableError, describe_fit, differences
 from umap_ext.storage.archive import read_tree, write_tree
 from umap_ext.storage.checks import is_plain, shaped
 from umap_ext.storage.guides import guide_state, restore_guide
@@ -22,7 +23,6 @@ from umap_ext.storage.indexes import State
 from umap_ext.storage.maps import index_from_file, index_to_file
 
 STAGES = ("neighbors", "graph", "layout")
-DRAFTS = ".drafts-of-checkpoints"  # a killed writer leaves its file here, where it is known to be ours
 Result = TypeVar("Result")
 Graph = tuple[FuzzyGraph, Guide | None]
 
@@ -31,25 +31,29 @@ class Checkpoint:
     """Each method returns a stage's result: from the folder if it is there, or else by calling `make`.
 
     The rows are never written. A resumed fit has them at hand, and their fingerprint shows that they
-    are the same. If the parameters name no folder, nothing is read or kept.
+    are the same. If the parameters name no folder, or cannot be compared, nothing is read or kept.
     """
 
     def __init__(self, parameters: dict[str, Any], rows: Rows, targets: Targets | None, seed: int) -> None:
         self.parameters, self.rows, self.seed = parameters, rows, seed
         self.saved: dict[str, State] = {}
+        self.fit: dict[str, str] | None = None
         if parameters["checkpoint"] is None:
+            return
+        try:
+            self.fit = describe_fit(parameters, rows, targets, seed)
+        except NotComparableError as error:
+            warnings.warn(f"No checkpoint is read or written: {error}", stacklevel=3)
             return
         self.folder = Path(parameters["checkpoint"]).absolute()
         self._writing("the folder", lambda: self.folder.mkdir(parents=True, exist_ok=True))
-        self.fit = describe_fit(parameters, rows, targets, seed)
         found = {stage: tree for stage in STAGES if (tree := self._read(stage)) is not None}
         # A fit with no `random_state` goes on with the seed that it drew.
         self.seed = next(iter(found.values()))["seed"] if found else seed
         self.saved = {stage: tree["state"] for stage, tree in found.items() if tree["seed"] == self.seed}
-        shutil.rmtree(self.folder / DRAFTS, ignore_errors=True)
+        remove_abandoned(self.folder)
         if len(self.saved) < len(STAGES):  # a folder that cannot be written fails before the long work
-            self._writing("the folder", (self.folder / DRAFTS).mkdir)
-            (self.folder / DRAFTS).rmdir()
+            self._writing("the folder", lambda: tempfile.TemporaryFile(dir=self.folder).close())
 
     def index(self, make: Callable[[], GeneralizedIndex]) -> GeneralizedIndex:
         def state_of(index: GeneralizedIndex) -> State:
@@ -87,10 +91,10 @@ class Checkpoint:
                 print(f"{stage}: read from {self.folder}", file=sys.stderr)
             return restore(self.saved.pop(stage))
         result = make()
-        if self.parameters["checkpoint"] is None:
+        if self.fit is None:
             return result
         tree = {"fit": self.fit, "seed": self.seed, "state": state_of(result)}
-        self._writing(f"the {stage} stage", lambda: self._write(stage, tree))
+        self._writing(f"the {stage} stage", lambda: write_tree(tree, self._path(stage)))
         return result
 
     def _path(self, stage: str) -> Path:
@@ -104,21 +108,12 @@ class Checkpoint:
         except ValueError:
             warnings.warn(f"{self._path(stage)} is damaged, so that stage is done again", stacklevel=2)
             return None
-        if changed := differences(tree.get("fit", {}), self.fit):
+        if changed := differences(tree.get("fit", {}), self.fit or {}):
             raise ValueError(
                 f"The checkpoint in {self.folder} is of another fit: {'; '.join(changed)}. "
                 "Name another folder, or delete the .checkpoint files in this one."
             )
         return tree
-
-    def _write(self, stage: str, tree: State) -> None:
-        drafts = self.folder / DRAFTS
-        drafts.mkdir(exist_ok=True)
-        try:
-            write_tree(tree, drafts / stage)
-            (drafts / stage).replace(self._path(stage))
-        finally:
-            shutil.rmtree(drafts, ignore_errors=True)
 
     def _writing(self, what: str, write: Callable[[], None]) -> None:
         try:
