@@ -8,9 +8,9 @@ from scipy import sparse
 from umap_ext.graph.fuzzy import symmetrise
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 
-# An edge that one graph lacks keeps a trace of weight, so an intersection does not fall apart.
-TRACE, LARGEST_TRACE = 1e-8, 1e-4
-REFERENCE_NEIGHBORS = 15
+USUAL_SUM = np.log2(15)  # of a row's memberships, at the default n_neighbors
+UNSHARED = 0.1  # an edge of one graph alone keeps this share, so an intersection does not fall apart
+TRACE = 1e-8  # nor does a difference
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,6 @@ class RowGraph:
         heads, tails = self.original[heads], self.original[tails]
         stored = np.asarray(self.edges[heads, tails], np.float64).ravel() if len(heads) else np.zeros(0)
         return np.where(heads == tails, 1.0, stored)
-
-    @property
-    def trace(self) -> float:
-        return max(float(self.edges.data.min(initial=1)) / 2, TRACE)
 
 
 def edge_heads(edges: Rows) -> Ids:
@@ -57,7 +53,7 @@ def over_all_rows(edges: Rows, first: Ids, original: Ids) -> Rows:
 def reconnect(edges: Rows, weights: Array, even_out: bool = False) -> Rows:
     """Give edges new weights, scaled so that each vertex again has one of weight 1.
 
-    `even_out` also raises each vertex's weights to the power at which they have the usual sum.
+    `even_out` also raises each vertex's weights to the power at which their sum is no more than is usual.
     """
     sizes, strongest = np.diff(edges.indptr), np.zeros(edges.shape[0], weights.dtype)
     filled = sizes > 0
@@ -65,13 +61,13 @@ def reconnect(edges: Rows, weights: Array, even_out: bool = False) -> Rows:
         strongest[filled] = np.maximum.reduceat(weights, edges.indptr[:-1][filled])
     weights = weights / np.repeat(np.maximum(strongest, np.finfo(weights.dtype).tiny), sizes)
     if even_out:
-        weights = _evened_out(np.maximum(weights, 1e-300), edge_heads(edges), edges.shape[0])
+        weights = _evened_out(weights, edge_heads(edges), edges.shape[0], USUAL_SUM)
     return symmetrise(with_weights(edges, weights))
 
 
-def _evened_out(weights: Array, heads: Ids, count: int) -> Floats:
-    gaps, wanted = -np.log(weights), np.log2(REFERENCE_NEIGHBORS)
-    powers = np.zeros(count)
+def _evened_out(weights: Array, heads: Ids, count: int, wanted: float) -> Floats:
+    """The power is at least 1, or a vertex with few edges would count a faint one in full."""
+    gaps, powers = -np.log(np.maximum(weights, 1e-300)), np.ones(count)
     for _ in range(16):  # Newton's steps on the logarithm of each sum, as for memberships
         weights = np.exp(-gaps * powers[heads])
         totals, slopes = np.bincount(heads, weights, count), np.bincount(heads, weights * gaps, count)
@@ -89,10 +85,11 @@ def combine(left: RowGraph, right: RowGraph, operator: str) -> RowGraph:
     support = (left.edges if operator == "-" else left.edges + right.edges)[first][:, first].sorted_indices()
     heads, tails = first[edge_heads(support)], first[support.indices]
     a, b = left.weights(heads, tails), right.weights(heads, tails)
-    if operator == "+":
-        weights = a + b - a * b
-    elif operator == "*":
-        weights = np.maximum(a, left.trace) * np.maximum(b, min(right.trace, LARGEST_TRACE))
-    else:
+    if operator == "-":
         weights = a * np.maximum(1 - b, TRACE)
+    else:
+        # Or the graph with more neighbours would decide the map. A vertex lists edges, and is listed.
+        even_a, even_b = (_evened_out(side, heads, count, 2 * USUAL_SUM) for side in (a, b))
+        either = even_a + even_b - even_a * even_b
+        weights = either if operator == "+" else np.sqrt(a * b) + UNSHARED * either
     return RowGraph(over_all_rows(reconnect(support, weights, operator != "-"), first, original), original)
