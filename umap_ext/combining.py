@@ -7,6 +7,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from umap_ext.graph.operations import RowGraph, combine, over_all_rows
+from umap_ext.labels.screening import guided_rows
 from umap_ext.runtime.progress import Stopwatch
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ def combine_models(one: "UMAP", other: "UMAP", operator: str) -> "UMAP":
         settings = model._layout_settings(one._seed, None)
         layout = model._lay_out(combined.edges[first][:, first], None, settings, watch)
     model.graph_, model._original = combined.edges, combined.original
+    model._targets = np.where(guided_rows(one) | guided_rows(other), 0.0, np.nan)[:, None]  # for `report`
     model._keep_layout(layout, shown_at, settings, watch)
     return model
 

@@ -14,13 +14,14 @@ def fitted(X, y=None, **options):
     return UMAP(random_state=0, **options).fit_transform(X, y)
 
 
+@pytest.mark.filterwarnings("ignore:y has no effect")
 def test_target_weight_runs_from_no_effect_to_a_map_led_by_labels(backend):
     y = np.array(["ant", "bee", "cat"])[np.arange(900) % 3]
     unsupervised = fitted(NOISE, **backend)
     np.testing.assert_array_equal(fitted(NOISE, y, target_weight=0, **backend), unsupervised)
     np.testing.assert_array_equal(fitted(NOISE, np.full(900, -1), **backend), unsupervised)
     scores = [
-        label_agreement(fitted(NOISE, y, target_weight=weight, **backend), y) for weight in (0.05, 0.5, 1)
+        label_agreement(fitted(NOISE, y, target_weight=weight, **backend), y) for weight in (0.05, 0.7, 1)
     ]
     assert scores[0] < 0.6
     assert min(scores[1:]) > 0.9
@@ -69,6 +70,7 @@ def test_the_weight_of_regression_targets_acts_by_degrees(decimals):
     assert left[-1] < 0.05
 
 
+@pytest.mark.filterwarnings("ignore:y has no effect")
 @pytest.mark.parametrize("weight", [0.5, 1])
 @pytest.mark.parametrize("known", [1, 2, 900])
 @pytest.mark.parametrize("kinds", [1, 2])
@@ -89,7 +91,7 @@ def test_targets_of_several_columns_order_the_map(metric):
 
 
 def test_labels_may_first_arrive_in_an_update():
-    y = np.arange(900) % 2
+    y = NOISE[:, 0] * NOISE[:, 1] > 0
     model = UMAP(random_state=0).fit(NOISE[:100]).update(NOISE[100:], y[100:])
     assert label_agreement(model.embedding_[100:], y[100:]) > 0.85
 

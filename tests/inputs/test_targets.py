@@ -59,3 +59,55 @@ def test_bad_targets_name_the_cause(y, metric, cause):
 
 def test_the_largest_unsigned_value_is_a_label_if_the_numbering_reaches_it():
     assert check_targets(np.arange(256, dtype=np.uint8), 256, "categorical").classes == list(range(256))
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        [-1, 1, -1],
+        [-1.0, 1.0, -1.0],
+        ["-1", "1", "-1"],
+        np.array(["-1", "+1", "-1"]),
+        np.array([-1, 1, -1], np.int8),
+        np.array([-1, 1, -1]).astype(np.uint8),
+        np.array([0, 255, 0], np.uint8),
+        np.array([0, 65535, 0], np.uint16),
+        pd.Series([0, 255, 0], dtype="uint8"),
+        pd.Series([-1, 1, -1], dtype="Int64"),
+        pd.Categorical([-1, 1, -1]),
+        pl.Series([-1, 1, -1]),
+    ],
+)
+def test_signs_and_masks_are_two_classes(y):
+    assert check_targets(y, 3, "categorical").codes.tolist() in ([0, 1, 0], [1, 0, 1])
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        [-1, 1, None],
+        [-1, 1, np.nan],
+        pd.Series([-1, 1, pd.NA], dtype="Int8"),
+        np.ma.masked_equal([-1, 1, 9], 9),
+    ],
+)
+def test_signs_may_have_gaps(y):
+    assert check_targets(y, 3, "categorical").codes.tolist() == [0, 1, -1]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later", "dtype", "expected"),
+    [
+        ([-1, 1], [-1, -1], int, [-1, 1, -1, -1]),
+        ([1, 1], [-1, -1], int, [1, 1, -1, -1]),
+        ([0, 1], [-1, 1], int, [0, 1, None, 1]),
+        ([-1, 1], [0, -1], int, [None, 1, 0, None]),
+        ([-1, 1], None, int, [-1, 1, None, None]),
+        ([0, 255], [255, 255], np.uint8, [0, 255, 255, 255]),
+        ([0, 1], [0, 255], np.uint8, [0, 1, 0, None]),
+    ],
+)
+def test_minus_one_is_read_with_the_earlier_labels(earlier, later, dtype, expected):
+    labels = check_targets(np.array(earlier, dtype), 2, "categorical")
+    labels = check_targets(later and np.array(later, dtype), 2, "categorical", labels)
+    assert [[*labels.classes, None][code] for code in labels.codes] == expected

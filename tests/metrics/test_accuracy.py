@@ -57,3 +57,8 @@ def test_clustering_accuracy_skips_unlabelled_rows():
     assert metrics.clustering_accuracy(["a", None, "b"], [0, 0, 1]) == 1
     with pytest.raises(ValueError, match="3 rows but 2 clusters"):
         metrics.clustering_accuracy([1, 2, 3], [1, 2])
+
+
+def test_signs_are_two_classes_but_cluster_minus_one_is_still_noise():
+    assert metrics.clustering_accuracy([-1, -1, 1, 1], [0, 1, 1, 1]) == 0.75
+    assert metrics.clustering_accuracy([0, 0, 1, 1], [-1, -1, 1, 1]) == 0.5

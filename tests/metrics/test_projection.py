@@ -227,7 +227,7 @@ def test_undefined_scores_are_nan():
         ({"labels": [1, 2]}, "20 rows but 2 labels"),
         ({"labels": np.zeros((20, 2))}, "one value for each row"),
         ({"labels": [-1] * 20}, "No row has a label"),
-        ({"labels": [-1] * 17 + [1] * 3}, "3 rows that have a label"),
+        ({"labels": [-1] * 17 + [2] * 3}, "3 rows that have a label"),
         ({"only": ["trust"]}, "no score 'trust'"),
         ({"only": ["neighborhood_hit"]}, "needs labels"),
         ({"sample_size": 0}, "sample_size must be"),

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import NotFittedError
 
-from umap_ext import UMAP, metrics
+from umap_ext import UMAP, load, metrics
 from umap_ext.metrics import report as report_module
 
 X, LABELS = (part[np.arange(220) % 200] for part in make_blobs(200, 20, random_state=0))
@@ -59,3 +59,26 @@ def test_models_with_nothing_to_score():
 def test_names_stay_text_in_html():
     page = dataclasses.replace(fit().report(), index="<b>mine</b>", metric="<lambda>")._repr_html_()
     assert "&lt;b&gt;mine" in page and "&lt;lambda&gt;" in page and "<b>" not in page
+
+
+@pytest.mark.filterwarnings("ignore:y has no effect")
+def test_scores_on_labels_that_shaped_the_map_say_so(tmp_path):
+    def guided(y, **options):
+        return UMAP(random_state=0, n_epochs=30, **options).fit(X, y)
+
+    shown = np.arange(220) % 2 == 0
+    half = guided(np.where(shown, LABELS, -1))
+    (fit() * half).save(tmp_path / "model")
+    for model, seen in [
+        (guided(LABELS), 220),
+        (guided(LABELS, target_metric="l2"), 220),
+        (half, 110),
+        (load(tmp_path / "model") + fit(), 110),
+    ]:
+        report = model.report(LABELS)
+        assert all(
+            f"shaped this map, for {seen} of the 220" in text for text in (str(report), report._repr_html_())
+        )
+    assert "shaped" not in str(half.report(np.where(shown, -1, LABELS)))
+    for model in fit(), fit() * fit(), guided(LABELS, target_weight=0), guided(np.arange(220) % 4):
+        assert "shaped" not in str(model.report(LABELS))

@@ -1,5 +1,6 @@
 """Labels and values that guide a map."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,16 +31,14 @@ def check_targets(y: Any, count: int, metric: Any, earlier: Targets | None = Non
     named = metric in NAMED_TARGETS if earlier is None else isinstance(earlier, Labels)
     if named:
         assert earlier is None or isinstance(earlier, Labels)
-        labels = _read_labels(
-            np.full(count, UNLABELLED) if y is None else y, earlier.classes if earlier else []
-        )
-        _check_length(labels, count)
-        return labels if earlier is None else Labels(np.append(earlier.codes, labels.codes), labels.classes)
+        labels = _read_labels(np.full(count, np.nan) if y is None else y, earlier)
+        _check_length(len(labels) - len(earlier or ()), count)
+        return labels
     assert not isinstance(earlier, Labels)
     values = (
         np.full((count, 1 if earlier is None else earlier.shape[1]), np.nan) if y is None else _read_values(y)
     )
-    _check_length(values, count)
+    _check_length(len(values), count)
     if earlier is None:
         return values
     if np.isnan(earlier).all():
@@ -49,14 +48,29 @@ def check_targets(y: Any, count: int, metric: Any, earlier: Targets | None = Non
     return np.vstack([earlier, values])
 
 
-def _check_length(targets: Targets, count: int) -> None:
-    if len(targets) != count:
-        raise ValueError(f"X has {count} rows but y has {len(targets)}")
+def is_known(targets: Targets) -> Array:
+    """Say which rows have a target."""
+    return targets.codes != UNLABELLED if isinstance(targets, Labels) else ~np.isnan(targets).any(axis=1)
+
+
+def _check_length(length: int, count: int) -> None:
+    if length != count:
+        raise ValueError(f"X has {count} rows but y has {length}")
+
+
+def is_minus_one(label: Any) -> bool:
+    return label in (UNLABELLED, str(UNLABELLED))
+
+
+def are_signs(labels: Collection[Any]) -> bool:
+    """Say whether distinct labels are just -1 and 1. Those are two classes: one alone would guide nothing."""
+    others = [label for label in labels if not is_minus_one(label)]
+    return len(others) == 1 < len(labels) and others[0] in (1, "1", "+1")
 
 
 def _is_missing(label: Any) -> bool:
     try:
-        return label is None or bool(label != label or label in (UNLABELLED, str(UNLABELLED)))
+        return label is None or bool(label != label)
     except TypeError:  # pandas.NA has no truth value
         return True
 
@@ -67,9 +81,10 @@ def _plain(label: Any) -> str | float:
     return label if isinstance(label, str | int | float) else str(label)
 
 
-def _read_labels(y: Any, known: list[Any]) -> Labels:
+def _read_labels(y: Any, earlier: Labels | None) -> Labels:
+    """Return the `earlier` labels and then those in `y`. What -1 means is decided on all of them."""
     # A list goes through objects, or numpy would turn the -1 and NaN among its strings into text.
-    labels = np.ma.filled(y.astype(object), UNLABELLED) if np.ma.is_masked(y) else y
+    labels = np.where(y.mask, None, y.data) if np.ma.is_masked(y) else y
     labels = np.asarray(labels, object if isinstance(labels, list | tuple) else None)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
@@ -81,15 +96,21 @@ def _read_labels(y: Any, known: list[Any]) -> Labels:
     places = slice(None)
     if labels.dtype.kind != "O":
         labels, places = np.unique(labels, return_inverse=True)  # type: ignore[assignment]
-    # Unsigned, -1 wraps round to the largest value, which is a label only if the numbering reaches it.
-    if labels.dtype.kind == "u" and (top := np.iinfo(labels.dtype).max) - 1 not in labels:
-        labels = np.where(labels == top, None, labels)  # type: ignore[call-overload]
-    numbers = {label: number for number, label in enumerate(known)}
-    codes = [
-        UNLABELLED if _is_missing(label) else numbers.setdefault(_plain(label), len(numbers))
-        for label in labels.tolist()
-    ]
-    return Labels(np.array(codes, np.int32)[places], list(numbers))
+    known = [] if earlier is None else earlier.classes
+    names = known + [None if _is_missing(label) else _plain(label) for label in labels.tolist()]
+    classes = _classes(list(dict.fromkeys(name for name in names if name is not None)), known, labels.dtype)
+    numbers = {name: number for number, name in enumerate(classes)}
+    codes = np.array([numbers.get(name, UNLABELLED) for name in names], np.int32)
+    before = [] if earlier is None else [np.append(codes[: len(known)], np.int32(UNLABELLED))[earlier.codes]]
+    return Labels(np.concatenate([*before, codes[len(known) :][places]]), classes)
+
+
+def _classes(names: list[Any], known: list[Any], dtype: np.dtype[Any]) -> list[Any]:
+    """Leave out of the distinct `names` the one that means unlabelled."""
+    # Unsigned, -1 wraps round to the largest value. It is a label if the numbering reaches it, or one of two.
+    if dtype.kind == "u" and (top := np.iinfo(dtype).max) not in known and top - 1 not in names:
+        names = names if set(names) in ({0, top}, {1, top}) else [name for name in names if name != top]
+    return names if are_signs(names) else [name for name in names if not is_minus_one(name)]
 
 
 def _read_values(y: Any) -> Array:
@@ -105,12 +126,12 @@ def merge_copies(targets: Targets, vertex_of: Ids, count: int) -> Targets:
     if count == len(vertex_of):
         return targets
     if not isinstance(targets, Labels):
-        known = ~np.isnan(targets).any(axis=1)
+        known = is_known(targets)
         sums = np.zeros((count, targets.shape[1]))
         np.add.at(sums, vertex_of[known], targets[known])
         sizes = np.bincount(vertex_of[known], minlength=count)[:, None]
         return np.where(sizes > 0, sums / np.maximum(sizes, 1), np.nan)
-    known, width = targets.codes != UNLABELLED, max(len(targets.classes), 1)
+    known, width = is_known(targets), max(len(targets.classes), 1)
     pairs, votes = np.unique(
         vertex_of[known].astype(np.int64) * width + targets.codes[known], return_counts=True
     )

@@ -7,12 +7,11 @@ import numpy as np
 
 from umap_ext.inputs.targets import UNLABELLED
 from umap_ext.labels.ridge import BLOCK, Ridge, fit_ridge
-from umap_ext.labels.subsets import affordable
+from umap_ext.labels.subsets import affordable, shuffled_ranks
 from umap_ext.labels.votes import Votes, decide, poll, spread
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.spaces.base import Space
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
-from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.threads import for_blocks
 
 MOST_TRIED = 1024  # labelled rows on which the classifier is tried
@@ -149,10 +148,8 @@ def _hard_rows(space: Space, labelled: Ids, known: Ids, codes: Ids, rng: np.rand
 
 def _sample(labelled: Ids, codes: Ids, count: int, rng: np.random.Generator) -> Ids:
     """Draw labelled rows in a random order, making sure of a few from every class."""
-    shuffled = rng.permutation(labelled)
-    groups, ranks = Groups.of(codes[shuffled], int(codes.max()) + 1), np.empty(len(shuffled), np.int64)
-    ranks[groups.members] = np.arange(len(shuffled)) - np.repeat(groups.starts[:-1], groups.sizes)
-    first = ranks < count // (4 * len(groups))
+    shuffled, ranks = shuffled_ranks(labelled, codes, rng)
+    first = ranks < count // (4 * (int(codes.max()) + 1))
     return rng.permutation(np.concatenate([shuffled[first], shuffled[~first]])[:count])
 
 

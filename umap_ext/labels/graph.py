@@ -6,8 +6,9 @@ from umap_ext.graph.fuzzy import FuzzyGraph, fuzzy_graph
 from umap_ext.graph.operations import reconnect
 from umap_ext.graph.supervision import Supervision, supervise
 from umap_ext.graph.vertices import Vertices
-from umap_ext.inputs.targets import UNLABELLED, Labels, Targets, merge_copies
+from umap_ext.inputs.targets import Labels, Targets
 from umap_ext.labels.guide import Guide
+from umap_ext.labels.screening import trusted_classes, usable_targets
 from umap_ext.labels.steering import Steering
 from umap_ext.runtime.arrays import Rows
 from umap_ext.runtime.threads import for_blocks
@@ -25,13 +26,10 @@ def guided_graph(
 ) -> tuple[FuzzyGraph, Guide | None]:
     """Class labels choose the neighbours, and leave a guide for new rows. Other targets weigh the edges."""
     neighbors, guide = vertices.linked(limit), None
-    if targets is not None and how.weight > 0:
-        targets = merge_copies(targets, vertices.of_row, len(vertices.first))
-        if isinstance(targets, Labels) and how.metric == "categorical":
-            known = targets.codes[targets.codes != UNLABELLED]
-            if len(known) and np.ptp(known):  # one class tells no rows apart
-                guide = Guide.fit(vertices, neighbors, targets.codes, how.odds, limit, how.seed)
-            targets = None
+    targets = None if targets is None else usable_targets(targets, vertices, how)
+    if isinstance(targets, Labels) and how.metric == "categorical":
+        (codes, odds), targets = trusted_classes(targets, vertices, neighbors, how), None
+        guide = Guide.fit(vertices, neighbors, codes, odds, limit, how.seed) if odds else None
     if guide is None:
         graph = fuzzy_graph(neighbors, local_connectivity, union_share)
         edges = graph.edges if targets is None else supervise(graph.edges, targets, how)

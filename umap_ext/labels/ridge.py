@@ -49,7 +49,6 @@ class Ridge(NamedTuple):
         return lambda rows: weigh(_similarities(measure(rows), self.width)) + self.shares
 
 
-@serial_blas
 def fit_ridge(
     space: Space, centres: Ids, codes: Ids, class_count: int, tried: int
 ) -> tuple[Ridge, Votes] | None:
@@ -57,6 +56,20 @@ def fit_ridge(
 
     There is none if the metric's similarities are not those of any inner product.
     """
+    solved = _solve(space, centres, codes, class_count, tried)
+    return solved and (solved[0], _as_votes(solved[1], solved[0].shares))
+
+
+def left_out_scores(space: Space, centres: Ids, codes: Ids, class_count: int) -> Floats | None:
+    """Return each centre's score for each class, as learnt from the other centres."""
+    solved = _solve(space, centres, codes, class_count, len(centres))
+    return solved and solved[1]
+
+
+@serial_blas
+def _solve(
+    space: Space, centres: Ids, codes: Ids, class_count: int, tried: int
+) -> tuple[Ridge, Floats] | None:
     among = subset(space, centres)
     measure, gram = _measurer(among), np.empty((len(centres), len(centres)), np.float32)
     width = float(np.median(measure(among.rows[:32]))) / STEEPNESS
@@ -77,7 +90,7 @@ def fit_ridge(
     # The end of the inverse's diagonal needs only the last block of the factor.
     diagonal = np.square(linalg.lapack.strtri(factor[-tried:, -tried:], lower=True)[0]).sum(axis=0)
     left_out = truth[-tried:] - weights[-tried:] / diagonal[:, None]
-    return Ridge(centres, width, weights, shares), _as_votes(left_out, shares)
+    return Ridge(centres, width, weights, shares), left_out
 
 
 def _multiplier(matrix: Floats) -> Table:

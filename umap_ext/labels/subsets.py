@@ -7,7 +7,8 @@ from scipy import sparse
 
 from umap_ext.neighbors.spaces.base import Space
 from umap_ext.neighbors.spaces.dense import DenseSpace
-from umap_ext.runtime.arrays import Ids
+from umap_ext.runtime.arrays import Array, Ids
+from umap_ext.runtime.groups import Groups
 
 MOST = 4096
 WORK = 4e10  # multiplications in a matrix product: a few tenths of a second
@@ -21,6 +22,14 @@ def affordable(space: Space) -> int:
     if space.geometry == "euclidean":
         return int(np.clip(WORK / values, MOST // 2, MOST))
     return int(np.clip(WORK / (WITHOUT_PRODUCTS * values), MOST // 8, MOST))
+
+
+def shuffled_ranks(rows: Array, codes: Ids, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Return labelled rows in a random order, and each one's place in that order among those of its class."""
+    shuffled = rng.permutation(rows)
+    groups, ranks = Groups.of(codes[shuffled], int(codes.max()) + 1), np.empty(len(shuffled), np.int64)
+    ranks[groups.members] = np.arange(len(shuffled)) - np.repeat(groups.starts[:-1], groups.sizes)
+    return shuffled, ranks
 
 
 def subset(space: Space, ids: Ids) -> Space:

@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 from sklearn.model_selection import StratifiedKFold
 
-from umap_ext.inputs.targets import UNLABELLED
+from umap_ext.inputs.targets import UNLABELLED, is_minus_one
 from umap_ext.metrics.checks import check_count, check_counts, check_labels, check_map, labelled_rows
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.seeds import draw_seed
@@ -100,7 +100,8 @@ def clustering_accuracy(labels: Any, clusters: Any, *, per_class: bool = False) 
     """
     classes = check_labels(labels, np.size(labels))
     groups, known = check_labels(clusters, len(classes), "clusters"), labelled_rows(classes)
-    placed = known[groups.codes[known] != UNLABELLED]
+    noise = [UNLABELLED, *np.flatnonzero([is_minus_one(name) for name in groups.classes])]
+    placed = known[~np.isin(groups.codes[known], noise)]
     shared = np.zeros((len(classes.classes), len(groups.classes)), np.int64)
     np.add.at(shared, (classes.codes[placed], groups.codes[placed]), 1)
     matched, right = linear_sum_assignment(shared, maximize=True), np.zeros(len(shared))

@@ -15,7 +15,7 @@ def check_map(Y: Any, name: str = "Y") -> Array:
 
 
 def check_labels(labels: Any, count: int, name: str = "labels") -> Labels:
-    """Read one label for each of `count` rows. As in `fit`, -1 and missing values mean unlabelled."""
+    """Read one label for each of `count` rows. They are read, and -1 is understood, as in `fit`."""
     if isinstance(labels, str) or not hasattr(labels, "__len__") or np.shape(labels)[1:] not in ((), (1,)):
         raise ValueError(f"{name} must be a sequence with one value for each row")
     if len(labels) != count:

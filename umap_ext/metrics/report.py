@@ -4,8 +4,10 @@ import html
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from umap_ext.labels.screening import guided_rows
 from umap_ext.metrics.checks import check_labels, check_map, labelled_rows
 from umap_ext.metrics.projection import Scores, applicable_scores, score_map
 from umap_ext.metrics.rulers import Ruler, ruler_of_space
@@ -106,8 +108,8 @@ def _score(model: Any, labels: Any, notes: list[str]) -> Scores | None:
         return None
     Y = check_map(model.embedding_, "embedding_")
     count = len(Y)
-    labelled = count if labels is None else len(labelled_rows(check_labels(labels, count)))
-    if (k := min(NEIGHBORS, (count - 1) // 2, labelled - 1)) < 1:
+    labelled = np.arange(count) if labels is None else labelled_rows(check_labels(labels, count))
+    if (k := min(NEIGHBORS, (count - 1) // 2, len(labelled) - 1)) < 1:
         notes.append(
             "There are too few rows to score." if count < 3 else "There are too few labels to score."
         )
@@ -123,6 +125,12 @@ def _score(model: Any, labels: Any, notes: list[str]) -> Scores | None:
         notes.append("Distance on the map is taken as Euclidean, which output_metric is not.")
     if labels is None:
         notes.append("Pass labels for neighborhood_hit and distance_consistency.")
+    elif seen := np.count_nonzero(guided_rows(model)[labelled]):
+        notes.append(
+            f"The labels or values given to fit shaped this map, for {seen:,} of the {len(labelled):,} "
+            "labelled rows. So neighborhood_hit and distance_consistency are no evidence of classes in the "
+            "data: score only rows whose labels the fit has not seen."
+        )
     return scores
 
 

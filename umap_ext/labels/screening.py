@@ -1,0 +1,83 @@
+"""Decide how much of its targets a map follows, and warn of those that it leaves out."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from umap_ext.graph.supervision import Supervision
+from umap_ext.graph.vertices import Vertices
+from umap_ext.inputs.targets import UNLABELLED, Labels, Targets, is_known, merge_copies
+from umap_ext.labels.evidence import judge
+from umap_ext.neighbors.contract import Neighbors
+from umap_ext.runtime.arrays import Array, Ids
+
+FORCING_WEIGHT = 0.7  # from here on, labels are followed whether or not the rows predict them
+HOW_TO_FORCE = f"A target_weight of {FORCING_WEIGHT} or more separates the classes all the same."
+MOST_NAMED = 5
+
+
+def usable_targets(targets: Targets, vertices: Vertices, how: Supervision) -> Targets | None:
+    """Return the targets of the vertices, or None if they can tell none apart."""
+    merged, cause = merge_copies(targets, vertices.of_row, len(vertices.first)), None
+    if how.weight == 0:
+        cause = "target_weight is 0"
+    elif not len(known := _known(targets)):
+        cause = "every row is unlabelled (-1 or missing)"
+    elif (known == known[0]).all():
+        name = targets.classes[known[0]] if isinstance(targets, Labels) else known[0].squeeze().tolist()
+        rest = ", and the other rows are unlabelled (-1 or missing)" if len(known) < len(targets) else ""
+        cause = f"it holds only one class or value, {name!r}{rest}"
+    elif ((known := _known(merged)) == known[:1]).all():
+        cause = "it differs only among repeated rows, which share one position"
+    elif how.metric == "categorical" and np.bincount(known).max() == 1:
+        cause = "no two distinct rows share a label. If it holds quantities, set target_metric='l2'"
+    if cause is None:
+        return merged
+    _warn(f"y has no effect on the map: {cause}.")
+    return None
+
+
+def trusted_classes(
+    labels: Labels, vertices: Vertices, neighbors: Neighbors, how: Supervision
+) -> tuple[Ids, float]:
+    """Return the classes that the map should follow, and the odds to give them, which may be 0."""
+    if how.weight >= FORCING_WEIGHT:
+        return labels.codes, how.odds
+    space = vertices.index.space if vertices.are_measurable() else None
+    places, trust = judge(space, neighbors, labels.codes, how.seed)
+    if trust == 0:
+        _warn(
+            "y has no effect on the map: the rows do not predict the labels better than chance, or there "
+            f"are too few labels to show that they do. {HOW_TO_FORCE}"
+        )
+        return labels.codes, 0.0
+    changes = [
+        f"{labels.classes[code]!r} counts as "
+        + ("unlabelled" if places[code] == UNLABELLED else repr(labels.classes[places[code]]))
+        for code in np.flatnonzero(places != np.arange(len(places)))
+    ]
+    if changes:
+        more = f", and so on for {len(changes) - MOST_NAMED} more" if len(changes) > MOST_NAMED else ""
+        _warn(
+            "The rows do not predict some labels in y, so those get no cluster of their own: "
+            f"{', '.join(changes[:MOST_NAMED])}{more}. {HOW_TO_FORCE}"
+        )
+    return np.append(places, np.int32(UNLABELLED))[labels.codes], how.odds * trust**2
+
+
+def guided_rows(model: Any) -> Array:
+    """Say which rows of a fitted `UMAP` had a target that shaped its map."""
+    targets = getattr(model, "_targets", None)
+    if targets is not None and hasattr(model, "index_"):  # a combined model keeps only those that did
+        followed = model._guide is not None if model.target_metric == "categorical" else model.target_weight
+        targets = targets if followed else None
+    return np.zeros(len(model._original), bool) if targets is None else is_known(targets)
+
+
+def _known(targets: Targets) -> Array:
+    return (targets.codes if isinstance(targets, Labels) else targets)[is_known(targets)]
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=2)
