@@ -7,16 +7,18 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_array
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from umap_ext.combining import combine_models
 from umap_ext.graph.fuzzy import FuzzyGraph
 from umap_ext.graph.operations import over_all_rows
 from umap_ext.graph.radii import log_radii, log_radii_on_map
 from umap_ext.graph.vertices import Vertices
-from umap_ext.inputs.rows import check_new_rows, check_rows
+from umap_ext.inputs.containers import reject_nested
+from umap_ext.inputs.rows import check_columns, check_dense_size, check_new_rows, check_rows
 from umap_ext.inputs.targets import Targets, check_targets
 from umap_ext.labels.graph import guided_graph
 from umap_ext.labels.guide import Guide
@@ -27,7 +29,8 @@ from umap_ext.layout.inverse import invert
 from umap_ext.layout.settings import Density, Layout, LayoutSettings
 from umap_ext.layout.sphere import lay_out_on_sphere
 from umap_ext.neighbors.backends.descent import GivenBackend
-from umap_ext.neighbors.given import check_given
+from umap_ext.neighbors.contract import Neighbors
+from umap_ext.neighbors.given import check_given, with_new_rows
 from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.neighbors.novelty import novelty_scores
 from umap_ext.parameters import UMAPParameters
@@ -116,6 +119,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
     _original: Ids  # for each row, the first one equal to it
     _targets: Targets | None
     _guide: Guide | None = None
+    _given: Neighbors | None  # `precomputed_knn` as it was used, with the rows of any update
+    _follows_metric: bool  # whether the index finds neighbours of the graph's kind
     _seed: int
 
     @property
@@ -170,7 +175,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
             )
             if self.transform_mode == "embedding":
                 layout = kept.layout(lambda: self._lay_out(graph.edges, vertices, settings, watch, guide))
-        validate_data(self, X if hasattr(X, "shape") else rows, skip_check_array=True)
+        check_columns(self, X, rows)
         self.__dict__.pop("metadata_", None)
         self._keep(vertices, graph, targets, guide, layout, settings, watch)
         return _output_dtype(rows)
@@ -234,6 +239,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         for name in [name for name in vars(self) if name.endswith("_") and name not in ABOUT_COLUMNS]:
             delattr(self, name)
         self.index_, self.recall_, self._targets = vertices.index, vertices.index.recall, targets
+        self._given, self._follows_metric = vertices.given, vertices.follow_metric
         self._guide = guide and guide.for_index(vertices.index)
         self._original = vertices.first[vertices.of_row]
         shown = vertices.first if self.unique else slice(None)
@@ -268,6 +274,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         with self._hardware():
             rows = self._check_new_rows(X)
             new = self._find(rows, self._guide)
+            self._require_metric(new)
             new.warn_of_isolated()
             if self.transform_mode == "embedding":
                 return self._place(new).astype(_output_dtype(rows), copy=False)
@@ -278,6 +285,19 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
     def _check_new_rows(self, X: Any) -> Rows:
         self._require_index()
         return check_new_rows(self, X)
+
+    def _require_metric(self, new: NewRows | None = None) -> None:
+        """A graph that was given for another metric has a place for its own rows only."""
+        if not hasattr(self, "_given"):  # a file or a pickle of release 0.3
+            with warnings.catch_warnings(action="ignore"):
+                given = check_given(self.precomputed_knn, len(self.index_), self.index_.n_neighbors)
+            self._follows_metric, self._given = Vertices(self.index_, given).follow_metric, given
+        if not (self._follows_metric or (new and new.are_fitted(getattr(self, "embedding_", None)))):
+            raise ValueError(
+                "This map was made from precomputed_knn, whose neighbours are not those of X under "
+                f"metric={self.metric!r}, so new rows cannot be related to it. Fit with the rows and the "
+                "metric that the neighbours came from, or with precomputed_knn for all rows."
+            )
 
     def _require_index(self) -> None:
         check_is_fitted(self, "graph_")
@@ -303,16 +323,20 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         """
         with self._hardware():
             matches = self._find(self._check_new_rows(X), None).matches
+            self._require_metric()
             return novelty_scores(matches, self.index_.distinct_graph)
 
     def inverse_transform(self, X: Any) -> Floats:
         """Predict the rows that points on the map stand for. The result is dense."""
         self._require_index()
         check_is_fitted(self, "embedding_")
+        reject_nested(X, "X")
         points = check_array(X, dtype=np.float32, order="C", copy=True, input_name="X")
         space = self.index_.space
         if points.shape[1] != self.embedding_.shape[1]:
             raise ValueError(f"X has {points.shape[1]} columns, but the map has {self.embedding_.shape[1]}")
+        if sparse.issparse(space.rows):
+            check_dense_size(len(points), self.n_features_in_)
         positions = np.ascontiguousarray(self.embedding_[space.repeats.first], np.float32)
         with self._hardware():
             arguments = points, positions, space.restore, self.n_features_in_
@@ -326,12 +350,14 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         with self._hardware():
             with watch.stage("neighbors"):
                 rows, targets = self._check_new_rows(X), self._targets
+                self._require_metric()
                 check_upstream_parameters(self.get_params(deep=False), supervised=y is not None)
                 if targets is None and y is not None:
                     targets = check_targets(None, len(self.index_), self.target_metric)
                 if targets is not None:
                     targets = check_targets(y, rows.shape[0], self.target_metric, targets)
-                vertices = Vertices(copy.copy(self.index_).update(rows))
+                index = copy.copy(self.index_).update(rows)
+                vertices = Vertices(index, self._given and with_new_rows(self._given, index))
             settings = self._layout_settings(self._seed, None)
             (graph, guide), layout = self._graph(vertices, targets, self._seed, watch), None
             if self.transform_mode == "embedding":
@@ -339,7 +365,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
                     start = np.vstack([self.embedding_, self._place(self._find(rows, self._guide))])[
                         vertices.first
                     ]
-                settings, known = dataclasses.replace(settings, init=start), self.index_.space.rows.shape[0]
+                settings = dataclasses.replace(settings, init=start)
+                known = int(np.searchsorted(vertices.first, len(self.index_)))
                 layout = self._lay_out(graph.edges, vertices, settings, watch, guide, known)
         self._keep(vertices, graph, targets, guide, layout, settings, watch)
         return self

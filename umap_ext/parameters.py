@@ -13,6 +13,7 @@ from sklearn.utils import check_array
 from sklearn.utils._param_validation import Interval, Options, StrOptions
 
 from umap_ext.graph.supervision import Supervision
+from umap_ext.inputs.containers import reject_nested
 from umap_ext.layout.curve import Curve, fit_curve
 from umap_ext.layout.settings import LayoutSettings
 from umap_ext.neighbors.backends.base import Backend
@@ -321,6 +322,7 @@ class UMAPParameters(BaseEstimator):
         """Collect the layout's options. An `init` array must have `row_count` rows; None drops it."""
         dims, init, epochs, snapshots = int(self.n_components), self.init, self.n_epochs, None
         if not isinstance(init, str):
+            reject_nested(init, "init")
             init = "auto" if row_count is None else check_array(init, dtype=np.float64, input_name="init")
             if not isinstance(init, str) and init.shape != (row_count, dims):
                 raise ValueError(

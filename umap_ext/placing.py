@@ -14,7 +14,7 @@ from umap_ext.labels.guide import Guide
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.placement import beside, place
 from umap_ext.neighbors.contract import Neighbors
-from umap_ext.neighbors.index import QUERY_VALUES, GeneralizedIndex, Matches
+from umap_ext.neighbors.index import GeneralizedIndex, Matches
 from umap_ext.runtime.arrays import Floats, Ids, Rows
 from umap_ext.upstream.curved import place_upstream
 
@@ -36,11 +36,19 @@ class NewRows:
         linked = disconnect(matches.neighbors, limit, matches.undefined, index.space.undefined_rows)
         if guide is None:
             return cls(index, matches, linked)
-        size = max(QUERY_VALUES // (min(rows.shape[1], 4096) + 8 * index.n_neighbors), 256)
+        size = index.space.batch_size(index.n_neighbors)
         blocks = [slice(start, start + size) for start in range(0, rows.shape[0], size)]
         parts = [guide.steer(index, rows[block], lists_of(linked, block)) for block in blocks]
         indices, distances, damping = map(np.concatenate, zip(*parts, strict=True))
         return cls(index, matches, Neighbors(indices, distances), damping)
+
+    def are_fitted(self, fitted: Floats | None) -> bool:
+        """Say whether each equals a fitted row, all of whose copies have one position in `fitted`."""
+        repeats = self.index.space.repeats
+        together = not repeats.any or (
+            fitted is not None and np.array_equal(fitted[repeats.first[repeats.inverse]], fitted)
+        )
+        return together and bool((self.matches.equal >= 0).all())
 
     def warn_of_isolated(self) -> None:
         warn_of_isolated(np.isinf(self.linked.distances.min(axis=1)))

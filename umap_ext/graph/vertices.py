@@ -7,7 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from umap_ext.graph.fuzzy import disconnect
+from umap_ext.inputs.equal_distances import first_copies_in_lists
 from umap_ext.neighbors.contract import Neighbors
+from umap_ext.neighbors.given import follows_metric, has_true_distances
 from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.groups import Groups
@@ -42,9 +44,17 @@ class Vertices:
         """The vertex that places each row. Equal rows share one, unless given neighbours part them."""
         if self.given is None:
             return self.of_row
-        repeats = self.index.space.repeats
-        touching = self.given.distances[:, min(1, self.given.distances.shape[1] - 1)] == 0
-        return np.where(touching & (len(repeats.first) > 1), repeats.first[repeats.inverse], self.first)
+        repeats, (indices, distances) = self.index.space.repeats, self.given
+        if self.follow_metric or not repeats.any:
+            return repeats.first[repeats.inverse]
+        rows = np.repeat(self.first, indices.shape[1])
+        copies = first_copies_in_lists(rows, indices.ravel(), distances.ravel(), len(indices))
+        return np.where(repeats.inverse[copies] == repeats.inverse, copies, self.first).astype(np.int32)
+
+    @cached_property
+    def follow_metric(self) -> bool:
+        """Whether the index finds neighbours of the same kind as these for a new row."""
+        return self.given is None or follows_metric(self.given, self.index.space)
 
     @cached_property
     def stored(self) -> Ids:
@@ -60,10 +70,7 @@ class Vertices:
             return False
         if self.given is None:
             return True
-        measured = self.index.distinct_graph.distances
-        return measured.shape == self.given.distances.shape and bool(
-            np.allclose(measured[:, -1], self.given.distances[:, -1], rtol=1e-3)
-        )
+        return not self.index.space.repeats.any and has_true_distances(self.given, self.index.space)
 
     def linked(self, limit: float) -> Neighbors:
         """Return the neighbours, with those that are disconnected at an infinite distance."""

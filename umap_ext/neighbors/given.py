@@ -1,11 +1,19 @@
-"""Check neighbour lists that the user has computed."""
+"""Neighbour lists that the user has computed: their checks, and how they grow."""
 
 import warnings
 from typing import Any
 
 import numpy as np
+from sklearn.utils import gen_batches
 
-from umap_ext.neighbors.contract import Neighbors
+from umap_ext.neighbors.contract import Neighbors, enforce
+from umap_ext.neighbors.index import GeneralizedIndex
+from umap_ext.neighbors.spaces.base import Space
+from umap_ext.runtime.arrays import Array, Floats, Ids
+
+SAMPLE, COMPARED = 64, 32  # the rows, and the neighbours of each, that are measured again
+MOST = 0.9  # of the pairs must agree
+ROUNDING = 1e-3
 
 
 def check_given(precomputed_knn: Any, count: int, k: int) -> Neighbors | None:
@@ -34,11 +42,84 @@ def check_given(precomputed_knn: Any, count: int, k: int) -> Neighbors | None:
     distances = np.where(indices < 0, np.inf, distances).astype(np.float32)
     if np.isnan(distances).any():
         raise ValueError("precomputed_knn has a distance that is NaN")
+    _reject_similarities(indices, distances)
     own = np.arange(count)[:, None]
-    indices = np.where(indices < 0, own, indices).astype(np.int32)
+    return _nearest(np.where(indices < 0, own, indices).astype(np.int32), distances, k)
+
+
+def _reject_similarities(indices: Array, distances: Floats) -> None:
+    """Searches list the best row first, so values that fall along every list are no distances."""
+    rows = np.arange(0, len(indices), len(indices) // SAMPLE + 1)
+    values, own = np.where(np.isinf(distances[rows]), np.nan, distances[rows]), indices[rows] == rows[:, None]
+    steps = np.diff(values, axis=1)
+    self_is_largest = (own & (values > values.mean(axis=1, keepdims=True))).any(axis=1).mean() > 0.5
+    if self_is_largest or (not own.any() and (steps < 0).sum() > 100 * ((steps > 0).sum() + 1)):
+        raise ValueError(
+            "precomputed_knn must hold distances, but its nearest neighbours have the largest values, as "
+            "with similarities or inner products. Pass distances, such as 1 - similarity."
+        )
+
+
+def _nearest(indices: Ids, distances: Floats, k: int) -> Neighbors:
+    """Keep the nearest `k` of each list, each once. The arguments are used up."""
     # A repeated neighbour would become a repeated edge.
     by_id = np.argsort(indices, axis=1, kind="stable")
     lines, places = np.nonzero(np.diff(np.take_along_axis(indices, by_id, axis=1), axis=1) == 0)
     distances[lines, by_id[lines, places + 1]], indices[lines, by_id[lines, places + 1]] = np.inf, lines
     nearest = np.argsort(distances, axis=1, kind="stable")[:, :k]
-    return Neighbors(*(np.take_along_axis(table, nearest, axis=1) for table in (indices, distances)))
+    return Neighbors(np.take_along_axis(indices, nearest, 1), np.take_along_axis(distances, nearest, 1))
+
+
+def follows_metric(given: Neighbors, space: Space) -> bool:
+    """Say whether the lists could come from a search of these rows under this metric, even a rough one.
+
+    That is so if the metric puts their entries in the same order, or if they are its nearest rows.
+    """
+    ids, counted, stated, measured = _measured_sample(given, space)
+    if not counted.any():
+        return True
+    if ((measured == 0) & (stated > 0.05 * stated[counted].mean()))[counted].mean() > 1 - MOST:
+        return False  # the lists part rows that X does not tell apart
+    with np.errstate(invalid="ignore"):
+        rising = counted[:, :-1] & counted[:, 1:] & (np.diff(stated) > ROUNDING * np.abs(stated[:, 1:]))
+        if rising.sum() >= len(ids) and (np.diff(measured) > 0)[rising].mean() >= MOST:
+            return True
+    queries, k = space.rows[ids], min(stated.shape[1] + 1, space.rows.shape[0])
+    nearest = enforce(space, queries, space.exact(queries, k), k, ids).distances
+    radii = np.take_along_axis(nearest, np.minimum(counted.sum(axis=1, keepdims=True), k - 1), axis=1)
+    return bool((measured <= (1 + ROUNDING) * radii)[counted].mean() >= MOST)
+
+
+def has_true_distances(given: Neighbors, space: Space) -> bool:
+    """Say whether the lists hold the very distances that the metric gives."""
+    _, counted, stated, measured = _measured_sample(given, space)
+    return bool(np.isclose(stated[counted], measured[counted], ROUNDING, 0).sum() >= MOST * counted.sum())
+
+
+def _measured_sample(given: Neighbors, space: Space) -> tuple[Ids, Array, Floats, Floats]:
+    """Return some stored rows, which entries of their lists count, and the given and the true distances."""
+    count, stored = len(given.indices), space.repeats.inverse
+    rows = np.sort(np.random.default_rng(0).choice(count, min(count, SAMPLE), replace=False))
+    listed, stated = given.indices[rows, :COMPARED], given.distances[rows, :COMPARED]
+    counted = (listed != rows[:, None]) & np.isfinite(stated)
+    return stored[rows], counted, stated, space.between(stored[rows], stored[listed])
+
+
+def with_new_rows(given: Neighbors, index: GeneralizedIndex) -> Neighbors:
+    """Extend lists to the rows that were added to `index`. Only a nearer new row displaces a given one."""
+    space, known, stored = index.space, len(given.indices), index.space.repeats.inverse
+    own = np.arange(len(index), dtype=np.int32)[:, None]
+    kept = np.repeat(own, given.indices.shape[1], axis=1)
+    lengths = np.full(kept.shape, np.inf, np.float32)
+    kept[:known], lengths[known:, 0] = given.indices, 0
+    # The given distances may be in other units, such as squares.
+    for run in gen_batches(known, space.batch_size(kept.shape[1])):
+        measured = np.where(kept[run] == own[run], 0, space.between(stored[run], stored[kept[run]]))
+        lengths[run] = np.where(np.isfinite(given.distances[run]), measured, np.inf)
+    found = space.repeats.first[index.distinct_graph.indices[stored]]
+    both_old = (own < known) & (found < known)
+    return _nearest(
+        np.hstack([kept, np.where(both_old, own, found)]),
+        np.hstack([lengths, np.where(both_old, np.float32(np.inf), index.distinct_graph.distances[stored])]),
+        min(index.n_neighbors, len(index)),
+    )

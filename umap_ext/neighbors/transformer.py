@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from umap_ext.inputs.rows import check_rows
+from umap_ext.inputs.rows import check_columns, check_rows
 from umap_ext.neighbors.backends.base import Backend
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.index import MAX_NEIGHBORS, GeneralizedIndex
@@ -118,7 +118,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         """Return the graph from the rows of `X` to the fitted rows, of shape (n_queries, n_samples_fit_)."""
         check_is_fitted(self)
         rows = check_rows(X)
-        validate_data(self, X if hasattr(X, "shape") else rows, skip_check_array=True, reset=False)
+        check_columns(self, X, rows, reset=False)
         count = min(self._entries_in_a_row(), self.n_samples_fit_)
         return self._as_matrix(self.neighbor_index_.query(rows, count), rows)
 
@@ -128,7 +128,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         del options["mode"]
         # scanpy takes an attribute named `index_` for a PyNNDescent index.
         self.neighbor_index_ = GeneralizedIndex(rows, **options)
-        validate_data(self, X if hasattr(X, "shape") else rows, skip_check_array=True)
+        check_columns(self, X, rows)
         self.recall_ = self.neighbor_index_.recall
         self.n_samples_fit_ = self._n_features_out = rows.shape[0]
         return rows

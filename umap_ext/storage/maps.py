@@ -2,10 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from umap_ext.inputs.targets import Labels
+from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.runtime.threads import use_threads
-from umap_ext.storage.checks import is_plain, shaped
+from umap_ext.storage.checks import ids_below, is_plain, shaped
 from umap_ext.storage.guides import guide_state, restore_guide
 from umap_ext.storage.indexes import State, index_state, restore_index
 
@@ -28,6 +31,7 @@ ATTRIBUTES = (
     "_a",
     "_b",
     "_seed",
+    "_follows_metric",
     "_sigmas",
     "_rhos",
     "_original",
@@ -43,7 +47,8 @@ def map_state(model: "UMAP") -> State:
     if model._guide is not None:
         with use_threads(model.n_jobs):
             model._guide.trained(model.index_)  # so that no later release classifies new rows differently
-    return {
+    given = {"given": model._given and list(model._given)} if hasattr(model, "_given") else {}
+    return given | {
         "attributes": {name: getattr(model, name) for name in ATTRIBUTES if name in vars(model)},
         "targets": vars(targets) if isinstance(targets, Labels) else targets,
         "guide": model._guide and guide_state(model._guide),
@@ -63,9 +68,15 @@ def restore_map(model: "UMAP", tree: State, code: dict[str, Any]) -> "UMAP":
             model.index_ = index_from_file(state, code)
         guide = tree.get("guide")
         model._guide = guide and restore_guide(guide, model.index_.space.rows.shape[0])
+        if "given" in tree:
+            model._given = tree["given"] and _given(len(model.index_), *tree["given"])
         if "embedding_" in attributes:
             shaped(model.embedding_, model.embedding_.dtype, len(model.index_), None)
     return model
+
+
+def _given(count: int, indices: Any, distances: Any) -> Neighbors:
+    return Neighbors(ids_below(indices, count, count, None), shaped(distances, np.float32, *indices.shape))
 
 
 def _places_of_code(state: State) -> list[tuple[State, str, str]]:

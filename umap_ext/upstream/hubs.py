@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from umap_ext.graph.vertices import Vertices
+from umap_ext.inputs.rows import check_dense_size
 from umap_ext.layout.embedding import lay_out
 from umap_ext.layout.settings import Layout, LayoutSettings
 from umap_ext.neighbors.spaces.dense import DenseSpace
@@ -18,10 +20,11 @@ from umap_ext.upstream.running import may_race, negative_rate
 from umap_ext.upstream.start import coordinates
 
 FOLLOWER, HUB = 1, 2  # roles in `umato_hub_info_`; 0 is an outlier
+DENSE_AT_ONCE = 4096  # sparse rows that umap-learn makes dense together, beside the hubs
 
 
 def lay_out_hubs(edges: Rows, vertices: Vertices, settings: LayoutSettings, params: Params) -> Layout:
-    from umap.umato import umato_embedding
+    from umap.umato import default_n_hubs, umato_embedding
 
     count, hub_count = edges.shape[0], params["umato_n_hubs"]
     if hub_count is not None and hub_count >= count:
@@ -32,6 +35,8 @@ def lay_out_hubs(edges: Rows, vertices: Vertices, settings: LayoutSettings, para
     near, own = vertices.neighbors.indices, np.arange(count)[:, None]
     joined = (edges[own, near].toarray() > 0) | (near == own)
     rows, metric = _rows_and_metric(vertices)
+    if sparse.issparse(rows):
+        check_dense_size(min(count, DENSE_AT_ONCE + (hub_count or default_n_hubs(count))), rows.shape[1])
     positions, roles = umato_embedding(
         rows,
         edges,

@@ -7,13 +7,17 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from umap_ext.inputs.repeats import Repeats, find_repeats, keep_rows
-from umap_ext.inputs.rows import as_dense, stack_rows
+from umap_ext.inputs.rows import as_dense, check_dense_size, stack_rows
 from umap_ext.neighbors.shortlists import empty_shortlists, listed_ids, offer_block
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.threads import for_blocks, thread_count
+
+QUERY_VALUES = 2**25  # queries are prepared and searched in batches of about this many values
+SPARSE_WIDTH = 4096  # the most values that a sparse row is reckoned to store
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,10 @@ class Space(ABC):
 
     def with_rows(self, X: Rows) -> Self:
         """Return this space with the rows of `X` added. Rows that it held keep their numbers."""
-        rows, residue, earlier = self.prepare(X), self.residue_of(X), getattr(self, "repeats", None)
+        earlier = getattr(self, "repeats", None)
+        if earlier is not None and sparse.issparse(X) and not sparse.issparse(self.rows):
+            check_dense_size(self.rows.shape[0] + X.shape[0], X.shape[1])
+        rows, residue = self.prepare(X), self.residue_of(X)
         if earlier is not None:
             rows = stack_rows(self.rows, rows)
             residue = None if residue is None else stack_rows(self.residue, residue)
@@ -60,6 +67,13 @@ class Space(ABC):
         space.undefined_rows = space.undefined(space.rows)
         space.repeats = repeats if earlier is None else repeats.after(earlier)
         return space
+
+    def batch_size(self, k: int) -> int:
+        """Return how many queries to prepare and search at once, for `k` candidates each."""
+        width = self.rows.shape[1]
+        if sparse.issparse(self.rows):
+            width = min(width, SPARSE_WIDTH)
+        return max(QUERY_VALUES // (width + 8 * k), min(256, QUERY_VALUES // width), 1)
 
     def release(self) -> None:  # noqa: B027
         """Stop reading the caller's array, which may change from now on."""
@@ -95,7 +109,11 @@ class Space(ABC):
         return numbered.means(np.where(usable, distances, 2 * distances.max(where=usable, initial=0)))
 
     def to_landmarks(self, ids: Ids) -> Floats:
-        return self.finish(self.scores(self.rows[ids], np.tile(landmarks(self.rows.shape[0]), (len(ids), 1))))
+        return self.between(ids, np.tile(landmarks(self.rows.shape[0]), (len(ids), 1)))
+
+    def between(self, ids: Ids, others: Ids) -> Floats:
+        """Return the distance from each of the stored rows `ids` to its own line of `others`."""
+        return self.finish(self.scores(self.rows[ids], others))
 
     def finish(self, scores: Floats) -> Floats:
         return scores

@@ -7,7 +7,7 @@ from typing import Any
 
 from scipy import sparse
 
-from umap_ext.inputs.rows import MAX_DENSIFIED
+from umap_ext.inputs.rows import may_be_dense
 from umap_ext.neighbors.spaces.base import Metric, Space
 from umap_ext.neighbors.spaces.dense import DenseSpace
 from umap_ext.neighbors.spaces.function import FunctionSpace
@@ -68,7 +68,7 @@ def _space_on_cpu(X: Rows, metric: Metric, k: int, dense: bool, one_array: bool)
     reduction = find_reduction(metric, X.shape[1])
     if sparse.issparse(X) and not dense:
         values = X.shape[0] * X.shape[1]
-        dense = values <= MAX_DENSIFIED and X.nnz >= DENSE_SHARE * values
+        dense = may_be_dense(*X.shape) and X.nnz >= DENSE_SHARE * values
         if metric.name in SPARSE_METRICS and not dense:
             return SparseSpace(metric).with_rows(X)
         if not dense and values > SMALL_WHEN_DENSE.get(metric.name, values):

@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from umap_ext.inputs.repeats import Repeats, find_repeats, hash_rows
-from umap_ext.inputs.rows import NonFiniteError, as_dense, reject_non_finite
+from umap_ext.inputs.rows import NonFiniteError, as_dense, check_dense_size, reject_non_finite
 from umap_ext.neighbors.spaces.base import Metric, Space
 from umap_ext.neighbors.spaces.euclidean import exact_euclidean, score_candidates
 from umap_ext.neighbors.spaces.gathering import read_only
@@ -119,6 +120,8 @@ class DenseSpace(Space):
         return space
 
     def prepare(self, X: Rows) -> Floats:
+        if sparse.issparse(X):
+            check_dense_size(*X.shape)
         out = aligned_empty((X.shape[0], len(self.centre)), np.float32)
 
         def fill(start: int, stop: int) -> bool:
@@ -148,7 +151,7 @@ class DenseSpace(Space):
     def residue_of(self, X: Rows) -> Any:
         how = self.reduction
         if how.transform:
-            return np.array(as_dense(X), np.float32)
+            return as_dense(X, np.float32)
         if not how.unit_length:
             return None
         out = np.empty((X.shape[0], 2))

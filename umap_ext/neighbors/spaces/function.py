@@ -73,8 +73,7 @@ class FunctionSpace(Space):
             if self.is_sparse:
                 rows = as_canonical_csr(X, np.float32)
             else:
-                X = as_dense(X)
-                rows = np.array(X if self.centre is None else X - self.centre, np.float32, order="C")
+                rows = as_dense(X if self.centre is None else as_dense(X) - self.centre, np.float32)
         reject_non_finite(X.tocsr() if sparse.issparse(X) else X, self.metric.allow_nan)
         if np.isinf(rows.data if self.is_sparse else rows).any():
             raise ValueError("Input X has values that are too large for float32")

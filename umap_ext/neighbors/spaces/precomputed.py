@@ -7,13 +7,19 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from umap_ext.inputs.equal_distances import first_copies
 from umap_ext.inputs.repeats import Repeats
-from umap_ext.inputs.rows import as_dense, reject_non_finite
+from umap_ext.inputs.rows import MAX_ROWS, as_dense, reject_non_finite
+from umap_ext.inputs.similarities import reject_similar_queries, reject_similarities
 from umap_ext.neighbors.contract import FAR
 from umap_ext.neighbors.shortlists import EMPTY, empty_shortlists, listed_ids, offer_block
 from umap_ext.neighbors.spaces.base import Metric, Space, landmarks
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.threads import for_blocks
+
+# As shares of a shortlist's longest distance:
+SAME = 1e-4  # the rounding by which two lists of one row may differ
+NEAR_ZERO = 0.05  # and that of a row's distance to itself, which a square root has enlarged
 
 
 @dataclass
@@ -32,12 +38,13 @@ class PrecomputedSpace(Space):
         if X.shape[0] != X.shape[1]:
             reject_non_finite(X)
             raise ValueError(f"A precomputed distance matrix must be square, not {X.shape[0]} x {X.shape[1]}")
-        space, original = copy.copy(self), _originals(X)
+        reject_similarities(X)
+        space, original = copy.copy(self), first_copies(X)
         is_first = original == np.arange(len(original))
         space.repeats = Repeats(
             (np.cumsum(is_first, dtype=np.int32) - 1)[original], np.zeros(is_first.sum(), np.uint64)
         )
-        space.rows = space.prepare(X)[is_first]
+        space.rows = space._shortlists(X)[is_first]
         space.undefined_rows = space.undefined(space.rows)
         columns = X[:, space.repeats.first[landmarks(len(space.rows))]][is_first]
         space.residue = np.minimum(as_dense(columns), FAR).astype(np.float32)
@@ -48,9 +55,26 @@ class PrecomputedSpace(Space):
     def to_landmarks(self, ids: Ids) -> Floats:
         return self.residue[ids]
 
+    def between(self, ids: Ids, others: Ids) -> Floats:
+        """Beyond a row's shortlist the distance is taken as infinite."""
+        keys = self.rows[ids, : max(int((listed_ids(self.rows[np.unique(ids)]) >= 0).sum(axis=1).max()), 1)]
+        listed = listed_ids(keys)[:, None, :] == others[:, :, None]
+        distances = np.take_along_axis(_distances(keys), listed.argmax(axis=2), axis=1)
+        return np.where(ids[:, None] == others, 0, np.where(listed.any(axis=2), distances, np.inf))
+
     def prepare(self, X: Rows) -> Array:
+        distinct = self.repeats.inverse
+        reject_similar_queries(
+            X,
+            self.repeats.first[landmarks(len(self.rows))],
+            lambda ids, places: self.residue[distinct[ids], places],
+            lambda ids, others: self.between(distinct[ids], distinct[others, None]),
+        )
+        return self._shortlists(X)
+
+    def _shortlists(self, X: Rows) -> Array:
         keys = empty_shortlists(X.shape[0], self.kept)
-        columns = self.repeats.first if self.repeats.any else slice(None)
+        columns = self.repeats.first if self.repeats.any and not sparse.issparse(X) else slice(None)
 
         def fill(start: int, stop: int) -> None:
             block = X[start:stop][:, columns]
@@ -59,7 +83,7 @@ class PrecomputedSpace(Space):
                 cause = "NaN" if np.isnan(values).any() else "Negative values"
                 raise ValueError(f"{cause} in data that should be precomputed distances")
             if sparse.issparse(block):
-                _list_stored(block, keys[start:stop])
+                _list_stored(block, self.repeats, keys[start:stop])
             else:
                 offer_block(keys[start:stop], np.ascontiguousarray(np.minimum(block, FAR), np.float32), 0)
 
@@ -67,14 +91,28 @@ class PrecomputedSpace(Space):
         return keys
 
     def find(self, queries: Array) -> Ids:
-        return np.where(queries[:, 0] >> 32 == 0, listed_ids(queries[:, 0]), np.int32(-1))
+        found, reach, nearest = (
+            np.full(len(queries), -1, np.int32),
+            _reach(queries),
+            _distances(queries[:, 0]),
+        )
+        asking = np.flatnonzero(nearest <= NEAR_ZERO * reach)
+        for keys in queries.T:
+            tied = _distances(keys[asking]) <= nearest[asking] + SAME * reach[asking]
+            if not len(asking := asking[tied & (found[asking] < 0)]):
+                break
+            ids = listed_ids(keys[asking])
+            same = (queries[asking] == self.rows[ids]).all(axis=1)
+            same[~same] = _same_lists(queries[asking[~same]], self.rows[ids[~same]], ids[~same])
+            found[asking[same]] = ids[same]
+        return found
 
     def restore(self, ids: Ids) -> Array:
         raise ValueError("A precomputed metric has no rows to return to")
 
     def scores(self, queries: Array, candidates: Ids, order: Ids | None = None) -> Floats:
         # Candidates come from `exact`, so each stands in its own place in the shortlist.
-        distances = (queries[:, : candidates.shape[1]] >> 32).astype(np.int32).view(np.float32)
+        distances = _distances(queries[:, : candidates.shape[1]])
         out = np.full(candidates.shape, np.inf, np.float32)
         out[:, : distances.shape[1]] = distances
         return out
@@ -94,30 +132,43 @@ class PrecomputedSpace(Space):
         )
 
 
-def _list_stored(block: Rows, keys: Array) -> None:
-    counts = np.diff(block.indptr)
+def _distances(keys: Array) -> Floats:
+    """An unfilled place gives the largest float32."""
+    return (keys >> 32).astype(np.int32).view(np.float32)
+
+
+def _reach(keys: Array) -> Floats:
+    """Return the longest finite distance in each shortlist."""
+    distances = _distances(keys)
+    return distances.max(axis=1, where=distances < FAR, initial=0)
+
+
+def _list_stored(block: Rows, repeats: Repeats, keys: Array) -> None:
+    owners, columns = np.repeat(np.arange(len(keys)), np.diff(block.indptr)), repeats.inverse[block.indices]
     bits = np.minimum(block.data + 0, FAR).astype(np.float32).view(np.int32).astype(np.int64)
-    stored, owners = (bits << 32) | block.indices, np.repeat(np.arange(len(keys)), counts)
-    places = np.arange(len(stored)) - block.indptr[owners]
+    stored = (bits << 32) | columns
+    order = np.lexsort((stored, owners))
+    if repeats.any:  # a row may list any of the copies, or several
+        once = np.unique((owners << 32 | columns)[order], return_index=True)[1]
+        order = order[np.sort(once)]
+    owners = owners[order]
+    sizes = np.bincount(owners, minlength=len(keys))
+    places = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[owners]
     near = places < keys.shape[1]
     keys[:] = EMPTY
-    keys[owners[near], places[near]] = stored[np.lexsort((stored, owners))][near]
+    keys[owners[near], places[near]] = stored[order[near]]
 
 
-def _originals(X: Rows) -> Array:
-    """Return for each row the first one at distance 0 from it."""
-    original = np.arange(X.shape[0])
-    if sparse.issparse(X):
-        zeros = np.flatnonzero(X.data == 0)
-        np.minimum.at(original, np.searchsorted(X.indptr, zeros, side="right") - 1, X.indices[zeros])
-    else:
+def _same_lists(queries: Array, fitted: Array, own: Ids) -> Array:
+    """Compare shortlists as far as both reach. Rounding may reorder them, and row `own` may be left out."""
+    reach = np.minimum(_reach(queries), _reach(fitted))[:, None].astype(np.float64)
 
-        def look(start: int, stop: int) -> None:
-            zeros = X[start:stop, :stop] == 0
-            zeros[np.arange(stop - start), np.arange(start, stop)] = True
-            original[start:stop] = zeros.argmax(axis=1)
+    def nearness(keys: Array) -> Rows:
+        ids = listed_ids(keys)
+        values = np.where(ids == own[:, None], 0, np.maximum(reach - _distances(keys), 0))
+        lines, places = np.nonzero(values)
+        return sparse.csr_matrix((values[lines, places], (lines, ids[lines, places])), (len(keys), MAX_ROWS))
 
-        for_blocks(look, len(original), 2**20 // len(original))
-    while (original[original] != original).any():
-        original = original[original]
-    return original
+    gaps, widest = (nearness(queries) - nearness(fitted)).tocoo(), np.zeros(len(own))
+    np.maximum.at(widest, gaps.row, np.abs(gaps.data))
+    return widest <= SAME * reach[:, 0]

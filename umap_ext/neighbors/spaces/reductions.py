@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from umap_ext.inputs.rows import reject_degrees
 from umap_ext.neighbors.spaces.base import Metric
 from umap_ext.runtime.arrays import Array
 
@@ -46,6 +47,7 @@ def _ranks(rows: Array) -> Array:
 def _on_sphere(rows: Array) -> Array:
     if rows.shape[1] != 2:
         raise ValueError(f"The haversine metric needs 2 columns, latitude and longitude, not {rows.shape[1]}")
+    reject_degrees(rows)
     latitude, longitude = rows.T
     ring = np.cos(latitude)
     return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
