@@ -1,8 +1,7 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
-TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml)
 
 # Installs compile no bytecode, so Python must keep that of the few modules that are imported.
 unexport PYTHONDONTWRITEBYTECODE
@@ -36,9 +35,8 @@ $(BIN)/python:
 	$(PIP) --editable ".[cli]"
 	touch $@
 
-# uv is the faster, but torch goes through pip, whose settings may point to a CPU build.
 .venv/test.installed: pyproject.toml | $(BIN)/python
-	$(PIP) --no-deps uv "$(TORCH)"
+	$(PIP) uv
 	$(UV) --editable ".[test]"
 	$(UV) --no-deps "bertopic>=0.17,<0.18"
 	touch $@

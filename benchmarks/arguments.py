@@ -18,7 +18,7 @@ class Case(NamedTuple):
     n_components: int = 2
 
     @classmethod
-    def parse(cls, text: str) -> "Case":
+    def parse(cls, text: str) -> Case:
         name, *sizes = text.split(":")
         return cls(name, *map(int, sizes))
 

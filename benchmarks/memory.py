@@ -9,9 +9,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
-Result = TypeVar("Result")
 PROCESS = Path("/proc/self")
 RESET_PEAK = "5"
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
@@ -19,7 +17,7 @@ WARM_MMAP_THRESHOLD = 2**25  # where glibc's own adjustment ends up once large a
 ARENAS_PER_CORE = 8
 
 
-def peak_memory(call: Callable[[], Result]) -> tuple[Result, float]:
+def peak_memory[Result](call: Callable[[], Result]) -> tuple[Result, float]:
     """Return the call's result, and the most megabytes that it added to what the process held before.
 
     The figure is Linux's high-water mark of resident pages, so it sees every allocator and misses
@@ -35,7 +33,7 @@ def peak_memory(call: Callable[[], Result]) -> tuple[Result, float]:
     return result, max(_megabytes("VmHWM") - before, 0.0)
 
 
-def peak_private_memory(call: Callable[[], Result]) -> tuple[Result, float]:
+def peak_private_memory[Result](call: Callable[[], Result]) -> tuple[Result, float]:
     """Return the call's result, and the most private megabytes that the whole process held meanwhile.
 
     Pages of mapped files do not count, as Linux can drop them. It keeps no high-water mark of the

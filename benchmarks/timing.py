@@ -7,19 +7,17 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
-Result = TypeVar("Result")
 PROJECT = Path(__file__).resolve().parents[1]
 
 
-def timed(call: Callable[[], Result]) -> tuple[Result, float]:
+def timed[Result](call: Callable[[], Result]) -> tuple[Result, float]:
     start = time.perf_counter()
     result = call()
     return result, time.perf_counter() - start
 
 
-def best_of_two(call: Callable[[], Result], patience: float = math.inf) -> tuple[Result, float]:
+def best_of_two[Result](call: Callable[[], Result], patience: float = math.inf) -> tuple[Result, float]:
     """Time a call twice, so that the first may compile, unless it took more than `patience` seconds."""
     result, seconds = timed(call)
     return result, seconds if seconds > patience else min(seconds, timed(call)[1])

@@ -3,6 +3,7 @@
 import inspect
 import re
 import textwrap
+from annotationlib import Format
 from pathlib import Path
 from types import ModuleType
 
@@ -41,7 +42,8 @@ def parameters(value: object) -> list[inspect.Parameter]:
     function = value.__init__ if inspect.isclass(value) else value
     if not inspect.isfunction(function):
         return []
-    return [given for given in inspect.signature(function).parameters.values() if given.name != "self"]
+    signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return [given for given in signature.parameters.values() if given.name != "self"]
 
 
 def call(name: str, value: object) -> str:

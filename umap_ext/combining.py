@@ -24,7 +24,7 @@ WITHOUT_ROWS = {
 }
 
 
-def combine_models(one: "UMAP", other: "UMAP", operator: str) -> "UMAP":
+def combine_models(one: UMAP, other: UMAP, operator: str) -> UMAP:
     left, right = _row_graph(one), _row_graph(other)
     if len(left.original) != len(right.original):
         raise ValueError(
@@ -44,7 +44,7 @@ def combine_models(one: "UMAP", other: "UMAP", operator: str) -> "UMAP":
     return model
 
 
-def _row_graph(model: "UMAP") -> RowGraph:
+def _row_graph(model: UMAP) -> RowGraph:
     check_is_fitted(model, "graph_")
     if model.graph_.shape[0] == len(model._original):
         return RowGraph(model.graph_, model._original)

@@ -371,15 +371,15 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         self._keep(vertices, graph, targets, guide, layout, settings, watch)
         return self
 
-    def __mul__(self, other: "UMAP") -> "UMAP":
+    def __mul__(self, other: UMAP) -> UMAP:
         """Map the same rows by the edges that both models have."""
         return combine_models(self, other, "*") if isinstance(other, UMAP) else NotImplemented
 
-    def __add__(self, other: "UMAP") -> "UMAP":
+    def __add__(self, other: UMAP) -> UMAP:
         """Map the same rows by the edges that either model has."""
         return combine_models(self, other, "+") if isinstance(other, UMAP) else NotImplemented
 
-    def __sub__(self, other: "UMAP") -> "UMAP":
+    def __sub__(self, other: UMAP) -> UMAP:
         """Map the same rows by the edges that this model has and the other lacks."""
         return combine_models(self, other, "-") if isinstance(other, UMAP) else NotImplemented
 

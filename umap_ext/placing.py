@@ -31,7 +31,7 @@ class NewRows:
     @classmethod
     def find(
         cls, index: GeneralizedIndex, rows: Rows, effort: float, limit: float, guide: Guide | None = None
-    ) -> "NewRows":
+    ) -> NewRows:
         matches = index.query_distinct(rows, index.n_neighbors, effort)
         linked = disconnect(matches.neighbors, limit, matches.undefined, index.space.undefined_rows)
         if guide is None:

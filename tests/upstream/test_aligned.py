@@ -44,8 +44,8 @@ def test_parameters_are_umap_learns_in_its_order():
 
 
 def test_maps_are_good_and_aligned(model, slices):
-    assert min(map(trustworthiness, slices, model.embeddings_)) > 0.96
-    assert max(map(drift, model.embeddings_, model.embeddings_[1:])) < 0.15
+    assert min(map(trustworthiness, slices, model.embeddings_, strict=True)) > 0.96
+    assert max(map(drift, model.embeddings_, model.embeddings_[1:], strict=False)) < 0.15
     assert [type(mapper) for mapper in model.mappers_] == [UMAP] * model.n_models_
 
 

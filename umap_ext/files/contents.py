@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from umap_ext.runtime.arrays import Array
 
-Column: TypeAlias = Any  # an Arrow array, whole or in chunks
+type Column = Any  # an Arrow array, whole or in chunks
 
 SAVED_INDEX = "saved index"
 
@@ -31,7 +31,7 @@ class Contents:
     semicolons: bool = False  # which suggest that a point may group thousands
     notes: list[str] = field(default_factory=list)
     # Set if `columns` has only the first rows. Given the features' names, it opens all rows.
-    whole: Callable[[list[str]], "Contents"] | None = None
+    whole: Callable[[list[str]], Contents] | None = None
 
     def __len__(self) -> int:
         return (
@@ -40,7 +40,7 @@ class Contents:
             else max(map(len, self.columns.values()), default=0)
         )
 
-    def without(self, rows: Array, note: str) -> "Contents":
+    def without(self, rows: Array, note: str) -> Contents:
         """Return the table less these rows. The others are still located as the file has them."""
         kept = np.delete(np.arange(len(self)), rows)
         columns = {name: column.take(kept) for name, column in self.columns.items()}
@@ -67,7 +67,7 @@ def as_text(column: Column) -> Column:
     """Return any column as strings."""
     try:
         return column.cast(pa.large_string())
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, records and bytes
+    except pa.ArrowNotImplementedError, pa.ArrowInvalid:  # lists, records and bytes
         return pa.array(
             [None if cell is None else str(cell) for cell in column.to_pylist()], pa.large_string()
         )

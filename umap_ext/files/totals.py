@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +31,7 @@ LAST_WORDS = ("total", "totals", "grand total", "subtotal", "sum", "mean", "aver
 MARKED_COLUMNS, CHECKED_COLUMNS = 4, 8
 FEWEST_MARKED_ADDENDS, FEWEST_ADDENDS = 3, 4
 
-Found: TypeAlias = tuple[Array, str | None]  # the rows, and why they are suspected if that is not sure
+type Found = tuple[Array, str | None]  # the rows, and why they are suspected if that is not sure
 
 
 def without_totals(contents: Contents, options: Reading) -> Contents:

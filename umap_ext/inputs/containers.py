@@ -27,7 +27,7 @@ def reject_nested(X: Any, name: str) -> None:
             return
         try:
             item = item[0]
-        except (LookupError, TypeError):  # it is empty or no sequence, which numpy finds at once
+        except LookupError, TypeError:  # it is empty or no sequence, which numpy finds at once
             return
     if _is_walked(item) and not isinstance(item, list | tuple):
         raise ValueError(

@@ -34,7 +34,7 @@ class Repeats:
     def copies(self) -> Groups:
         return Groups.of(self.inverse)
 
-    def after(self, earlier: "Repeats") -> "Repeats":
+    def after(self, earlier: Repeats) -> Repeats:
         """Account for the copies in `earlier`, whose distinct rows are the first rows here."""
         return Repeats(np.concatenate([earlier.inverse, self.inverse[len(earlier.hashes) :]]), self.hashes)
 

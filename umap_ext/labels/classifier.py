@@ -29,10 +29,10 @@ class Classes(NamedTuple):
     codes: Ids
     strengths: Floats  # 1 for a given label, 0 where nothing is known
 
-    def of(self, rows: Array | slice) -> "Classes":
+    def of(self, rows: Array | slice) -> Classes:
         return Classes(self.codes[rows], self.strengths[rows])
 
-    def as_columns(self) -> "Classes":
+    def as_columns(self) -> Classes:
         return Classes(self.codes[:, None], self.strengths[:, None])
 
 

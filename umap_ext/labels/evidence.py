@@ -57,7 +57,7 @@ class Trial:
     codes: Ids
     scores: Rows
 
-    def regrouped(self, places: Ids) -> "Trial":
+    def regrouped(self, places: Ids) -> Trial:
         kept = places[self.codes] != UNLABELLED
         return Trial(places[self.codes[kept]], self.scores[kept] @ _indicators(places, len(places)))
 

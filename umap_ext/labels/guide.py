@@ -35,7 +35,7 @@ class Guide:
     @classmethod
     def fit(
         cls, vertices: Vertices, neighbors: Neighbors, codes: Ids, odds: float, limit: float, seed: int
-    ) -> "Guide":
+    ) -> Guide:
         by_rows = vertices.are_measurable()
         if (codes != UNLABELLED).all():
             return cls(given_classes(codes), None, by_rows, odds, limit, seed)
@@ -48,7 +48,7 @@ class Guide:
     def steering(self, index: GeneralizedIndex) -> Steering:
         return Steering(index.space if self.by_rows else None, self.classes, self.odds, self.limit, self.seed)
 
-    def for_index(self, index: GeneralizedIndex) -> "Guide":
+    def for_index(self, index: GeneralizedIndex) -> Guide:
         """Keep what concerns the index's distinct rows, where each copy of a row was a vertex."""
         if len(self.classes.codes) == index.space.rows.shape[0]:
             return self

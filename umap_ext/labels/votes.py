@@ -23,24 +23,24 @@ class Votes(NamedTuple):
     masses: Floats
 
     @classmethod
-    def for_one(cls, codes: Ids) -> "Votes":
+    def for_one(cls, codes: Ids) -> Votes:
         shape = len(codes), KEPT
         votes = cls(np.full(shape, UNLABELLED, np.int32), np.zeros(shape, np.float32))
         votes.codes[:, 0], votes.masses[:, 0] = codes, codes != UNLABELLED
         return votes
 
     @classmethod
-    def joined(cls, parts: Iterable["Votes"]) -> "Votes":
+    def joined(cls, parts: Iterable[Votes]) -> Votes:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def of(self, rows: Array) -> "Votes":
+    def of(self, rows: Array) -> Votes:
         return Votes(self.codes[rows], self.masses[rows])
 
-    def as_shares(self) -> "Votes":
+    def as_shares(self) -> Votes:
         totals = np.maximum(self.masses.sum(axis=1, keepdims=True), np.float32(1e-30))
-        return Votes(self.codes, self.masses / totals)
+        return Votes(self.codes, np.divide(self.masses, totals, dtype=np.float32))
 
-    def agreement(self, other: "Votes") -> float:
+    def agreement(self, other: Votes) -> float:
         """Return the inner product of two tables of votes."""
         same = self.codes[:, :, None] == other.codes[:, None, :]
         return float(np.einsum("nij,ni,nj->", same, self.masses, other.masses))

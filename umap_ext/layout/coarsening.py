@@ -25,7 +25,7 @@ class Level:
     parents: Ids  # each vertex's place in the next, coarser level; 0 at the top
 
     @classmethod
-    def top(cls, edges: Rows) -> "Level":
+    def top(cls, edges: Rows) -> Level:
         return cls(edges, np.zeros(edges.shape[0], np.int32))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.forces import attraction
-from umap_ext.runtime.arrays import Floats, Ids, Rows, aligned_full, round_up
+from umap_ext.runtime.arrays import Array, Floats, Ids, Rows, aligned_full, round_up
 from umap_ext.runtime.devices import with_twin
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import run_kernel
@@ -33,7 +33,7 @@ def place(neighbors: Ids, weights: Floats, positions: Floats, curve: Curve) -> F
     return out
 
 
-def beside(positions: Floats) -> Floats:
+def beside(positions: Floats) -> Array:
     """Return a point just off the map, where a row without neighbours claims no cluster."""
     return positions.min(axis=0) - np.ptp(positions, axis=0) / 20
 

@@ -33,7 +33,7 @@ class LayoutSettings:
     verbose: bool = False
     tqdm_kwds: dict[str, Any] = field(default_factory=dict)
 
-    def start_only(self) -> "LayoutSettings":
+    def start_only(self) -> LayoutSettings:
         """Ask for the start alone, on which another layout will build."""
         return replace(self, epochs=0, snapshots=None, verbose=False)
 

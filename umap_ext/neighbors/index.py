@@ -124,7 +124,7 @@ class GeneralizedIndex:
         ensure_all_finite: bool | str = True,
         random_state: Any = None,
         n_jobs: int | None = -1,
-        device: "Device | None" = None,
+        device: Device | None = None,
     ) -> None:
         self.n_neighbors, self.n_jobs = _checked_count("n_neighbors", n_neighbors), n_jobs
         self.options = SearchOptions(

@@ -24,7 +24,7 @@ class RecallSample:
     radii: Floats  # the score of each sampled row's last true neighbour
 
     @classmethod
-    def draw(cls, space: Space, k: int, size: int, seed: int) -> "RecallSample":
+    def draw(cls, space: Space, k: int, size: int, seed: int) -> RecallSample:
         count = space.rows.shape[0]
         ids = np.sort(np.random.default_rng(seed).choice(count, min(size, count), replace=False)).astype(
             np.int32

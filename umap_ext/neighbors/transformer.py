@@ -86,7 +86,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         ensure_all_finite: bool | str = True,
         random_state: Any = None,
         n_jobs: int | None = -1,
-        device: "Device | None" = None,
+        device: Device | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.mode = mode

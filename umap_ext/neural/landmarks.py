@@ -24,7 +24,7 @@ class Landmarks(NamedTuple):
     positions: Floats
 
     @classmethod
-    def among(cls, positions: Floats) -> "Landmarks":
+    def among(cls, positions: Floats) -> Landmarks:
         rows = np.flatnonzero(~np.isnan(positions[:, 0]))
         return cls(rows, positions[rows])
 
@@ -100,7 +100,7 @@ class Remembered:
     def __len__(self) -> int:
         return len(self.lots)
 
-    def __getitem__(self, kept: Array) -> "Remembered":
+    def __getitem__(self, kept: Array) -> Remembered:
         rows, targets = self.rows[kept], None if self.targets is None else self.targets[kept]
         rows = rows if sparse.issparse(rows) else np.array(rows)
         return Remembered(rows, targets, self.positions[kept], self.lots[kept])
@@ -123,7 +123,7 @@ class Remembered:
         known = self.targets[self.targets != UNLABELLED]
         return 2 * len(known) > len(self) and bool((known != known[0]).any())
 
-    def followed_by(self, new: "Remembered") -> "Remembered":
+    def followed_by(self, new: Remembered) -> Remembered:
         both = self.rows, new.rows
         if sparse.issparse(self.rows) != sparse.issparse(new.rows):
             both = (sparse.csr_matrix if sparse.issparse(new.rows) else as_dense)(self.rows), new.rows
@@ -134,7 +134,7 @@ class Remembered:
             np.append(self.lots, new.lots),
         )
 
-    def _joined_targets(self, new: "Remembered") -> Array | None:
+    def _joined_targets(self, new: Remembered) -> Array | None:
         known = new.targets if self.targets is None else self.targets
         if known is None:
             return None
@@ -152,7 +152,7 @@ class Remembered:
             ]
         )
 
-    def thinned(self, most: int, placed: Floats) -> "Remembered":
+    def thinned(self, most: int, placed: Floats) -> Remembered:
         """Keep an even sample of every row seen so far. Those without a position take theirs in `placed`."""
         count = self.pinned.sum() + min(most, MOST_VALUES // values_per_row(self.rows))
         positions = np.where(np.isnan(self.positions), placed, self.positions).astype(np.float32)

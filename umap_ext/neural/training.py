@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +16,6 @@ from umap_ext.runtime.openmp import adaptive_waiting
 from umap_ext.runtime.progress import progress_bar
 from umap_ext.runtime.threads import thread_count, use_threads
 
-Batch = TypeVar("Batch")
 History = dict[str, list[float]]
 WARM_UP = 0.1  # of a "one_cycle" schedule
 
@@ -53,7 +52,7 @@ class Training:
         return self.learning_rate
 
 
-def train(
+def train[Batch](
     network: nn.Module,
     batches: Callable[[], Sequence[Batch]],
     loss: Callable[[Batch], Tensor | dict[str, Tensor]],

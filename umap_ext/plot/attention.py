@@ -16,7 +16,7 @@ DECADES, BINS_IN_DECADE = 8, 10
 GREY_DOT, LARGEST_DOT, RING = 6, 160, 320  # areas in square points
 
 
-def attention_histograms(model: "NeuralProjection", X: Any, rows: Any = None, axes: Any = None) -> Array:
+def attention_histograms(model: NeuralProjection, X: Any, rows: Any = None, axes: Any = None) -> Array:
     """Draw the global view: a histogram of the weights of each layer and head, on logarithmic scales.
 
     The dashed line marks even attention. Weights below 1e-8 are counted in the first bin.
@@ -78,7 +78,7 @@ def attention_histograms(model: "NeuralProjection", X: Any, rows: Any = None, ax
 
 
 def attention_map(
-    model: "NeuralProjection",
+    model: NeuralProjection,
     X: Any,
     row: int,
     labels: Any = None,
@@ -160,7 +160,7 @@ def attention_map(
     return ax
 
 
-def _checked(model: Any) -> "NeuralProjection":
+def _checked(model: Any) -> NeuralProjection:
     if not hasattr(model, "iter_attention"):
         raise TypeError(f"model must be a NeuralProjection, not a {type(model).__name__}")
     return model

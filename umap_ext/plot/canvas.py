@@ -1,14 +1,14 @@
 """Axes, colours and legends that all the plots share."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.extras import require
 
-Axes: TypeAlias = Any  # matplotlib is optional, so it is imported only to draw
+type Axes = Any  # matplotlib is optional, so it is imported only to draw
 LONGEST_LABEL = 48
 
 

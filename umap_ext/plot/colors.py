@@ -48,7 +48,7 @@ def _as_numbers(classes: list[Any]) -> Array | None:
     """Read the classes as numbers if they all are, also as the text of a table's cells."""
     try:
         return np.array(classes, np.float64)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 

@@ -1,15 +1,15 @@
 """Names for the array types that the stages hand on."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.float32]
-Ids: TypeAlias = NDArray[np.int32]
+type Array = NDArray[Any]
+type Floats = NDArray[np.float32]
+type Ids = NDArray[np.int32]
 # A two-dimensional array or a scipy CSR matrix, which scipy does not annotate.
-Rows: TypeAlias = Any
+type Rows = Any
 
 CACHE_LINE = 64
 

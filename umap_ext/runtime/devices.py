@@ -6,7 +6,7 @@ import importlib
 import re
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from umap_ext.runtime.extras import require
 
@@ -14,10 +14,8 @@ if TYPE_CHECKING:
     import torch
 
 TORCH_ON_CPU = "torch:cpu"  # the GPU's code on the CPU, where it can be tested
-Device: TypeAlias = "str | torch.device"
-Named = TypeVar("Named", bound=Device)
-Function = TypeVar("Function", bound=Callable[..., Any])
-_active: ContextVar["torch.device | None"] = ContextVar("device", default=None)
+type Device = str | torch.device
+_active: ContextVar[torch.device | None] = ContextVar("device", default=None)
 
 
 def device_name(device: Device) -> str:
@@ -27,7 +25,7 @@ def device_name(device: Device) -> str:
     return "cpu" if name.startswith("cpu") else name
 
 
-def torch_device(device: Device) -> "torch.device":
+def torch_device(device: Device) -> torch.device:
     """Return the device as torch knows it, or say why it cannot be used."""
     name, torch = device_name(device), require("torch", "torch")
     kind, _, number = name.partition(":")
@@ -41,16 +39,16 @@ def torch_device(device: Device) -> "torch.device":
     return torch.device("cuda", int(number or current))
 
 
-def present_or_cpu(device: Named) -> Named | str:
+def present_or_cpu[Named: Device](device: Named) -> Named | str:
     """A fitted model must work where the GPU that it was fitted on is absent."""
     try:
         with use_device(device):
             return device
-    except (ValueError, ImportError, RuntimeError):
+    except ValueError, ImportError, RuntimeError:
         return "cpu"
 
 
-def active_device() -> "torch.device | None":
+def active_device() -> torch.device | None:
     """Return the device of the work under way, or None if it is numba's."""
     return _active.get()
 
@@ -64,7 +62,7 @@ def use_device(device: Device) -> Iterator[None]:
         _active.reset(token)
 
 
-def with_twin(module: str) -> Callable[[Function], Function]:
+def with_twin[Function: Callable[..., Any]](module: str) -> Callable[[Function], Function]:
     """Hand a call to the function of the same name in `umap_ext.gpu.<module>`, if a device is in use."""
 
     def decorate(function: Function) -> Function:

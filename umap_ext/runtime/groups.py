@@ -19,7 +19,7 @@ class Groups:
     starts: Array
 
     @classmethod
-    def of(cls, labels: Array, count: int | None = None) -> "Groups":
+    def of(cls, labels: Array, count: int | None = None) -> Groups:
         labels = np.ascontiguousarray(labels, np.int32)
         starts = np.zeros((int(labels.max()) + 1 if count is None else count) + 2, np.int64)
         members = np.empty(len(labels), np.int32)
@@ -33,7 +33,7 @@ class Groups:
     def sizes(self) -> Array:
         return np.diff(self.starts)
 
-    def without_empty(self) -> "Groups":
+    def without_empty(self) -> Groups:
         """Renumber the groups that have members. Every row must be in one."""
         used = self.sizes > 0
         numbers = np.cumsum(used, dtype=np.int32) - 1

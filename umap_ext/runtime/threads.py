@@ -12,14 +12,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextvars import ContextVar
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 import numba
 from threadpoolctl import ThreadpoolController
 
 MAX_THREADS = 256
-Result = TypeVar("Result")
 _count: ContextVar[int | None] = ContextVar("thread_count", default=None)
 
 
@@ -42,7 +41,7 @@ class _Pool:
         self.jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = SimpleQueue()
         self.idle, self.room = threading.Semaphore(0), threading.Semaphore(MAX_THREADS)
 
-    def submit(self, work: Callable[[], Result]) -> Future[Result]:
+    def submit[Result](self, work: Callable[[], Result]) -> Future[Result]:
         self.jobs.put((future := Future[Result](), work))
         if not self.idle.acquire(blocking=False) and self.room.acquire(blocking=False):
             start_daemon(self._serve)
@@ -54,7 +53,7 @@ class _Pool:
             self.idle.release()
 
 
-def _fulfil(future: Future[Result], work: Callable[[], Result]) -> None:
+def _fulfil[Result](future: Future[Result], work: Callable[[], Result]) -> None:
     if future.set_running_or_notify_cancel():
         try:
             future.set_result(work())
@@ -102,7 +101,7 @@ def run_together(work: Callable[[], None], threads: int) -> None:
         helper.result()
 
 
-def in_background(work: Callable[[], Result]) -> Callable[[], Result]:
+def in_background[Result](work: Callable[[], Result]) -> Callable[[], Result]:
     """Start `work`, and return a function that waits for its result."""
     future = _pool().submit(work)
     return lambda: work() if future.cancel() else future.result()

@@ -6,7 +6,7 @@ NEON. Each lane is computed alone, so a result never depends on what shares its 
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -16,7 +16,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from umap_ext.runtime.arrays import CACHE_LINE
 
 LANES = CACHE_LINE // 4
-Lanes: TypeAlias = Any  # how a vector is annotated in compiled functions
+type Lanes = Any  # how a vector is annotated in compiled functions
 INT32 = ir.IntType(32)
 
 

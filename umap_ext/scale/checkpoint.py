@@ -6,7 +6,7 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from umap_ext.graph.fuzzy import FuzzyGraph
 from umap_ext.inputs.targets import Targets
@@ -23,7 +23,6 @@ from umap_ext.storage.indexes import State
 from umap_ext.storage.maps import index_from_file, index_to_file
 
 STAGES = ("neighbors", "graph", "layout")
-Result = TypeVar("Result")
 Graph = tuple[FuzzyGraph, Guide | None]
 
 
@@ -79,7 +78,7 @@ class Checkpoint:
     def layout(self, make: Callable[[], Layout]) -> Layout:
         return self._stage("layout", make, vars, lambda state: Layout(**state))
 
-    def _stage(
+    def _stage[Result](
         self,
         stage: str,
         make: Callable[[], Result],

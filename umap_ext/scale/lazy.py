@@ -6,7 +6,7 @@ import threading
 import uuid
 import warnings
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -15,10 +15,8 @@ from umap_ext.inputs.blocks import is_dask
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.extras import require
 
-Method = TypeVar("Method", bound=Callable[..., Any])
 
-
-def lazy_on_dask(method: Method) -> Method:
+def lazy_on_dask[Method: Callable[..., Any]](method: Method) -> Method:
     """Decorate a method that maps rows to a dense array, a row for each, such as `transform`.
 
     Given a Dask array it returns one, and reads no row until that is computed. The model, as it is

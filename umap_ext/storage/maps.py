@@ -42,7 +42,7 @@ ATTRIBUTES = (
 )
 
 
-def map_state(model: "UMAP") -> State:
+def map_state(model: UMAP) -> State:
     targets = getattr(model, "_targets", None)
     if model._guide is not None:
         with use_threads(model.n_jobs):
@@ -56,7 +56,7 @@ def map_state(model: "UMAP") -> State:
     }
 
 
-def restore_map(model: "UMAP", tree: State, code: dict[str, Any]) -> "UMAP":
+def restore_map(model: UMAP, tree: State, code: dict[str, Any]) -> UMAP:
     attributes = tree["attributes"]
     model.checkpoint = code.get("checkpoint")  # a file does not decide where this process writes
     targets = tree["targets"]

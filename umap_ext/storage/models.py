@@ -21,7 +21,7 @@ ESTIMATORS = ("UMAP", "ParametricUMAP", "NeuralProjection")
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
-def save(model: "UMAP | NetworkEstimator", path: str | os.PathLike[str]) -> None:
+def save(model: UMAP | NetworkEstimator, path: str | os.PathLike[str]) -> None:
     check_is_fitted(model, "graph_" if isinstance(model, UMAP) else "network_")
     kind = next(parent.__name__ for parent in type(model).__mro__ if parent.__name__ in ESTIMATORS)
     if type(model) is not getattr(umap_ext, kind):
@@ -54,7 +54,7 @@ def save(model: "UMAP | NetworkEstimator", path: str | os.PathLike[str]) -> None
     write_tree(tree, path)
 
 
-def _fitted_state(model: "UMAP | NetworkEstimator") -> State:
+def _fitted_state(model: UMAP | NetworkEstimator) -> State:
     if isinstance(model, UMAP):
         return map_state(model)
     from umap_ext.storage.networks import network_state

@@ -1,14 +1,14 @@
 """The table that a study returns."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from umap_ext.estimator import STAGES
 from umap_ext.runtime.extras import require
 
-Table: TypeAlias = Any  # a DataFrame; pandas is optional, so it is imported only to make one
-Record: TypeAlias = dict[str, Any]  # one of its rows
+type Table = Any  # a DataFrame; pandas is optional, so it is imported only to make one
+type Record = dict[str, Any]  # one of its rows
 
 TIMES = (*STAGES, "total")
 MEASURES = ("recall", "procrustes", "procrustes_baseline")

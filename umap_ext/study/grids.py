@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from itertools import product
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from umap_ext.metrics.checks import check_count
 
-Setting: TypeAlias = dict[str, Any]
+type Setting = dict[str, Any]
 
 BACKEND, FACTORY = "nearest_neighbor_backend", "faiss_index_factory_str"
 BASELINE = "pynndescent"

@@ -25,7 +25,7 @@ class Pipeline(NamedTuple):
     optimizer: str
 
     @classmethod
-    def of(cls, params: Params) -> "Pipeline":
+    def of(cls, params: Params) -> Pipeline:
         asked, optimizer = params["compatibility_layout"], params["optimizer"]
         compatible = optimizer == "compatibility" if asked is None else bool(asked)
         if compatible and optimizer not in (None, "compatibility"):

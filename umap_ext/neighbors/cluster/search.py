@@ -15,7 +15,7 @@ from umap_ext.neighbors.cluster.source import computed, persisted, task
 from umap_ext.neighbors.contract import Neighbors, finished
 from umap_ext.neighbors.spaces.euclidean import exact_euclidean
 from umap_ext.neighbors.spaces.placed import PlacedRows
-from umap_ext.runtime.arrays import Array, Floats, Ids
+from umap_ext.runtime.arrays import Array, Floats
 
 SAMPLED_FOR_A_SHARD = 512
 # Of the misses that the goal allows, the share that may lie across borders.
@@ -75,14 +75,14 @@ def _build(rows: PlacedRows, centres: Floats, options: SearchOptions, job: Task)
     ]
 
 
-def _reach(remoteness: Floats, held: Ids, allowed: float) -> float:
+def _reach(remoteness: Floats, held: Array, allowed: float) -> float:
     """Return how remote a shard a row must search, from the sample's true neighbours that each holds."""
     abroad = np.isfinite(remoteness)
     order = np.argsort(-remoteness[abroad])
     falling, missed = remoteness[abroad][order], np.cumsum(held[abroad][order])
     needed = falling[missed > BORDER_SHARE * allowed].max(initial=0)
     affordable = falling[::-1][int(CHEAP_VISITS * len(held)) :].min(initial=1)
-    return 1.0 if allowed == 0 else float(min(max(needed, affordable), 1))
+    return 1.0 if allowed == 0 else min(max(float(needed), float(affordable)), 1)
 
 
 def _across_borders(built: list[Any], centres: Floats, reach: float, k: int) -> list[Any]:

@@ -40,7 +40,7 @@ class DenseSpace(Space):
     scale: float = 1.0
 
     @classmethod
-    def around(cls, X: Rows, metric: Metric) -> "DenseSpace":
+    def around(cls, X: Rows, metric: Metric) -> DenseSpace:
         space = cls(metric, X.shape[1], np.zeros(0))
         sample = np.asarray(as_dense(X[np.linspace(0, X.shape[0] - 1, CENTRE_SAMPLE).astype(np.intp)]))
         sample = space._transformed(sample).astype(np.float64)
@@ -67,7 +67,7 @@ class DenseSpace(Space):
         return "manhattan" if self.reduction.manhattan else "euclidean"
 
     @property
-    def form(self) -> "DenseSpace":
+    def form(self) -> DenseSpace:
         """This space without any rows."""
         return DenseSpace(self.metric, self.width, self.centre, self.scale)
 

@@ -32,7 +32,7 @@ class FunctionSpace(Space):
     centre: Array | None = None  # taken off before the cast to float32, where the metric allows
 
     @classmethod
-    def around(cls, X: Rows, metric: Metric, dense: bool) -> "FunctionSpace":
+    def around(cls, X: Rows, metric: Metric, dense: bool) -> FunctionSpace:
         name = metric.name
         if callable(name):
             is_sparse = sparse.issparse(X) and _takes_sparse_rows(name, metric.kwds)

@@ -22,7 +22,7 @@ MANY_VALUES = 2**28
 MOST_BYTES_HELD = 2**28
 
 
-def rows_in_place(X: Rows, form: "DenseSpace") -> PlacedRows | None:
+def rows_in_place(X: Rows, form: DenseSpace) -> PlacedRows | None:
     """Return a view of the rows as they came, or None if a float32 copy serves better.
 
     Only a read-only memory map is used as it is. From anything else the view is safe against changes.

@@ -39,7 +39,7 @@ class PlacedRows:
     """Stands for a float32 array. A slice or an array of ids reads rows; `np.asarray` reads them all."""
 
     source: Any  # an array, a memory map, or a `RemoteSource`
-    form: "DenseSpace"  # it holds no rows
+    form: DenseSpace  # it holds no rows
     kept: Ids | None = None  # the row of `source` behind each row here, unless that is all of them
     hashes: Array | None = None  # of each row here. Given if `source` is not ours, to check every read
     file_size: int = 0
@@ -49,7 +49,7 @@ class PlacedRows:
     dtype, ndim = np.dtype(np.float32), 2
 
     @classmethod
-    def of(cls, source: Any, form: "DenseSpace") -> "PlacedRows":
+    def of(cls, source: Any, form: DenseSpace) -> PlacedRows:
         mapping = mapping_of(source)
         return cls(source, form, file_size=0 if mapping is None else mapping.size())
 
@@ -86,7 +86,7 @@ class PlacedRows:
         for_blocks(fill, len(self), IN_CACHE // self.shape[1])
         return out
 
-    def subset(self, ids: Ids) -> "PlacedRows":
+    def subset(self, ids: Ids) -> PlacedRows:
         hashes = None if self.hashes is None else self.hashes[ids]
         return dataclasses.replace(self, kept=self.in_source(ids), hashes=hashes)
 

@@ -20,7 +20,7 @@ class Effort:
     k: int  # for which the levels were tuned
 
     @classmethod
-    def first(cls, index: Any, given: dict[str, float], k: int, lossy: bool) -> "Effort":
+    def first(cls, index: Any, given: dict[str, float], k: int, lossy: bool) -> Effort:
         """Start low: a step up costs only a search of the recall sample."""
         settings = list(settings_of(index))
         kinds = {setting.kind for setting in settings}
@@ -37,7 +37,7 @@ class Effort:
                 levels[setting.name] = max(lists**0.5 / 6, 2 * k * lists / max(setting.part.ntotal, 1), 2)
         return cls(given, {name: float(level) for name, level in levels.items() if name not in given}, k)
 
-    def raised(self, names: list[str], step: float) -> "Effort":
+    def raised(self, names: list[str], step: float) -> Effort:
         return replace(self, levels=self.levels | {name: self.levels[name] * step for name in names})
 
     def raisable(self, index: Any) -> list[str]:

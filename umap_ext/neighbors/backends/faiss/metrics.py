@@ -37,7 +37,7 @@ class FaissMetric:
     scale: Array | None = None  # of each column
 
     @classmethod
-    def serving(cls, space: Space, factory: str, string: str) -> "FaissMetric":
+    def serving(cls, space: Space, factory: str, string: str) -> FaissMetric:
         """Return the metric for a space, or say why the index `factory`, fitted as `string`, has none."""
         ours = space.geometry or space.metric.name
         if not isinstance(ours, str) or ours not in FAISS_METRICS:

@@ -25,7 +25,7 @@ class BatchedSearch(Search):
     @classmethod
     def start(
         cls, cells: Cells, router: Router, rows: Rows, home: Groups, probes: int, length: int
-    ) -> "BatchedSearch":
+    ) -> BatchedSearch:
         keys = aligned_empty((len(rows), round_up(length, KEYS_PER_VECTOR)), np.int64)
         nothing = np.empty((len(rows), 0), np.int32)
         search = cls(cells, router, rows, home, keys, nothing, nothing, probes)

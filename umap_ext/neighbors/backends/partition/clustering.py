@@ -23,7 +23,7 @@ class Router:
     around: Cells  # for each cell, the centres nearest to its own
 
     @classmethod
-    def among(cls, centres: Floats, reach: int) -> "Router":
+    def among(cls, centres: Floats, reach: int) -> Router:
         count = min(reach, len(centres))
         nearest = exact_euclidean(centres, centres, count)
         return cls(code_cells(centres, nearest.ravel(), np.full(len(nearest), count), centres))

@@ -35,7 +35,7 @@ class Search:
     @classmethod
     def start(
         cls, cells: Cells, router: Router, rows: Floats, home: Groups, probes: int, length: int
-    ) -> "Search":
+    ) -> Search:
         own, near = home.labels[:, None], router.route(rows, home, min(probes, ROUTER_REACH))
         near[near == own] = -1
         keys = empty_shortlists(len(rows), length)
@@ -59,7 +59,7 @@ class Search:
             claim(self.history, self.first_probes, self.first_probes.shape[1])
         return self.history
 
-    def of(self, ids: Ids) -> "Search":
+    def of(self, ids: Ids) -> Search:
         """Return a copy for some of the queries."""
         parts = self.keys[ids], self.first_probes[ids], self.suitors[ids], self.depth, self.probed[ids]
         return Search(self.cells, self.router, self.rows[ids], Groups.of(self.home.labels[ids]), *parts)
