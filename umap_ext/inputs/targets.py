@@ -50,7 +50,7 @@ def check_targets(y: Any, count: int, metric: Any, earlier: Targets | None = Non
 
 def is_known(targets: Targets) -> Array:
     """Say which rows have a target."""
-    return targets.codes != UNLABELLED if isinstance(targets, Labels) else ~np.isnan(targets).any(axis=1)
+    return targets.codes != UNLABELLED if isinstance(targets, Labels) else ~np.isnan(targets.sum(axis=1))
 
 
 def _check_length(length: int, count: int) -> None:

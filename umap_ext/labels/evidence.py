@@ -19,7 +19,8 @@ from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.spaces.base import Space
 from umap_ext.runtime.arrays import Array, Ids, Rows
 
-SCORED_IN_A_CLASS, RIDGE_ROWS = 1024, 1024
+SCORED_IN_A_CLASS = 1024
+RIDGE_ROWS = (256, 1024)  # between these, twice as many as are in doubt
 RUN, DOUBTED_SHARE = 8, 16  # the ridge takes a class's rows in runs, and more runs of a class in doubt
 MOST_STEPS, USUAL_STEPS = 32, 8  # of a walk to a labelled row
 FAINT, FULL, CLEAR, LARGEST = 0.25, 0.75, 1.0, 3.0  # contrasts. Two classes at FULL are 65% predictable
@@ -120,14 +121,15 @@ def judge(space: Space | None, neighbors: Neighbors, codes: Ids, seed: int) -> V
     rows, ranks = shuffled_ranks(np.flatnonzero(codes != UNLABELLED), codes, rng)
     trials = [_by_neighbors(neighbors, codes, rows[ranks < SCORED_IN_A_CLASS], rng)]
     verdict = _verdict(trials)
-    doubted = verdict.places != np.arange(count)
-    if space is None or (verdict.trust == 1 and not doubted.any()):
+    doubted = (verdict.places != np.arange(count)) | (verdict.trust < 1)
+    if space is None or not doubted.any():
         return verdict
-    doubted |= np.isin(np.arange(count), verdict.places[doubted])
-    turns = (ranks // RUN + rng.random(count)[codes[rows]]) * np.where(doubted, 1, DOUBTED_SHARE)[codes[rows]]
-    rows = rng.permutation(rows[np.argsort(turns, kind="stable")[:RIDGE_ROWS]]).astype(np.int32)
+    doubted = np.isin(verdict.places, verdict.places[doubted])[codes[rows]]
+    turns = (ranks // RUN + rng.random(count)[codes[rows]]) * np.where(doubted, 1, DOUBTED_SHARE)
+    taken = np.argsort(turns, kind="stable")[: np.clip(2 * doubted.sum(), *RIDGE_ROWS)]
+    rows = rng.permutation(rows[taken]).astype(np.int32)
     present, among = np.unique(codes[rows], return_inverse=True)
-    if (scores := left_out_scores(space, rows, among, len(present))) is None:
+    if (scores := left_out_scores(space, rows, among.astype(np.int32), len(present))) is None:
         return verdict
     return _verdict([*trials, Trial(codes[rows], sparse.csr_matrix(scores) @ _indicators(present, count))])
 
@@ -170,7 +172,7 @@ def _leaders(ones: Array, others: Array, sizes: Array) -> Ids:
 
 def _by_neighbors(neighbors: Neighbors, codes: Ids, rows: Array, rng: np.random.Generator) -> Trial:
     """Walk from each row, through each of its neighbours, to another labelled row. A copy does not count."""
-    indices, distances = (part[:, 1:VOTERS] for part in neighbors)
+    indices, distances = neighbors.indices[:, 1:VOTERS], neighbors.distances[:, 1:VOTERS]
     width, repeats = indices.shape[1], -(-len(codes) // (USUAL_STEPS * np.count_nonzero(codes != UNLABELLED)))
     walkers, turns = np.divmod(np.tile(np.arange(len(rows) * width), repeats), width)
     at, ends = rows[walkers], []
