@@ -55,3 +55,10 @@ class Endless:
 def test_what_holds_no_one_table_is_refused(rows, cause):
     with pytest.raises(ValueError, match=cause):
         model().fit(rows)
+
+
+def test_an_anndata_is_no_target_and_no_map():
+    cells = anndata.AnnData(X)
+    for call in (model().fit, metrics.trustworthiness, metrics.neighborhood_hit):
+        with pytest.raises(ValueError, match="gives AnnData objects"):
+            call(X, cells)

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.metrics import euclidean_distances
 
 from umap_ext import UMAP, GeneralizedIndex, KNeighborsTransformer, metrics
 from umap_ext.inputs import rows
+from umap_ext.neighbors.spaces import base
 
 X = sparse.random(300, 10_000, 0.002, format="csr", rng=0)
 PAST = pytest.raises(ValueError, match="past the limit")
@@ -31,6 +33,13 @@ def low_limit(monkeypatch):
 def test_no_index_passes_the_limit(fit, options):
     with PAST:
         fit(X, **options)
+
+
+def test_wide_queries_are_made_dense_a_few_at_a_time(monkeypatch):
+    monkeypatch.setattr(base, "QUERY_VALUES", 10**6)
+    index = GeneralizedIndex(X[:50], 3, "seuclidean")
+    expected = np.sort(euclidean_distances(X, X[:50]))[:, :3]
+    np.testing.assert_allclose(index.query(X).distances, expected, atol=1e-4)
 
 
 def test_nor_do_updates_scores_layouts_or_inverses():

@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics.pairwise import cosine_similarity, haversine_distances, rbf_kernel
 from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 
-from umap_ext import UMAP, AlignedUMAP, GeneralizedIndex, KNeighborsTransformer
+from umap_ext import UMAP, AlignedUMAP, GeneralizedIndex, KNeighborsTransformer, metrics
 
 X = load_digits().data[:300]
 DISTANCES, KERNEL = cdist(X, X), rbf_kernel(X, gamma=1e-3)
@@ -103,6 +103,7 @@ def test_no_metric_is_taken_for_a_similarity(seed, count, width, metric, as_list
     [
         UMAP(metric="precomputed").fit,
         KNeighborsTransformer(metric="precomputed").fit,
+        lambda matrix: metrics.trustworthiness(matrix, X, metric="precomputed"),
         lambda matrix: AlignedUMAP(metric="precomputed").fit([matrix], relations=[]),
         lambda matrix: UMAP(target_metric="precomputed").fit(X, matrix),
     ],

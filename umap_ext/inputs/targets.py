@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
+from umap_ext.inputs.containers import reject_nested
 from umap_ext.runtime.arrays import Array, Ids
 
 UNLABELLED = -1
@@ -28,6 +29,7 @@ Targets = Labels | Array  # values are float64 rows, with NaN where unknown
 
 def check_targets(y: Any, count: int, metric: Any, earlier: Targets | None = None) -> Targets:
     """Read the targets of `count` rows, or take them as unknown if `y` is None. They follow `earlier`."""
+    reject_nested(y, "y")
     named = metric in NAMED_TARGETS if earlier is None else isinstance(earlier, Labels)
     if named:
         assert earlier is None or isinstance(earlier, Labels)

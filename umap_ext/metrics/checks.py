@@ -6,16 +6,19 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
+from umap_ext.inputs.containers import reject_nested
 from umap_ext.inputs.targets import UNLABELLED, Labels, check_targets
 from umap_ext.runtime.arrays import Array
 
 
 def check_map(Y: Any, name: str = "Y") -> Array:
+    reject_nested(Y, name)
     return check_array(Y, dtype=np.float64, order="C", input_name=name)
 
 
 def check_labels(labels: Any, count: int, name: str = "labels") -> Labels:
     """Read one label for each of `count` rows. They are read, and -1 is understood, as in `fit`."""
+    reject_nested(labels, name)
     if isinstance(labels, str) or not hasattr(labels, "__len__") or np.shape(labels)[1:] not in ((), (1,)):
         raise ValueError(f"{name} must be a sequence with one value for each row")
     if len(labels) != count:

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from umap_ext.inputs.blocks import mapping_of
 from umap_ext.inputs.rows import check_rows, reject_non_finite
+from umap_ext.inputs.similarities import reject_similarities
 from umap_ext.metrics.ranks import Source, products_to_scores
 from umap_ext.neighbors.spaces.base import Space
 from umap_ext.neighbors.spaces.choice import choose_space, resolve_metric
@@ -51,6 +52,7 @@ class MatrixRuler(Ruler):
     def __init__(self, matrix: Rows) -> None:
         if sparse.issparse(matrix) or matrix.shape[0] != matrix.shape[1]:
             raise ValueError("Scores need every distance: a precomputed X must be a dense, square matrix")
+        reject_similarities(matrix)
         if not 0 <= matrix.min() <= matrix.max() < 1e38:
             reject_non_finite(matrix)
             raise ValueError("Precomputed distances must lie between 0 and 1e38")

@@ -31,7 +31,6 @@ from umap_ext.runtime.seeds import draw_seed
 from umap_ext.runtime.threads import use_threads
 
 MAX_NEIGHBORS = 10_000
-QUERY_VALUES = 2**25  # queries are prepared and searched in batches of about this many values
 RECALL_TOLERANCE = 0.01
 
 
@@ -251,7 +250,7 @@ class GeneralizedIndex:
                 space.undefined(queries),
             )
 
-        size = max(QUERY_VALUES // (min(X.shape[1], 4096) + 8 * asked), 256)
+        size = space.batch_size(asked)
         try:
             parts = [search(X[start : start + size]) for start in range(0, X.shape[0], size)]
         except NonFiniteError:

@@ -14,7 +14,8 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from umap_ext.neighbors.contract import FAR, Neighbors
-from umap_ext.neighbors.index import QUERY_VALUES, GeneralizedIndex
+from umap_ext.neighbors.index import GeneralizedIndex
+from umap_ext.neighbors.spaces.base import QUERY_VALUES
 from umap_ext.neural.projectors import Attention, Projector
 from umap_ext.neural.scaling import stretch
 from umap_ext.neural.training import History, Training, train

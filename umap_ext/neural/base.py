@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 import torch
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from umap_ext.inputs.rows import check_new_rows
+from umap_ext.inputs.rows import check_columns, check_new_rows
 from umap_ext.neural.row_network import RowNetwork
 from umap_ext.neural.training import History, torch_threads
 from umap_ext.runtime.arrays import Rows
@@ -66,7 +66,7 @@ class NetworkEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
     def _keep(self, X: Any, rows: Rows, n_outputs: int, **fitted: Any) -> None:
         """Replace the fitted state. Call it last, so that a fit that fails leaves the former one whole."""
-        validate_data(self, X if hasattr(X, "shape") else rows, skip_check_array=True)
+        check_columns(self, X, rows)
         for name in [name for name in vars(self) if name.endswith("_") and not name.endswith("_in_")]:
             delattr(self, name)
         self.__dict__.update(fitted, _n_features_out=n_outputs)

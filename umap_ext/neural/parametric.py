@@ -6,12 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from umap_ext.estimator import STAGES, UMAP
-from umap_ext.inputs.rows import as_dense, check_rows, reject_non_finite
+from umap_ext.inputs.rows import as_dense, check_dense_size, check_rows, reject_non_finite
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.inverse import invert
 from umap_ext.neural.blocks import OverflowingRowError, as_tensor, by_blocks, rows_at_once
@@ -36,7 +37,7 @@ from umap_ext.runtime.seeds import SEEDS, draw_seed
 
 USUAL_RADIUS = 5  # of a map, in the curve's unit
 CLOSEST, FARTHEST = 1e-4, 100  # a trained map's size, over the size that was expected
-PLAIN = ("embedding_", "graph_", "recall_", "_next_seed")
+PLAIN = ("_follows_metric", "embedding_", "graph_", "recall_", "_next_seed")
 
 
 class ParametricUMAP(ParametricOptions):
@@ -124,6 +125,7 @@ class ParametricUMAP(ParametricOptions):
     recall_: float
     _remembered: Remembered
     _next_seed: int
+    _follows_metric: bool = True  # false if `precomputed_knn` was of another metric
 
     def fit(
         self, X: Any, y: Any = None, precomputed_distances: Any = None, landmark_positions: Any = None
@@ -160,6 +162,11 @@ class ParametricUMAP(ParametricOptions):
         self._check_parameters()
         if self.metric == "precomputed":
             raise ValueError("partial_fit must measure new rows against earlier ones, so it needs a metric")
+        if not self._follows_metric:
+            raise ValueError(
+                "This map was made from precomputed_knn, whose neighbours are not those of X under "
+                f"metric={self.metric!r}, so partial_fit cannot relate new rows to it"
+            )
         if self.network_.design not in [self._design(self.n_features_in_, few) for few in (False, True)]:
             raise ValueError("A parameter that shapes the network has changed since it was made: call fit")
         reject_non_finite(rows := self._check_new_rows(X))
@@ -224,6 +231,7 @@ class ParametricUMAP(ParametricOptions):
             "embedding_": placed[-count:],
             "graph_": umap.graph_ if len(data) == count else umap.graph_[-count:, -count:],
             "recall_": umap.recall_,
+            "_follows_metric": umap._follows_metric,
             "history_": {name: earlier.get(name, []) + history.get(name, []) for name in earlier | history},
             "_remembered": data.thinned(self.n_remembered, placed),
             "_next_seed": int(rng.integers(SEEDS)),
@@ -294,6 +302,8 @@ class ParametricUMAP(ParametricOptions):
         points, known = check_array(X, dtype=[np.float32, np.float64], input_name="X"), self._remembered
         if points.shape[1] != self._n_features_out:
             raise ValueError(f"X has {points.shape[1]} columns, but the map has {self._n_features_out}")
+        if sparse.issparse(known.rows):
+            check_dense_size(len(points), self.n_features_in_)
         with self._inference():
             if self.network_.decoder is not None:
                 return by_blocks(
@@ -333,7 +343,9 @@ class ParametricUMAP(ParametricOptions):
         return {**plain, "design": vars(self.network_.design), "remembered": vars(self._remembered)}
 
     def _from_plain(self, state: dict[str, Any]) -> MapNetwork:
+        state = {"_follows_metric": True} | state  # a file of release 0.3 does not say
         self.__dict__.update(
-            {name: state[name] for name in PLAIN}, _remembered=Remembered(**state["remembered"])
+            {name: state[name] for name in PLAIN},
+            _remembered=Remembered(**state["remembered"]),
         )
         return MapNetwork(Design(**state["design"]), self.encoder, self.decoder)

@@ -9,6 +9,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import type_of_target
 
+from umap_ext.inputs.containers import reject_nested
 from umap_ext.neural.blocks import VALUES_AT_ONCE
 from umap_ext.neural.scaling import stretch, unit_factors
 from umap_ext.runtime.arrays import Array, Rows
@@ -20,7 +21,8 @@ CLEAR_GAIN = 0.1  # in the mean logarithm of a distance on the map
 
 def read_target(Y: Any, projection: Any) -> tuple[Any, Any]:
     """Return the positions or the estimator that makes them, if there is either, and any labels."""
-    is_estimator = hasattr(Y, "fit_transform")
+    if not (is_estimator := hasattr(Y, "fit_transform")):
+        reject_nested(Y, "Y")
     if not is_estimator and Y is not None and not sparse.issparse(Y) and np.asarray(Y).ndim < 2:
         Y = Y if hasattr(Y, "shape") else np.asarray(Y)
         if projection is None and _is_continuous(np.asarray(Y)):
