@@ -209,6 +209,22 @@ def test_clusters_follow_their_landmarks():
     assert (cdist(model.transform(NEW), places).argmin(1) == LABELS[400:]).all()
 
 
+@pytest.mark.parametrize(("dense", "width"), [(True, 400), (False, 70_000)])
+def test_partial_fit_learns_a_new_vocabulary(dense, width):
+    rng, topics = np.random.default_rng(0), np.arange(300) % 3
+
+    def texts(first_word):
+        words = first_word + 50 * topics[:, None] + rng.integers(50, size=(300, 20))
+        counts = sparse.csr_matrix((np.ones(6000), (np.arange(6000) // 20, words.ravel())), (300, width))
+        return counts.toarray() if dense else counts
+
+    old, model = texts(0), small(n_warm_steps=200, n_directions=16)
+    before = model.fit_transform(old)
+    model.partial_fit(texts(width - 150))
+    assert label_agreement(model.transform(texts(width - 150)), topics) > 0.95
+    assert np.linalg.norm(model.transform(old) - before, axis=1).mean() < 0.15 * before.std()
+
+
 def test_partial_fit_makes_room_for_new_clusters_and_keeps_the_old_in_place():
     old, model = LABELS < 4, small(n_warm_steps=200, n_remembered=150)
     assert model.partial_fit(X[old], LABELS[old].astype(str)) is model

@@ -1,5 +1,7 @@
 """Turn raw texts into vectors with a sentence-transformers model."""
 
+import math
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -36,8 +38,20 @@ class TextModel:
 
         places: dict[str, int] = {}
         rows = [places.setdefault(text, len(places)) for text in texts]
+        self._warn_of_long(texts)
         with torch_threads(n_jobs):
             return np.asarray(self._model.encode(list(places), show_progress_bar=progress), np.float32)[rows]
+
+    def _warn_of_long(self, texts: list[str]) -> None:
+        limit = self._model.max_seq_length or math.inf
+        if cut := sum(
+            len(text) > limit and len(self._model.tokenizer.encode(text)) > limit for text in texts
+        ):
+            warnings.warn(
+                f"{cut:,} of {len(texts):,} texts are longer than the {limit:,} tokens that the text model "
+                "reads, so their beginnings place them. Split them, or choose another --text-model",
+                stacklevel=2,
+            )
 
     def fingerprint(self) -> Floats:
         return self.embed([PROBE], n_jobs=1)[0]

@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 import torch
 from scipy import sparse
+from scipy.linalg import orthogonal_procrustes
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import row_norms
 from torch import Tensor, nn
@@ -20,6 +21,8 @@ MOST_COLUMNS = 2**16  # of wider rows, those that vary most are projected
 GAIN = 8.0  # the length of a usual row as the encoder sees it
 FAR = 10  # times the usual distance from the middle
 THIN = 1 / 8  # below this share of stored values, sparse rows are projected as they are
+LITTLE_KEPT = 0.7  # of the share that the directions keep of a usual row
+MISSED_ROWS = 0.02  # so many more of the new rows than of the known ones call for new directions
 
 
 class Intake(nn.Module):
@@ -44,29 +47,62 @@ class Intake(nn.Module):
 
     @serial_blas
     def fit(self, rows: Rows, distinct: Array, rng: np.random.Generator) -> Self:
-        count = int(np.clip(SAMPLE_VALUES // values_per_row(rows), 2 * min(self.n_outputs, 512), SAMPLE_ROWS))
-        sample = rows[np.sort(rng.permutation(distinct)[:count])]
-        sample = (sample if _is_thin(sample) else as_dense(sample)).astype(np.float64)
-        sample = _unit_length(sample) if self.unit_length else sample
+        sample = self._sample(rows, distinct, rng)
         largest = float(abs(sample).max()) or 1.0
         sample = sample / largest  # whose squares cannot overflow
         offset = _usual_mean(sample)
-        if sparse.issparse(sample):
-            squares = sparse.csr_array(sample).power(2)
-            lengths = squares.sum(1) - 2 * (sample @ offset) + offset @ offset
-        else:
-            sample = sample - offset
-            lengths = (squares := sample**2).sum(1)
+        lengths = _squared_distances(sample, offset)
         unit = np.sqrt(np.median(lengths[lengths > 0])) if (lengths > 0).any() else 1.0
         self.scaling.set(offset * largest, unit * largest)
-        if self.directions is not None and self.shift is not None:
-            if self.columns is not None:
-                columns = np.sort(np.argsort(-squares.sum(0), kind="stable")[:MOST_COLUMNS])
-                self.columns[:], sample, offset = torch.tensor(columns), sample[:, columns], offset[columns]
-            directions = _principal_directions(sample, self.n_outputs, rng)
-            self.directions[:] = torch.tensor(directions)
-            self.shift[:] = torch.tensor(offset / unit @ directions)
+        self._choose_directions(sample, offset, unit, rng)
         return self
+
+    @serial_blas
+    def extend(self, rows: Rows, known: int, rng: np.random.Generator) -> None:
+        """Choose the directions again if they miss the rows after the first `known`, as a new vocabulary."""
+        if self.directions is None or self.shift is None or not known:
+            return
+        offset, unit = self.scaling.offset.cpu().numpy(), float(self.scaling.unit[0])
+        ids, offset = np.arange(rows.shape[0]), offset / unit
+        old, new = (self._sample(rows, part, rng) / unit for part in (ids[:known], ids[known:]))
+        kept_of_old, kept_of_new = (self._kept(part, offset) for part in (old, new))
+        low = LITTLE_KEPT * np.median(kept_of_old)
+        if np.mean(kept_of_new < low) < np.mean(kept_of_old < low) + MISSED_ROWS:
+            return
+        before = self._projected(old, offset)
+        self._choose_directions(self._sample(rows, ids, rng) / unit, offset, 1.0, rng)
+        # Turned so that the known rows look as they did, they still suit the trained network.
+        turn = self.directions.new_tensor(orthogonal_procrustes(self._projected(old, offset), before)[0])
+        self.directions[:], self.shift[:] = self.directions @ turn, self.shift @ turn
+
+    def _sample(self, rows: Rows, ids: Array, rng: np.random.Generator) -> Rows:
+        count = int(np.clip(SAMPLE_VALUES // values_per_row(rows), 2 * min(self.n_outputs, 512), SAMPLE_ROWS))
+        sample = rows[np.sort(rng.permutation(ids)[:count])]
+        sample = (sample if _is_thin(sample) else as_dense(sample)).astype(np.float64)
+        return _unit_length(sample) if self.unit_length else sample
+
+    def _choose_directions(self, sample: Rows, offset: Array, unit: float, rng: np.random.Generator) -> None:
+        if self.directions is None or self.shift is None:
+            return
+        sample = sample if sparse.issparse(sample) else sample - offset
+        if self.columns is not None:
+            squares = sparse.csr_array(sample).power(2) if sparse.issparse(sample) else sample**2
+            columns = np.sort(np.argsort(-squares.sum(0), kind="stable")[:MOST_COLUMNS])
+            self.columns[:], sample, offset = torch.tensor(columns), sample[:, columns], offset[columns]
+        directions = _principal_directions(sample, self.n_outputs, rng)
+        self.directions[:] = torch.tensor(directions)
+        self.shift[:] = torch.tensor(offset / unit @ directions)
+
+    def _projected(self, sample: Rows, offset: Array) -> Array:
+        assert self.directions is not None
+        columns = slice(None) if self.columns is None else self.columns.cpu().numpy()
+        directions = self.directions.cpu().numpy()
+        return sample[:, columns] @ directions - offset[columns] @ directions
+
+    def _kept(self, sample: Rows, offset: Array) -> Array:
+        """Return the share of each row's squared distance from the middle that the directions keep."""
+        kept = row_norms(self._projected(sample, offset), squared=True)
+        return (kept + 1e-9) / (_squared_distances(sample, offset) + 1e-9)
 
     def forward(self, rows: Tensor) -> Tensor:
         if self.unit_length:
@@ -115,6 +151,12 @@ def _is_thin(rows: Rows) -> bool:
 
 def _unit_length(rows: Rows) -> Rows:
     return normalize(normalize(rows, "max"))
+
+
+def _squared_distances(sample: Rows, offset: Array) -> Array:
+    if sparse.issparse(sample):
+        return sparse.csr_array(sample).power(2).sum(1) - 2 * (sample @ offset) + offset @ offset
+    return ((sample - offset) ** 2).sum(1)
 
 
 def _usual_mean(sample: Rows) -> Array:

@@ -220,6 +220,7 @@ class ParametricUMAP(ParametricOptions):
             else:
                 network, data = copy.deepcopy(self.network_).to(device), self._remembered.followed_by(data)
                 changes |= {"init": network.positions_of(data.rows), "precomputed_knn": None}
+                network.intake.extend(data.rows, len(self._remembered), rng)
             if self.n_warm_steps == 0:
                 changes["transform_mode"] = "graph"
             umap = self._umap(**changes).fit(data.rows if distances is None else distances, data.targets)
