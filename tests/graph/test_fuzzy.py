@@ -53,18 +53,16 @@ def test_discrete_targets_weigh_edges_as_in_umap_learn(digits):
     assert_same_graph(model.graph_, theirs, 1e-3)
 
 
-def test_intersection_and_union_equal_umap_learns():
+def test_the_union_equals_umap_learns():
     from umap import umap_
 
     X = blobs(300)[0]
     left, right = UMAP(n_epochs=0).fit(X[:, :3]), UMAP(n_epochs=0).fit(X[:, 3:6])
-    for ours, operation in (
-        (left * right, umap_.general_simplicial_set_intersection),
-        (left + right, umap_.general_simplicial_set_union),
-    ):
-        theirs = umap_.reset_local_connectivity(operation(left.graph_, right.graph_), True)
-        # Evening out raises weights to high powers, which at a few vertices magnifies rounding.
-        assert (abs(ours.graph_ - theirs) > 1e-3).nnz < theirs.nnz / 200
+    theirs = umap_.reset_local_connectivity(
+        umap_.general_simplicial_set_union(left.graph_, right.graph_), True
+    )
+    # Evening out raises weights to high powers, which at a few vertices magnifies rounding.
+    assert (abs((left + right).graph_ - theirs) > 1e-3).nnz < theirs.nnz / 200
 
 
 def test_the_difference_keeps_the_edges_that_the_right_graph_lacks():

@@ -87,9 +87,10 @@ def combine(left: RowGraph, right: RowGraph, operator: str) -> RowGraph:
     a, b = left.weights(heads, tails), right.weights(heads, tails)
     if operator == "-":
         weights = a * np.maximum(1 - b, TRACE)
+    elif operator == "+":
+        weights = a + b - a * b
     else:
         # Or the graph with more neighbours would decide the map. A vertex lists edges, and is listed.
         even_a, even_b = (_evened_out(side, heads, count, 2 * USUAL_SUM) for side in (a, b))
-        either = even_a + even_b - even_a * even_b
-        weights = either if operator == "+" else np.sqrt(a * b) + UNSHARED * either
+        weights = np.sqrt(a * b) + UNSHARED * (even_a + even_b - even_a * even_b)
     return RowGraph(over_all_rows(reconnect(support, weights, operator != "-"), first, original), original)
