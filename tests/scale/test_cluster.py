@@ -185,3 +185,12 @@ def test_a_source_that_changes_or_vanishes_is_an_error(in_process, tmp_path, cha
         index.query(X[:3])
     np.save(tmp_path / "rows.npy", X)
     assert index.query(X[:3], 1).indices.tolist() == [[0], [1], [2]]
+
+
+@pytest.mark.parametrize("options", [{}, {"faiss_index_factory_str": "HNSW16"}], ids=["auto", "hnsw"])
+def test_no_row_is_stranded_in_or_between_shards(client, options):
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(3000), 20)
+    X = (5 * rng.normal(size=(3000, 32))[group] + rng.normal(size=(len(group), 32))).astype(np.float32)
+    index = GeneralizedIndex(da.from_array(X, (10_000, 32)), random_state=0, **options)
+    assert index.backend.name == "dask" and index.low_recall > 0.9
+    assert (group[index.neighbor_graph.indices[:, 1:]] == group[:, None]).any(axis=1).all()

@@ -30,7 +30,8 @@ class Report:
     n_rows : int
     index, metric : str or None
         The backend that found the neighbours, and the metric. None for a combined model.
-    recall : float or None
+    recall, low_recall : float or None
+        The mean over sampled rows, and their 5th percentile.
     times : dict
         Seconds for each stage of the fit.
     scores : Scores or None
@@ -52,6 +53,7 @@ class Report:
     index: str | None
     metric: str | None
     recall: float | None
+    low_recall: float | None
     times: dict[str, float]
     scores: Scores | None
     notes: list[str]
@@ -60,6 +62,8 @@ class Report:
         search = {"rows": f"{self.n_rows:,}"}
         if self.index is not None:
             search |= {"metric": str(self.metric), "index": self.index, "recall": f"{self.recall:.3f}"}
+        if self.low_recall is not None and not np.isnan(self.low_recall):
+            search["recall, 5th percentile"] = f"{self.low_recall:.3f}"
         sections = {"Model": search, "Seconds": {stage: f"{time:.3f}" for stage, time in self.times.items()}}
         if self.scores:
             sections["Map"] = {name: score_text(name, self.scores) for name in self.scores}
@@ -96,9 +100,18 @@ def report_model(model: Any, labels: Any = None) -> Report:
     with use_threads(model.n_jobs):
         scores = _score(model, labels, notes)
     if index is None:
-        return Report(len(model.embedding_), None, None, None, dict(model.times), scores, notes)
+        return Report(len(model.embedding_), None, None, None, None, dict(model.times), scores, notes)
     metric = getattr(index.space.metric.name, "__name__", str(index.space.metric.name))
-    return Report(len(index), index.backend.name, metric, index.recall, dict(model.times), scores, notes)
+    return Report(
+        len(index),
+        index.backend.name,
+        metric,
+        index.recall,
+        index.low_recall,
+        dict(model.times),
+        scores,
+        notes,
+    )
 
 
 def _score(model: Any, labels: Any, notes: list[str]) -> Scores | None:

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from scipy import sparse
-
 from umap_ext.neighbors.backends.base import Backend
 from umap_ext.neighbors.backends.descent import PyNNDescentBackend, RinndBackend
 from umap_ext.neighbors.backends.exact import ExactBackend
@@ -18,8 +16,6 @@ from umap_ext.neighbors.spaces.placed import PlacedRows
 BACKEND_NAMES = ("auto", "exact", "partition", "pynndescent", "faiss", "rinnd")
 DEFAULT_FAISS_INDEX = "HNSW32"
 # Exact search is chosen up to these numbers of multiplications.
-ROW_OVERHEAD = 128  # what selecting among distances costs, beside computing them
-MERGING = 32  # what a stored value costs a function that merges two sparse rows
 EXACT_DENSE = 2.5e9
 EXACT_SPARSE = 2e12
 EXACT_FUNCTION = 2e10
@@ -101,10 +97,7 @@ class SearchOptions:
             yield own
             return
         count, width = space.rows.shape
-        if sparse.issparse(space.rows):
-            work = count * space.rows.nnz * (1 if space.by_tables else MERGING)
-        else:
-            work = count * count * (width + ROW_OVERHEAD)
+        work = count * space.exact_cost
         if space.by_tables:
             cheap = work <= EXACT_SPARSE
         elif space.geometry is None:

@@ -31,7 +31,10 @@ def rank(
     `own` gives the stored row that each query is, which is then placed first.
     """
     candidates = _checked(candidates, queries.shape[0], space.rows.shape[0])
-    scores = space.scores(queries, candidates, order)
+    return best_of(candidates, space.scores(queries, candidates, order), k, own)
+
+
+def best_of(candidates: Ids, scores: Floats, k: int, own: Ids | None) -> Neighbors:
     out = Neighbors(np.empty((len(scores), k), np.int32), np.empty((len(scores), k), np.float32))
     own = np.full(len(scores), -1, np.int32) if own is None else own
 

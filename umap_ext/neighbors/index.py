@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import warnings
 from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple, Self
@@ -17,12 +16,15 @@ from umap_ext.neighbors.backends.exact import ExactBackend
 from umap_ext.neighbors.backends.partition.backend import MANY_ROWS
 from umap_ext.neighbors.choice import SearchOptions
 from umap_ext.neighbors.cluster.search import search_on_cluster
-from umap_ext.neighbors.contract import Neighbors, enforce
+from umap_ext.neighbors.contract import Neighbors, completed, enforce, finished
 from umap_ext.neighbors.copies import with_copies
 from umap_ext.neighbors.opening import is_for_cluster, open_space
+from umap_ext.neighbors.outliers import OutlierLimits
+from umap_ext.neighbors.recall import Recall
+from umap_ext.neighbors.refinement import search_graph, search_queries
 from umap_ext.neighbors.spaces.base import Space
 from umap_ext.neighbors.spaces.choice import resolve_metric
-from umap_ext.neighbors.tuning import build_first_good
+from umap_ext.neighbors.tuning import build_first_good, warn_of_low_recall
 from umap_ext.runtime.arrays import Array, Ids, Rows
 from umap_ext.runtime.devices import Device, use_device
 from umap_ext.runtime.heap import return_freed_memory
@@ -31,7 +33,6 @@ from umap_ext.runtime.seeds import draw_seed
 from umap_ext.runtime.threads import use_threads
 
 MAX_NEIGHBORS = 10_000
-RECALL_TOLERANCE = 0.01
 
 
 class Matches(NamedTuple):
@@ -69,7 +70,7 @@ class GeneralizedIndex:
         Arguments for `pynndescent.NNDescent`, if that is the backend.
     target_recall : float, optional
         Work until this recall is measured, and warn if it cannot be. By default the aim is 0.95,
-        given up where more work gains little.
+        given up where more work gains little, with a warning if that is under 0.9.
     force_approximation_algorithm : bool, default=False
         Never let "auto" choose exact search.
     ensure_all_finite : bool or "allow-nan", default=True
@@ -87,6 +88,8 @@ class GeneralizedIndex:
         Its `name` says what was chosen.
     recall : float
         Of `neighbor_graph`, estimated on a sample of the distinct rows that is searched exactly.
+    low_recall : float
+        The 5th percentile of the sampled rows' recall. NaN if the model was saved without it.
     times : dict
         Seconds for "index_creation", "knn_construction" and their "total".
 
@@ -104,6 +107,7 @@ class GeneralizedIndex:
     backend: Backend
     distinct_graph: Neighbors  # among the rows of `space`, which holds each repeated row once
     recall: float
+    low_recall: float
     times: dict[str, float]
 
     def __init__(
@@ -170,29 +174,27 @@ class GeneralizedIndex:
 
     def _index(self, space: Space, named: Backend | None, known: int, watch: Stopwatch) -> None:
         """Build a backend, or extend one that holds `known` rows. Nothing changes if that fails."""
-        count, task = space.rows.shape[0], self._task(space)
+        task = self._task(space)
         backends = [named] if named else self.options.automatic_backends(space, task.k)
         backend = build_first_good(backends, task, watch, known)
         with watch.stage("knn_construction"):
-            candidates, own = backend.neighbors(task), np.arange(count, dtype=np.int32)
-            graph = enforce(space, space.rows, candidates, task.k, own, backend.visit_order)
+            graph = finished(space, search_graph(task, backend), self_first=True)
             exact = isinstance(backend, ExactBackend)
-            recall = 1.0 if exact else task.sample.measure(graph.indices[task.sample.ids]).mean
+            recall = Recall(1.0, 0.0, 1.0) if exact else task.sample.measure(graph.indices[task.sample.ids])
         self._keep(task, backend, graph, recall, watch)
 
-    def _keep(self, task: Task, backend: Backend, graph: Neighbors, recall: float, watch: Stopwatch) -> None:
+    def _keep(self, task: Task, backend: Backend, graph: Neighbors, recall: Recall, watch: Stopwatch) -> None:
         task.space.release()
-        if len(graph.indices) > MANY_ROWS:
+        if len(graph.indices) > MANY_ROWS:  # the layout needs the room, and no query may ever come
+            backend.release()
             return_freed_memory()
-        self.space, self.backend, self.distinct_graph, self.recall = task.space, backend, graph, recall
+        self.space, self.backend, self.distinct_graph = task.space, backend, graph
+        self.recall, self.low_recall = recall.mean, recall.low
         self.times = {**watch.seconds, "total": sum(watch.seconds.values())}
-        vars(self).pop("neighbor_graph", None)
-        if task.target_recall is not None and self.recall < task.target_recall - RECALL_TOLERANCE:
-            warnings.warn(
-                f"The {backend.name} index reached a recall of {self.recall:.3f}, short of "
-                f"target_recall={task.target_recall}",
-                stacklevel=4,
-            )
+        for name in ("neighbor_graph", "_limits"):
+            vars(self).pop(name, None)
+        if not isinstance(backend, GivenBackend):  # its graph need not follow the metric
+            warn_of_low_recall(recall, task, backend.name)
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle as the plain values of the model file, which outlive changes to these classes."""
@@ -224,6 +226,12 @@ class GeneralizedIndex:
             )
         return Neighbors(graph.indices.copy(), graph.distances.copy())
 
+    @cached_property
+    def _limits(self) -> OutlierLimits | None:
+        """None if no query is to be searched again."""
+        judged = self.backend.refinable and self.distinct_graph.indices.shape[1] > 1
+        return OutlierLimits.of(self.distinct_graph) if judged else None
+
     def query(self, X: Any, k: int | None = None) -> Neighbors:
         """Return the `k` nearest indexed rows of each row of `X`; by default `n_neighbors` of them.
 
@@ -244,11 +252,13 @@ class GeneralizedIndex:
         def search(batch: Rows) -> tuple[Any, ...]:
             queries = space.prepare(batch)
             equal = space.find(queries)
-            return (
-                *enforce(space, queries, self.backend.search(queries, asked), k, equal),
-                equal,
-                space.undefined(queries),
-            )
+            if self._limits is None:
+                found = completed(space, queries, self.backend.search(queries, asked), k, equal)
+            else:
+                found = search_queries(
+                    self._task(space), self.backend, self._limits, queries, equal, k, asked
+                )
+            return *finished(space, found, self_first=True), equal, space.undefined(queries)
 
         size = space.batch_size(asked)
         try:
@@ -277,6 +287,7 @@ class GeneralizedIndex:
         """Do now whatever the first query would have to do."""
         with use_threads(self.n_jobs):
             self.backend.prepare()
+            self._limits  # noqa: B018
             enforce(self.space, self.space.rows[:1], self.backend.search(self.space.rows[:1], 1), 1)
         return self
 

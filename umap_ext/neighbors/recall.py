@@ -8,11 +8,24 @@ from umap_ext.neighbors.contract import rank
 from umap_ext.neighbors.spaces.base import Space
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 
+CONFIDENCE = 1.5  # standard errors by which an estimate must clear a goal
+
 
 @dataclass(frozen=True)
 class Recall:
     mean: float
     error: float  # the standard error of the mean
+    low: float  # the 5th percentile
+
+    @property
+    def at_least(self) -> float:
+        return self.mean - CONFIDENCE * self.error
+
+    @classmethod
+    def of(cls, shares: Array, count: int) -> Recall:
+        """Estimate it for `count` rows from the shares that some of them have found."""
+        error = shares.std() * np.sqrt((1 - len(shares) / count) / len(shares))
+        return cls(float(shares.mean()), float(error), float(np.quantile(shares, 0.05)))
 
 
 @dataclass(frozen=True)
@@ -41,6 +54,4 @@ class RecallSample:
         return near.sum(axis=1)
 
     def measure(self, candidates: Array) -> Recall:
-        shares = self.found(candidates) / self.truth.shape[1]
-        unsampled = 1 - len(shares) / self.space.rows.shape[0]
-        return Recall(float(shares.mean()), float(shares.std() * np.sqrt(unsampled / len(shares))))
+        return Recall.of(self.found(candidates) / self.truth.shape[1], self.space.rows.shape[0])

@@ -1,20 +1,18 @@
 """Make a backend work harder while its measured recall is too low."""
 
+import warnings
 from collections.abc import Iterable
 
-from umap_ext.neighbors.backends.base import Backend, Task
+from umap_ext.neighbors.backends.base import LEAST_RECALL, Backend, Task
 from umap_ext.neighbors.backends.exact import ExactBackend
-from umap_ext.neighbors.recall import Recall
+from umap_ext.neighbors.recall import CONFIDENCE, Recall
 from umap_ext.runtime.progress import Stopwatch
 
-CONFIDENCE = 1.5  # standard errors by which the estimate must clear the goal
 # Without a stated target, work stops once a step gains this little and two more would not reach the goal.
 SMALL_GAIN = 0.025
 FEWEST_STEPS = 4
-
-
-def shortfall(recall: Recall, task: Task) -> float:
-    return task.goal - (recall.mean - CONFIDENCE * recall.error)
+MOST_FURTHER_STEPS = 12  # work goes on if so many would reach LEAST_RECALL
+TOLERANCE = 0.01  # by which a stated target may be missed
 
 
 def build_first_good(backends: Iterable[Backend], task: Task, watch: Stopwatch, known: int = 0) -> Backend:
@@ -23,18 +21,39 @@ def build_first_good(backends: Iterable[Backend], task: Task, watch: Stopwatch, 
         with watch.stage("index_creation"):
             backend.extend(task, known) if known else backend.build(task)
         with watch.stage("knn_construction"):
-            if isinstance(backend, ExactBackend) or shortfall(tune(backend, task), task) <= 0:
+            if isinstance(backend, ExactBackend) or tune(backend, task).at_least >= task.goal:
                 break
     return backend
 
 
 def tune(backend: Backend, task: Task) -> Recall:
     """Return the recall at which the backend stopped."""
+
+    def measure() -> Recall:
+        return task.sample.measure(backend.neighbors(task, task.sample.ids))
+
     steps, before = 0, 0.0
-    while True:
-        recall = task.sample.measure(backend.neighbors(task, task.sample.ids))
-        gain, missing = recall.mean - before, shortfall(recall, task)
-        stalled = task.target_recall is None and steps >= FEWEST_STEPS and gain < min(SMALL_GAIN, missing / 2)
-        if missing <= 0 or stalled or not backend.work_harder(task):
-            return recall
+    while (recall := measure()).at_least < task.goal:
+        gain, missing = recall.mean - before, task.goal - recall.at_least
+        if task.target_recall is None and steps >= FEWEST_STEPS and gain < min(SMALL_GAIN, missing / 2):
+            if abs(recall.mean - LEAST_RECALL) < CONFIDENCE * recall.error:
+                task.enlarge_sample()  # it costs less than a step that is not needed
+                recall = measure()
+            if not 0 < LEAST_RECALL - recall.at_least < MOST_FURTHER_STEPS * gain:
+                break
+        if not backend.work_harder(task):
+            break
         steps, before = steps + 1, recall.mean
+    return recall
+
+
+def warn_of_low_recall(recall: Recall, task: Task, name: str) -> None:
+    reached = f"The {name} index reached a recall of {recall.mean:.3f}"
+    if task.target_recall is None and recall.at_least < LEAST_RECALL:
+        warnings.warn(
+            f"{reached} +/- {recall.error:.3f}, so the neighbours of many rows are only roughly right. "
+            "Set target_recall to search harder, or to accept less.",
+            stacklevel=5,
+        )
+    elif task.target_recall is not None and recall.mean < task.target_recall - TOLERANCE:
+        warnings.warn(f"{reached}, short of target_recall={task.target_recall}", stacklevel=5)

@@ -47,12 +47,17 @@ def index_state(index: GeneralizedIndex) -> State:
     options = dict(vars(index.options))
     if isinstance(options["nearest_neighbor_backend"], GivenBackend):
         options["nearest_neighbor_backend"] = "auto"
+    backend = index.backend
+    if isinstance(backend, DeferredBackend) and type(backend.built) is PartitionBackend:
+        backend = backend.built  # so that no copy of the model has to build it again
     return {
         **{name: getattr(index, name) for name in SETTINGS},
         "version": FORMAT_VERSION,
+        "low_recall": index.low_recall,
+        "hard_rows": backend.hard_rows if backend.saved else Backend.hard_rows,
         "options": options,
         "space": _space_state(index.space),
-        "backend": _backend_state(index.backend),
+        "backend": _backend_state(backend),
         "indices": index.distinct_graph.indices,
         "distances": index.distinct_graph.distances,
     }
@@ -64,7 +69,7 @@ def restore_index(index: GeneralizedIndex, state: State, X: Any = None) -> Gener
         raise ValueError(f"This index is in format {state['version']}: upgrade umap_ext to open it")
     for name in SETTINGS:
         setattr(index, name, state[name])
-    index.options = SearchOptions(**state["options"])
+    index.options, index.low_recall = SearchOptions(**state["options"]), state.get("low_recall", np.nan)
     if X is None:
         index.space = on_active_device(_space(state["space"], index.n_features))
     else:
@@ -77,6 +82,8 @@ def restore_index(index: GeneralizedIndex, state: State, X: Any = None) -> Gener
     indices, distances = ids_below(state["indices"], count, count, task.k), state["distances"]
     index.distinct_graph = Neighbors(indices, shaped(distances, np.float32, count, task.k))
     index.backend = _backend(state["backend"], task, index.options)
+    if len(state.get("hard_rows", ())):
+        index.backend.hard_rows = ids_below(state["hard_rows"], count, None)
     return index
 
 
@@ -139,8 +146,6 @@ def _checked_order(space: Space) -> Space:
 
 
 def _backend_state(backend: Backend) -> State:
-    if isinstance(backend, DeferredBackend) and type(backend.built) is PartitionBackend:
-        backend = backend.built  # so that no copy of the model has to build it again
     if not backend.saved:
         return {"kind": "deferred", "name": backend.name}
     if type(backend) is ExactBackend:

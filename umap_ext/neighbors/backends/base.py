@@ -4,11 +4,14 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from umap_ext.neighbors.recall import RecallSample
 from umap_ext.neighbors.spaces.base import Space
-from umap_ext.runtime.arrays import Array, Ids, Rows
+from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 
 DEFAULT_RECALL = 0.95
+LEAST_RECALL = 0.9  # short of this, more is spent, and a warning is given
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,10 @@ class Task:
         """Rows whose true neighbours are known. A stated target is checked on more of them."""
         return RecallSample.draw(self.space, self.k, 128 if self.target_recall is None else 1024, self.seed)
 
+    def enlarge_sample(self) -> None:
+        if len(self.sample.ids) < min(512, self.space.rows.shape[0]):
+            vars(self)["sample"] = RecallSample.draw(self.space, self.k, 512, self.seed)
+
 
 class Backend(ABC):
     """A neighbour index. It only proposes candidates; they are measured and ordered afterwards.
@@ -71,6 +78,14 @@ class Backend(ABC):
     needs_one_array = True
     # False leaves it out of a saved model, which then builds the automatic backend at its first search.
     saved = True
+    # Set it to False if `search` is exact, or must not be asked to work harder for some rows.
+    refinable = True
+    # The time of a query, in multiplications of an exact search. It decides when to turn to that.
+    cost = 1e7
+    # If it compresses the rows, the squared length of what each has lost.
+    lost: Floats | None = None
+    # Rows that it turned out to serve badly. Queries near them are searched harder.
+    hard_rows: Ids = np.zeros(0, np.int32)
 
     @property
     def name(self) -> str:
@@ -98,3 +113,6 @@ class Backend(ABC):
 
     def prepare(self) -> None:  # noqa: B027
         """Do now whatever the first search would have to do."""
+
+    def release(self) -> None:  # noqa: B027
+        """Free what only searches need and `prepare` can make again. It is called when the rows are many."""

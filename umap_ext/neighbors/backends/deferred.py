@@ -7,6 +7,7 @@ from typing import Any
 from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.backends.exact import ExactBackend
 from umap_ext.neighbors.choice import SearchOptions
+from umap_ext.neighbors.refinement import search_graph
 from umap_ext.neighbors.tuning import build_first_good
 from umap_ext.runtime.arrays import Array, Rows
 from umap_ext.runtime.progress import Stopwatch
@@ -34,6 +35,10 @@ class DeferredBackend(Backend):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
 
+    refinable = property(lambda self: self._backend().refinable)
+    cost = property(lambda self: self._backend().cost)
+    hard_rows = property(lambda self: self._backend().hard_rows)
+
     def build(self, task: Task) -> None:
         self.task, self.built = task, None
 
@@ -52,6 +57,6 @@ class DeferredBackend(Backend):
                 backends = [named] if named else self.options.automatic_backends(task.space, task.k)
                 backend = build_first_good(backends, task, Stopwatch())
                 if not isinstance(backend, ExactBackend):
-                    backend.neighbors(task)  # ends the building
+                    search_graph(task, backend)  # ends the building
                 self.built = backend
             return self.built

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from umap_ext.neighbors.backends.base import Backend, Task
+from umap_ext.neighbors.backends.base import LEAST_RECALL, Backend, Task
 from umap_ext.neighbors.contract import rank
 from umap_ext.neighbors.spaces.base import Space
 from umap_ext.neighbors.spaces.function import FunctionSpace, plain_distance
@@ -53,6 +53,9 @@ class GraphBackend(Backend):
     def prepare(self) -> None:
         self._links  # noqa: B018
 
+    def release(self) -> None:
+        vars(self).pop("_links", None)
+
     def search(self, queries: Rows, k: int) -> Ids:
         self.prepare()
         return np.vstack(for_blocks(lambda a, b: self._walk(queries[a:b], 2 * k + 8), queries.shape[0], 128))
@@ -81,7 +84,7 @@ class GivenBackend(GraphBackend):
     """A graph that the user supplied."""
 
     name = "given"
-    needs_one_array = False
+    needs_one_array = refinable = False
 
     def __init__(self, indices: Array) -> None:
         self.graph = indices
@@ -109,7 +112,7 @@ class DescentBackend(GraphBackend):
 
     def _run(self, task: Task) -> None:
         count = task.space.rows.shape[0]
-        vars(self).pop("_links", None)
+        self.release()
         if count <= 2 * self.length + 16:  # the lists would hold most of the rows anyway
             self.graph = task.space.exact(task.space.rows, min(count, self.length))
             return
@@ -123,7 +126,9 @@ class DescentBackend(GraphBackend):
         self.graph = np.ascontiguousarray(self.descend(task, settings), np.int32)
 
     def work_harder(self, task: Task) -> bool:
-        if task.target_recall is None or self.length >= max(8 * task.k, 128):
+        # A step builds the whole graph again, so it is not taken just for the default goal.
+        fair = task.sample.measure(self.graph[task.sample.ids]).at_least >= LEAST_RECALL
+        if (fair and task.target_recall is None) or self.length >= max(8 * task.k, 128):
             return False
         self.length = max(self.length + 8, int(1.6 * self.length))
         self._run(task)

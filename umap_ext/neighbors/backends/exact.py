@@ -7,7 +7,7 @@ from umap_ext.runtime.arrays import Ids, Rows
 
 class ExactBackend(Backend):
     name = "exact"
-    needs_dense_rows = needs_one_array = False
+    needs_dense_rows = needs_one_array = refinable = False
     space: Space
 
     def build(self, task: Task) -> None:

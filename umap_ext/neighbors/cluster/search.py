@@ -12,12 +12,15 @@ from umap_ext.neighbors.backends.base import Task
 from umap_ext.neighbors.choice import SearchOptions
 from umap_ext.neighbors.cluster import shards
 from umap_ext.neighbors.cluster.source import computed, persisted, task
-from umap_ext.neighbors.contract import Neighbors, finished
+from umap_ext.neighbors.contract import Neighbors, best_of, finished
+from umap_ext.neighbors.recall import Recall
+from umap_ext.neighbors.refinement import refine_exactly
 from umap_ext.neighbors.spaces.euclidean import exact_euclidean
 from umap_ext.neighbors.spaces.placed import PlacedRows
-from umap_ext.runtime.arrays import Array, Floats
+from umap_ext.runtime.arrays import Array, Floats, Ids
 
 SAMPLED_FOR_A_SHARD = 512
+ROW_COST = 2e6  # of the whole search, as in `Backend.cost`
 # Of the misses that the goal allows, the share that may lie across borders.
 BORDER_SHARE = 1 / 8
 CHEAP_VISITS = 0.25  # for a row. They are made even if recall does not need them, so that no border shows
@@ -28,7 +31,7 @@ def shard_count(count: int, k: int) -> int:
     return int(max(np.sqrt(count) / 64, min(8, count // max(1024, 16 * k)), 1))
 
 
-def search_on_cluster(job: Task, options: SearchOptions) -> tuple[Neighbors, float]:
+def search_on_cluster(job: Task, options: SearchOptions) -> tuple[Neighbors, Recall]:
     """Return the graph of a space made by `remote_space`, and its recall on a sample."""
     rows, k, rng = job.space.rows, job.k, np.random.default_rng(job.seed)
     count, wanted = len(rows), shard_count(len(rows), k)
@@ -52,7 +55,16 @@ def search_on_cluster(job: Task, options: SearchOptions) -> tuple[Neighbors, flo
     while merged:
         own, lists = merged.pop()
         graph.indices[own], graph.distances[own] = lists
-    recall = float((graph.distances[ids] <= radii).mean())
+
+    def search_exactly(suspects: Ids) -> None:
+        picked = _picked(rows, suspects)
+        found = computed([task(shards.examine, shard, picked, k) for shard in built])
+        candidates, scores = (np.hstack(tables) for tables in zip(*found, strict=True))
+        graph.indices[suspects], graph.distances[suspects] = best_of(candidates, scores, k, suspects)
+
+    recall = Recall.of((graph.distances[ids] <= radii).mean(axis=1), count)
+    if k > 1:  # a row may be stranded in another shard than its neighbours
+        refine_exactly(graph, search_exactly, 1 - min(job.goal, recall.mean), ROW_COST / job.space.exact_cost)
     return finished(job.space, graph, self_first=True), recall
 
 

@@ -9,6 +9,7 @@ from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.backends.partition.clustering import cluster
 from umap_ext.neighbors.choice import SearchOptions
 from umap_ext.neighbors.contract import Neighbors, completed, rank
+from umap_ext.neighbors.refinement import search_graph
 from umap_ext.neighbors.spaces.dense import DenseSpace
 from umap_ext.neighbors.spaces.euclidean import exact_euclidean, score_candidates
 from umap_ext.neighbors.tuning import build_first_good
@@ -84,9 +85,7 @@ def build(form: DenseSpace, options: SearchOptions, k: int, seed: int, *parts: P
         task, named = Task(space, min(k, len(ids)), seed, target), options.named_backend()
         backends = [named] if named else options.automatic_backends(space, task.k)
         shard.backend = backend = build_first_good(backends, task, Stopwatch())
-        own = np.arange(len(ids), dtype=np.int32)
-        found = completed(space, space.rows, backend.neighbors(task), task.k, own, backend.visit_order)
-        shard.graph = shard.listed(found, k)
+        shard.graph = shard.listed(search_graph(task, backend), k)
     return shard
 
 

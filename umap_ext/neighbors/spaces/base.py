@@ -18,6 +18,8 @@ from umap_ext.runtime.threads import for_blocks, thread_count
 
 QUERY_VALUES = 2**25  # queries are prepared and searched in batches of about this many values
 SPARSE_WIDTH = 4096  # the most values that a sparse row is reckoned to store
+ROW_OVERHEAD = 128  # what selecting among distances costs, beside computing them
+MERGING = 32  # what a stored value costs a function that merges two sparse rows
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,13 @@ class Space(ABC):
         if sparse.issparse(self.rows):
             width = min(width, SPARSE_WIDTH)
         return max(QUERY_VALUES // (width + 8 * k), min(256, QUERY_VALUES // width), 1)
+
+    @property
+    def exact_cost(self) -> float:
+        """The multiplications in an exact search for one query."""
+        if sparse.issparse(self.rows):
+            return self.rows.nnz * (1 if self.by_tables else MERGING) + 1
+        return self.rows.shape[0] * (self.rows.shape[1] + ROW_OVERHEAD)
 
     def release(self) -> None:  # noqa: B027
         """Stop reading the caller's array, which may change from now on."""

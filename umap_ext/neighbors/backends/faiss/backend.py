@@ -12,7 +12,7 @@ from umap_ext.neighbors.backends.faiss.effort import Effort
 from umap_ext.neighbors.backends.faiss.library import explained, from_bytes, to_bytes
 from umap_ext.neighbors.backends.faiss.metrics import FaissMetric
 from umap_ext.neighbors.backends.faiss.searching import search
-from umap_ext.neighbors.backends.faiss.settings import checked_values
+from umap_ext.neighbors.backends.faiss.settings import FOR_BUILDING, checked_values
 from umap_ext.neighbors.backends.partition.clustering import cluster
 from umap_ext.neighbors.contract import rank
 from umap_ext.neighbors.spaces.dense import DenseSpace
@@ -59,6 +59,11 @@ class FaissBackend(Backend):
     @property
     def name(self) -> str:
         return f"faiss {self.factory}"
+
+    @property
+    def refinable(self) -> bool:  # type: ignore[override]
+        """The user's own settings for the search are kept for every row."""
+        return all(name.endswith(FOR_BUILDING) for name in self.kwds)
 
     def build(self, task: Task) -> None:
         space, count = task.space, len(task.space.rows)

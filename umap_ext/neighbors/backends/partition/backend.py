@@ -61,7 +61,7 @@ class PartitionBackend(Backend):
             self.plan, self.codes_suffice = planning.first_plan(task, trial, groups.labels)
             if self.codes_suffice:
                 break
-        self.rows = rows
+        self.rows, self.lost = rows, lost
         vars(self).pop("votes", None)  # those of an index that this one extends
         self._building = self._start(projected, groups, self.plan.near_probes, self.plan.shortlist)
 
@@ -86,6 +86,15 @@ class PartitionBackend(Backend):
 
     def prepare(self) -> None:
         self._coded, self.votes  # noqa: B018
+
+    def release(self) -> None:
+        for name in ("_coded", "votes"):
+            vars(self).pop(name, None)
+
+    @property
+    def cost(self) -> float:  # type: ignore[override]
+        width = self.projection.basis.shape[1] if self.projection else self.rows.shape[1]
+        return self.plan.probes(len(self.groups)) * planning.probe_cost(self.groups, width)
 
     def _start(self, rows: Rows, home: Groups, probes: int, shortlist: int) -> Search:
         kind = Search if isinstance(rows, np.ndarray) and len(rows) <= MANY_ROWS else BatchedSearch
@@ -115,8 +124,6 @@ class PartitionBackend(Backend):
             return search.candidates(ids)
         keys, suitors = search.keys, search.suitors
         del self._building, search
-        if len(keys) > MANY_ROWS:  # the graph and the layout need the room, and no query may ever come
-            del self._coded
         self.narrow_votes = ballots(keys, self.groups.labels).astype(np.min_scalar_type(len(self.groups)))
         return candidates_in(keys, suitors)
 
@@ -126,8 +133,9 @@ class PartitionBackend(Backend):
         def more(count: int) -> int:
             return int(np.ceil(count * max(1.0, k / plan.k)))
 
-        home = Groups.of(exact_euclidean(rows, self._coded[0].origins, 1)[:, 0])
-        search = self._start(rows, home, more(plan.near_probes), more(plan.shortlist))
+        # All centres are ranked: those around a row's own may miss the cell of its neighbours.
+        near = exact_euclidean(rows, self._coded[0].origins, min(more(plan.near_probes), len(self.groups)))
+        search = Search.probing(*self._coded, rows, Groups.of(near[:, 0]), near, more(plan.shortlist))
         if plan.every_cell:
             search.probe_every_cell()
         else:

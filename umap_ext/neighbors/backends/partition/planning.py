@@ -9,6 +9,7 @@ from umap_ext.neighbors.backends.partition.history import claim
 from umap_ext.neighbors.backends.partition.search import BY_DISTANCE, Search
 from umap_ext.neighbors.shortlists import KEYS_PER_VECTOR, listed_ids
 from umap_ext.runtime.arrays import Array, Ids, round_up
+from umap_ext.runtime.groups import Groups
 
 MOST_NEAR_PROBES = 32
 FEWEST_PROBES = 4
@@ -27,6 +28,13 @@ class Plan:
     near_probes: int
     rounds: list[list[int]] = field(default_factory=list)  # the most cells to probe, and their quorum
     every_cell: bool = False
+
+    def probes(self, cell_count: int) -> int:
+        return cell_count if self.every_cell else 1 + self.near_probes + sum(most for most, _ in self.rounds)
+
+
+def probe_cost(cells: Groups, width: int) -> float:
+    return PROBE_OVERHEAD + len(cells.labels) / len(cells) * (width + ROW_OVERHEAD)
 
 
 def cell_size(count: int, width: int, k: int) -> int:
@@ -62,9 +70,8 @@ def first_plan(task: Task, trial: Search, cell_of: Ids) -> tuple[Plan, bool]:
 def extend_plan(task: Task, plan: Plan, search: Search, votes: Ids) -> bool:
     """Add the step that finds most of the missing neighbours for its cost, if any finds some."""
     ids, wanted = task.sample.ids, search.home.labels[task.sample.truth]
-    (count, width), cell_count = search.rows.shape, len(search.home)
-    probe_cost = PROBE_OVERHEAD + count / cell_count * (width + ROW_OVERHEAD)
-    most = int(np.clip(ROUND_COST / probe_cost, 8, 40))
+    each = probe_cost(search.home, search.rows.shape[1])
+    most = int(np.clip(ROUND_COST / each, 8, 40))
     unprobed = claim(search.of(ids).probed, wanted, wanted.shape[1])
     missing = _found_by_probe(wanted, unprobed).sum() / wanted.size
     to_find, options = max(missing - (1 - task.goal) / 3, 1e-9), []
@@ -72,11 +79,11 @@ def extend_plan(task: Task, plan: Plan, search: Search, votes: Ids) -> bool:
         probes = search.of(ids).claim_cells(votes, most, quorum)
         gains = np.cumsum(_found_by_probe(wanted, probes).sum(axis=0)) / wanted.size
         used = int(np.clip(np.searchsorted(gains, to_find) + 1, FEWEST_PROBES, most))
-        cost = ROUND_OVERHEAD + probe_cost * np.count_nonzero(probes[:, :used] >= 0) / len(ids)
+        cost = ROUND_OVERHEAD + each * np.count_nonzero(probes[:, :used] >= 0) / len(ids)
         options.append((min(gains[used - 1], to_find) / cost, used, quorum))
     rate, used, quorum = max(options)
     # Each round finds less than the last, so the rest would cost a good deal more than at this rate.
-    whole = (probe_cost - PROBE_OVERHEAD * 0.7) * cell_count  # full groups of cached queries cost less
+    whole = (each - PROBE_OVERHEAD * 0.7) * len(search.home)  # full groups of cached queries cost less
     plan.every_cell = bool(3 * to_find > rate * whole) and (
         whole <= AFFORDABLE or task.target_recall is not None
     )

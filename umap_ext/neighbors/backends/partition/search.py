@@ -36,21 +36,19 @@ class Search:
     def start(
         cls, cells: Cells, router: Router, rows: Floats, home: Groups, probes: int, length: int
     ) -> Search:
-        own, near = home.labels[:, None], router.route(rows, home, min(probes, ROUTER_REACH))
-        near[near == own] = -1
+        near = router.route(rows, home, min(probes, ROUTER_REACH))
+        return Search.probing(cells, router, rows, home, near, length)
+
+    @staticmethod
+    def probing(cells: Cells, router: Router, rows: Floats, home: Groups, near: Ids, length: int) -> Search:
+        """Probe each query's home cell and its `near` ones."""
+        own = home.labels[:, None]
+        near = np.where(near == own, np.int32(-1), near)
         keys = empty_shortlists(len(rows), length)
         for chosen in (own, near):  # the home cell first, which sets a tight limit for the others
             scan(rows, home.members, chosen, cells, keys)
-        return cls(
-            cells,
-            router,
-            rows,
-            home,
-            keys,
-            np.hstack([own, near]),
-            np.empty((len(rows), 0), np.int32),
-            probes,
-        )
+        no_suitors = np.empty((len(rows), 0), np.int32)
+        return Search(cells, router, rows, home, keys, np.hstack([own, near]), no_suitors, near.shape[1])
 
     @property
     def probed(self) -> Array:
