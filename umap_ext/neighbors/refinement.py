@@ -6,6 +6,7 @@ neighbours, and the small regions that differ from the rest. Lists hold scores h
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -20,10 +21,10 @@ MOST_ASKED = 4096
 AFFORDABLE = 256  # ordinary searches that an exact one may cost, to be a query's last resort
 # Multiples of the misses that the goal allows: for one row, for one query, and for a band of rows.
 POOR_LIST, POOR_QUERY, POOR_BAND = 5, 3, 2
-STRANDED = 0.6  # a row was stranded if a place in its list gets a score below this share of its former one
+STRANDED = 0.5  # a row was stranded if its least score falls to this share
 # Shares of the rows: the first band, the last one that low recall calls for, and all that are searched again.
-FIRST_BAND, LAST_BAND, MOST_REFINED = 0.002, 0.015, 0.2
-SMALLEST_BAND = 8
+FIRST_BAND, LAST_BAND, MOST_REFINED = 0.002, 0.008, 0.2
+FEWEST = 8  # rows that are worth a search
 FIRST_EXACT, MOST_EXACT = 0.005, 4  # exact searches by their cost, in multiples of the whole search's
 
 type Search = Callable[[Ids], None]  # improves the lists of these rows
@@ -36,90 +37,84 @@ class Searcher:
     queries: Rows
     own: Ids  # the indexed row that each query equals, or -1
     lists: Neighbors
-    tolerance: float  # a list that gains a larger share has not converged
 
-    def search(self, ids: Ids, effort: int | None = None) -> None:
-        """Search for some of the queries, exactly if no `effort` is given."""
+    def steps(self) -> list[Search]:
+        """Return ever harder searches: those that cost less than an exact one, then that if affordable."""
+        k, exact = self.lists.indices.shape[1], self.space.exact_cost / self.backend.cost
+        # Time rises half as fast as the effort, but faster for long lists, which also need less.
+        counts = [int(effort * np.clip(COMPARED, k / 2, k)) for effort in EFFORTS if effort <= 2 * exact]
+        most = min(self.space.rows.shape[0], MOST_ASKED)
+        steps: list[Search] = [partial(self.search, asked=asked) for asked in counts if asked <= most]
+        return [*steps, self.search] if exact <= AFFORDABLE else steps
+
+    def search(self, ids: Ids, asked: int = 0) -> None:
+        """Ask the backend for so many candidates, or else search exactly."""
         (indices, scores), k = self.lists, self.lists.indices.shape[1]
-        size = self.space.batch_size(k * (effort or 1))
+        size = self.space.batch_size(k + asked)
         for part in (ids[start : start + size] for start in range(0, len(ids), size)):
             some = self.queries[part]
-            more = self.backend.search(some, effort * k) if effort else self.space.exact(some, k)
-            indices[part], scores[part] = rank(
-                self.space, some, np.hstack([indices[part], more]), k, self.own[part]
-            )
-
-    def converge(self, ids: Ids, doubted: Callable[[Ids], Array | bool] = lambda ids: False) -> None:
-        """Raise the effort for each query until its list changes little, and is not `doubted`."""
-        exact = self.space.exact_cost / self.backend.cost
-        most = min(self.space.rows.shape[0], MOST_ASKED) / self.lists.indices.shape[1]
-        efforts = [effort for effort in EFFORTS if effort <= min(most, 2 * exact)]  # time rises half as fast
-        for effort in [*efforts, None] if exact <= AFFORDABLE else efforts:
-            if len(ids):
-                before = self.lists.distances[ids]
-                self.search(ids, effort)
-                ids = ids[(_missed(before, self.lists.distances[ids]) > self.tolerance) | doubted(ids)]
+            more = self.backend.search(some, asked) if asked else self.space.exact(some, k)
+            candidates = np.hstack([indices[part], more])
+            indices[part], scores[part] = rank(self.space, some, candidates, k, self.own[part])
 
 
 def search_graph(task: Task, backend: Backend) -> Neighbors:
     """Return each indexed row's neighbours, and note the backend's `hard_rows`."""
-    space, own = task.space, np.arange(task.space.rows.shape[0], dtype=np.int32)
+    space, count = task.space, task.space.rows.shape[0]
+    own = np.arange(count, dtype=np.int32)
     graph = completed(space, space.rows, backend.neighbors(task), task.k, own, backend.visit_order)
-    if backend.refinable and task.k > 1:
-        # What most rows miss too is for tuning to mend.
-        allowed = 1 - min(task.goal, task.sample.measure(graph.indices[task.sample.ids]).mean)
-        searcher, doubts = (
-            Searcher(space, backend, space.rows, own, graph, POOR_LIST * allowed),
-            list(outlier_scores(graph)),
-        )
-        if backend.lost is not None:
-            doubts.append(backend.lost / np.maximum(graph.distances[:, -1], 1e-30, dtype=np.float64))
-        hard = _refine(
-            graph, searcher.converge, allowed, doubts, FIRST_BAND * len(own), MOST_REFINED * len(own)
-        )
-        hard |= refine_exactly(graph, searcher.search, allowed, backend.cost / space.exact_cost)
-        backend.hard_rows = own[hard]
+    if not backend.refinable or task.k == 1:
+        return graph
+    # What most rows miss too is for tuning to mend.
+    allowed = 1 - min(task.goal, task.sample.measure(graph.indices[task.sample.ids]).mean)
+    searcher, doubts = Searcher(space, backend, space.rows, own, graph), list(outlier_scores(graph))
+    if backend.lost is not None:
+        doubts.append(backend.lost / np.maximum(graph.distances[:, -1], 1e-30, dtype=np.float64))
+    missed = np.zeros(count, np.float32)
+    for search in searcher.steps()[:1]:
+        missed = _refine(graph, search, allowed, doubts, FIRST_BAND, MOST_REFINED)
+    missed += refine_exactly(graph, searcher.search, allowed, backend.cost / space.exact_cost, missed)
+    backend.hard_rows = own[missed > POOR_LIST * allowed]
     return graph
 
 
-def refine_exactly(graph: Neighbors, search: Search, allowed: float, cheapness: float) -> Array:
-    """Look for what no effort of an index finds. `cheapness` is its cost over that of exact search."""
+def refine_exactly(
+    graph: Neighbors, search: Search, allowed: float, cheapness: float, *doubts: Array
+) -> Array:
+    """Look for what an index cannot find. `cheapness` is its cost over that of exact search."""
     first, most = min(FIRST_EXACT * cheapness, FIRST_BAND), min(MOST_EXACT * cheapness, MOST_REFINED)
-    count = len(graph.indices)
-    return _refine(graph, search, allowed, list(outlier_scores(graph)), first * count, most * count)
+    return _refine(graph, search, allowed, [*outlier_scores(graph), *doubts], first, most)
 
 
 def _refine(
     graph: Neighbors, search: Search, allowed: float, doubts: list[Array], first: float, most: float
 ) -> Array:
-    """Search for up to about `most` rows, and mark those whose lists were poor.
+    """Search for the share `first` of the rows, or up to about `most`. Return the share that each had missed.
 
     The rows that are highest in each of the `doubts` are taken in bands of doubling size, while that helps.
     A poor list also casts doubt on the rows that it gains, so a whole region is mended from one of its rows.
     """
-    count, start, stop = len(graph.indices), 0, max(int(first), SMALLEST_BAND)
-    missed, stranded, suspects = (
-        np.full(count, np.nan, np.float32),
-        np.zeros(count, bool),
-        np.zeros(0, np.int32),
-    )
-    while (doubts or len(suspects)) and most > 0:
+    count = len(graph.indices)
+    missed, searched, stranded = np.zeros(count, np.float32), np.zeros(count, bool), np.zeros(count, bool)
+    start, stop, suspects = 0, max(int(first * count), FEWEST), np.zeros(0, np.int32)
+    while (doubts or len(suspects) >= FEWEST) and np.count_nonzero(searched) < most * count:
         bands = [_highest(doubt, stop)[start:] for doubt in doubts]
         ids = np.unique(np.concatenate([suspects, *bands]))
-        before = graph.distances[ids := ids[np.isnan(missed[ids])]]
+        before = graph.distances[ids := ids[~searched[ids]]]
         if len(ids):
             search(ids)
-        missed[ids] = _missed(before, graph.distances[ids])
-        stranded[ids] = (np.abs(graph.distances[ids]) < STRANDED * before).any(axis=1)
+        searched[ids], missed[ids] = True, _missed(before, graph.distances[ids])
+        stranded[ids] = np.abs(graph.distances[ids, 1]) < STRANDED * before[:, 1]
         suspects = _not_listing_back(graph, ids[missed[ids] > POOR_LIST * allowed])
+        suspects = suspects[~searched[suspects]]
         doubts = [
             doubt
             for doubt, band in zip(doubts, bands, strict=True)
             if (stranded[band].mean() > 0.01 and stop < count)
             or (missed[band].mean() > POOR_BAND * allowed and stop < LAST_BAND * count)
         ]
-        start, stop, most = stop, 2 * stop, most - len(ids)
-    return missed > POOR_LIST * allowed
+        start, stop = stop, 2 * stop
+    return missed
 
 
 def _missed(before: Array, after: Array) -> Array:
@@ -135,29 +130,32 @@ def _highest(values: Array, count: int) -> Ids:
 def _not_listing_back(graph: Neighbors, ids: Ids) -> Ids:
     """Return the neighbours of `ids` whose own lists should hold those rows, and do not."""
     lines, places = np.nonzero(graph.distances[ids] < graph.distances[graph.indices[ids], -1])
-    neighbors, count = graph.indices[ids[lines], places], len(graph.indices)
-    lists = np.unique(neighbors)
-    listed = lists[:, None].astype(np.int64) * count + graph.indices[lists]
-    return neighbors[~np.isin(neighbors.astype(np.int64) * count + ids[lines], listed)]
+    neighbors, count = graph.indices[ids[lines], places].astype(np.int64), len(graph.indices)
+    distinct = np.unique(neighbors)
+    returned = np.isin(neighbors * count + ids[lines], distinct[:, None] * count + graph.indices[distinct])
+    return np.unique(neighbors[~returned]).astype(np.int32)
 
 
 def search_queries(
     task: Task, backend: Backend, limits: OutlierLimits, queries: Rows, own: Ids, k: int, asked: int
 ) -> Neighbors:
-    """Return `k` neighbours, of `asked` candidates or more. No query affects another."""
+    """Return `k` neighbours, of `asked` candidates or more. No query affects another.
+
+    One that is unusual, or near hard rows, is searched harder until its list changes little.
+    """
     space, compared = task.space, min(task.k, COMPARED)
     lists = completed(space, queries, backend.search(queries, max(asked, compared)), max(k, compared), own)
 
-    def nearest(ids: Ids) -> tuple[Neighbors, Ids]:
-        return Neighbors(lists.indices[ids, :compared], space.finish(lists.distances[ids, :compared])), own[
-            ids
-        ]
+    def nearest(ids: Ids | slice) -> tuple[Neighbors, Ids]:
+        indices, scores = (np.ascontiguousarray(table[ids, :compared]) for table in lists)
+        return Neighbors(indices, space.finish(scores)), own[ids]
 
-    def doubted(ids: Ids) -> Array:
-        return (hard[ids] > compared / 2) | limits.beyond_all(*nearest(ids))
-
-    ids = np.arange(len(own), dtype=np.int32)
     hard = np.isin(lists.indices[:, :compared], backend.hard_rows).sum(axis=1)
-    searcher = Searcher(space, backend, queries, own, lists, POOR_QUERY * (1 - task.goal))
-    searcher.converge(ids[(hard > 1) | limits.unusual(*nearest(ids))], doubted)
+    ids = np.flatnonzero((hard > 1) | limits.unusual(*nearest(slice(None)))).astype(np.int32)
+    for search in Searcher(space, backend, queries, own, lists).steps():
+        if len(ids):
+            before = lists.distances[ids]
+            search(ids)
+            changed = _missed(before, lists.distances[ids]) > POOR_QUERY * (1 - task.goal)
+            ids = ids[changed | (hard[ids] > compared / 2) | limits.beyond_all(*nearest(ids))]
     return Neighbors(np.ascontiguousarray(lists.indices[:, :k]), np.ascontiguousarray(lists.distances[:, :k]))
