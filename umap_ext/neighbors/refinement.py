@@ -13,6 +13,7 @@ import numpy as np
 from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.contract import Neighbors, completed, rank
 from umap_ext.neighbors.outliers import COMPARED, OutlierLimits, outlier_scores
+from umap_ext.neighbors.recall import Recall
 from umap_ext.neighbors.spaces.base import Space
 from umap_ext.runtime.arrays import Array, Ids, Rows
 
@@ -22,10 +23,11 @@ AFFORDABLE = 256  # ordinary searches that an exact one may cost, to be a query'
 # Multiples of the misses that the goal allows: for one row, for one query, and for a band of rows.
 POOR_LIST, POOR_QUERY, POOR_BAND = 5, 3, 2
 STRANDED = 0.5  # a row was stranded if its least score falls to this share
-# Shares of the rows: the first band, the last one that low recall calls for, and all that are searched again.
-FIRST_BAND, LAST_BAND, MOST_REFINED = 0.002, 0.008, 0.2
+STRANDED_WORTH = 8  # whole searches that a band of nothing but stranded rows is worth
 FEWEST = 8  # rows that are worth a search
-FIRST_EXACT, MOST_EXACT = 0.005, 4  # exact searches by their cost, in multiples of the whole search's
+# Costs, in multiples of the whole search's: of a first band, the last that low recall calls for, and all.
+FIRST_BAND, LAST_BAND, MOST_SPENT = 0.003, 0.02, 2
+LEAST_PRICE = 2.5  # of searching again for a row, over that of its first search
 
 type Search = Callable[[Ids], None]  # improves the lists of these rows
 
@@ -65,39 +67,37 @@ def search_graph(task: Task, backend: Backend) -> Neighbors:
     graph = completed(space, space.rows, backend.neighbors(task), task.k, own, backend.visit_order)
     if not backend.refinable or task.k == 1:
         return graph
-    # What most rows miss too is for tuning to mend.
-    allowed = 1 - min(task.goal, task.sample.measure(graph.indices[task.sample.ids]).mean)
-    searcher, doubts = Searcher(space, backend, space.rows, own, graph), list(outlier_scores(graph))
-    if backend.lost is not None:
-        doubts.append(backend.lost / np.maximum(graph.distances[:, -1], 1e-30, dtype=np.float64))
-    missed = np.zeros(count, np.float32)
+    allowed = allowed_misses(task.goal, task.sample.measure(graph.indices[task.sample.ids]))
+    searcher, missed = Searcher(space, backend, space.rows, own, graph), np.zeros(count, np.float32)
+    lost = (
+        []
+        if backend.lost is None
+        else [backend.lost / np.maximum(graph.distances[:, -1], 1e-30, dtype=float)]
+    )
     for search in searcher.steps()[:1]:
-        missed = _refine(graph, search, allowed, doubts, FIRST_BAND, MOST_REFINED)
-    missed += refine_exactly(graph, searcher.search, allowed, backend.cost / space.exact_cost, missed)
+        missed = refine(graph, search, LEAST_PRICE, allowed, *lost)
+    # Some rows no effort of an index will serve.
+    missed += refine(graph, searcher.search, space.exact_cost / backend.cost, allowed, missed)
     backend.hard_rows = own[missed > POOR_LIST * allowed]
     return graph
 
 
-def refine_exactly(
-    graph: Neighbors, search: Search, allowed: float, cheapness: float, *doubts: Array
-) -> Array:
-    """Look for what an index cannot find. `cheapness` is its cost over that of exact search."""
-    first, most = min(FIRST_EXACT * cheapness, FIRST_BAND), min(MOST_EXACT * cheapness, MOST_REFINED)
-    return _refine(graph, search, allowed, [*outlier_scores(graph), *doubts], first, most)
+def allowed_misses(goal: float, recall: Recall) -> float:
+    """What many rows miss is for tuning to mend, so a poor list is worse than nearly all of the sample's."""
+    return max(1 - goal, (1 - recall.low) / POOR_QUERY)
 
 
-def _refine(
-    graph: Neighbors, search: Search, allowed: float, doubts: list[Array], first: float, most: float
-) -> Array:
-    """Search for the share `first` of the rows, or up to about `most`. Return the share that each had missed.
+def refine(graph: Neighbors, search: Search, price: float, allowed: float, *other_doubts: Array) -> Array:
+    """Search for doubtful rows, at `price` times their first cost. Return the share that each had missed.
 
-    The rows that are highest in each of the `doubts` are taken in bands of doubling size, while that helps.
+    The rows that are highest in each doubt are taken in bands of doubling size, while that is worth its cost.
     A poor list also casts doubt on the rows that it gains, so a whole region is mended from one of its rows.
     """
-    count = len(graph.indices)
+    count, doubts = len(graph.indices), [*outlier_scores(graph), *other_doubts]
     missed, searched, stranded = np.zeros(count, np.float32), np.zeros(count, bool), np.zeros(count, bool)
-    start, stop, suspects = 0, max(int(first * count), FEWEST), np.zeros(0, np.int32)
-    while (doubts or len(suspects) >= FEWEST) and np.count_nonzero(searched) < most * count:
+    cost = max(price, LEAST_PRICE) / count
+    start, stop, suspects = 0, max(int(FIRST_BAND / cost), FEWEST), np.zeros(0, np.int32)
+    while (doubts or len(suspects) >= FEWEST) and np.count_nonzero(searched) * cost < MOST_SPENT:
         bands = [_highest(doubt, stop)[start:] for doubt in doubts]
         ids = np.unique(np.concatenate([suspects, *bands]))
         before = graph.distances[ids := ids[~searched[ids]]]
@@ -110,8 +110,8 @@ def _refine(
         doubts = [
             doubt
             for doubt, band in zip(doubts, bands, strict=True)
-            if (stranded[band].mean() > 0.01 and stop < count)
-            or (missed[band].mean() > POOR_BAND * allowed and stop < LAST_BAND * count)
+            if (stranded[band].mean() * STRANDED_WORTH > stop * cost and stop < count)
+            or (missed[band].mean() > POOR_BAND * allowed and stop * cost < LAST_BAND)
         ]
         start, stop = stop, 2 * stop
     return missed

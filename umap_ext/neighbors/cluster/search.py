@@ -14,7 +14,7 @@ from umap_ext.neighbors.cluster import shards
 from umap_ext.neighbors.cluster.source import computed, persisted, task
 from umap_ext.neighbors.contract import Neighbors, best_of, finished
 from umap_ext.neighbors.recall import Recall
-from umap_ext.neighbors.refinement import refine_exactly
+from umap_ext.neighbors.refinement import allowed_misses, refine
 from umap_ext.neighbors.spaces.euclidean import exact_euclidean
 from umap_ext.neighbors.spaces.placed import PlacedRows
 from umap_ext.runtime.arrays import Array, Floats, Ids
@@ -64,7 +64,7 @@ def search_on_cluster(job: Task, options: SearchOptions) -> tuple[Neighbors, Rec
 
     recall = Recall.of((graph.distances[ids] <= radii).mean(axis=1), count)
     if k > 1:  # a row may be stranded in another shard than its neighbours
-        refine_exactly(graph, search_exactly, 1 - min(job.goal, recall.mean), ROW_COST / job.space.exact_cost)
+        refine(graph, search_exactly, job.space.exact_cost / ROW_COST, allowed_misses(job.goal, recall))
     return finished(job.space, graph, self_first=True), recall
 
 
