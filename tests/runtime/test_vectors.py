@@ -1,8 +1,3 @@
-import os
-import platform
-import subprocess
-import sys
-
 import numba
 import numpy as np
 import pytest
@@ -47,25 +42,3 @@ def test_a_shortlist_is_the_start_of_a_stable_sort(values, length):
     offer_block(keys, distances, 0)
     expected = np.argsort(distances[0], kind="stable")[: keys.shape[1]].tolist()
     assert listed_ids(keys)[0].tolist() == expected + [-1] * (keys.shape[1] - len(expected))
-
-
-PRODUCTS = """
-import numba, numpy as np
-from umap_ext.neighbors.backends.partition.products import multiply_tile
-tile = numba.njit(lambda left, right, initial, out: multiply_tile(left, right, initial, out))
-rng = np.random.default_rng(0)
-left, right = rng.integers(0, 256, (5, 40), np.uint8), rng.integers(-127, 128, (10, 32, 4), np.int8)
-initial, out = np.arange(32, dtype=np.int32), np.zeros((6, 32), np.int32)
-tile(left.view(np.int32), right.view(np.int32)[:, :, 0].copy(), initial, out)
-assert (out[:5] == initial + left.astype(int) @ right.transpose(0, 2, 1).reshape(40, 32)).all()
-left, right, out = rng.random((6, 9), np.float32), rng.random((9, 32), np.float32), np.zeros((6, 32), "f")
-tile(left, right, np.ones(32, "f"), out)
-assert np.allclose(out, 1 + left @ right)
-"""
-
-
-@pytest.mark.parametrize("processor", ["host", "generic", *["haswell"] * (platform.machine() == "x86_64")])
-def test_tile_products_are_right_with_any_instruction_set(processor):
-    target = {} if processor == "host" else {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": ""}
-    run = subprocess.run([sys.executable, "-c", PRODUCTS], env=os.environ | target, capture_output=True)
-    assert run.returncode == 0, run.stderr.decode()

@@ -17,7 +17,7 @@ from umap_ext.neighbors.spaces.placed import means_of
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows, aligned_empty
 from umap_ext.runtime.groups import Groups
 
-MAX_WIDTH = 2**16  # beyond it a sum of byte products could overflow
+MAX_WIDTH = 2**16  # beyond it most codes would round to zero
 PROJECTED_WIDTHS = (128, 512)
 KEPT_VARIANCE = 0.8
 # What a row loses in projection is partly shared with its neighbours; half of it predicts distances best.

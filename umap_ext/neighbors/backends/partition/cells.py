@@ -9,7 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umap_ext.neighbors.backends.partition.products import GROUP, PANEL, multiply_tile
+from umap_ext.neighbors.backends.partition.products import (
+    GROUP,
+    NARROW,
+    PANEL,
+    WIDE_CODE,
+    WIDE_PRODUCT,
+    multiply_tile,
+)
 from umap_ext.neighbors.shortlists import insert, key_distance, make_key
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows, aligned_empty, aligned_full, round_up
 from umap_ext.runtime.jit import inlined, kernel
@@ -34,7 +41,6 @@ from umap_ext.runtime.vectors import (
     to_ints,
 )
 
-UNSIGNED = 128  # added to a query's codes, as the byte product wants one side unsigned
 CELLS_READ = 8  # at a time, from rows that are not an array
 
 
@@ -46,7 +52,7 @@ class Cells(NamedTuple):
     first_panels: Array
     members: Ids  # panels x PANEL, with -1 in unused places
     codes: Ids  # panels x words x PANEL, four bytes to a word
-    corrections: Ids  # cancel UNSIGNED
+    corrections: Ids  # cancel the shift of a query's codes
     scales: Floats
     biases: Floats  # squared lengths plus penalties; infinite in unused places
 
@@ -129,32 +135,47 @@ def scan(
 
 
 @inlined
+def _shift(width: int) -> int:
+    """It is added to a query's codes, as the byte product wants one side unsigned."""
+    return 128 if width <= NARROW else WIDE_CODE + 1
+
+
+@inlined
 def _code(
-    row: Floats, origin: Floats, offset: int, far: np.float32, out: Array
+    row: Floats, origin: Floats, offset: int, far: np.float32, offsets: Floats, out: Array
 ) -> tuple[np.float32, np.float32, np.float32]:
     """Write a row's bytes, and return their unit, the row's squared length and their sum.
 
     The length is the coded row's, whose error cancels that of a product with a row nearby. Beyond
-    `far` no member is nearby, and the true length is better.
+    `far` no member is nearby, and the true length is better. No product exceeds the greater squared length.
     """
-    reach = true = coded = total = splat(np.float32(0))
+    reach = true = splat(np.float32(0))
     for at in range(0, len(row), LANES):
-        offsets = load_rest(row, at) - load_rest(origin, at)
-        reach = maximum(reach, absolute(offsets))
-        true += offsets * offsets
-    unit = max(lane_max(reach), np.float32(1e-30)) * np.float32(1 / 127)
-    per_unit = np.float32(1) / unit
-    for at in range(0, len(row), LANES):
-        steps = rounded((load_rest(row, at) - load_rest(origin, at)) * per_unit)
-        coded += steps * steps
-        total += steps
-        store(out, at, to_ints(steps) + offset)
-    length = lane_sum(true)
-    return unit, length if length > far else lane_sum(coded) * unit * unit, lane_sum(total)
+        if at + LANES <= len(row):
+            part = load(row, at) - load(origin, at)
+        else:
+            part = load_rest(row, at) - load_rest(origin, at)
+        store(offsets, at, part)
+        reach, true = maximum(reach, absolute(part)), true + part * part
+    length, longest = lane_sum(true), np.float32(np.inf if len(row) <= NARROW else WIDE_PRODUCT)
+    room = np.float32(0.98) * longest - np.float32(len(row) / 12)  # rounding adds to the length
+    unit = max(lane_max(reach), np.float32(1e-30)) * np.float32(1 / (_shift(len(row)) - 1))
+    unit = max(unit, np.sqrt(length / room))
+    while True:
+        per_unit, coded, total = np.float32(1) / unit, splat(np.float32(0)), splat(np.float32(0))
+        for at in range(0, len(row), LANES):
+            steps = rounded(load(offsets, at) * per_unit)
+            coded += steps * steps
+            total += steps
+            store(out, at, to_ints(steps) + offset)
+        if not lane_sum(coded) > longest:
+            return unit, length if length > far else lane_sum(coded) * unit * unit, lane_sum(total)
+        unit *= np.float32(1.03)
 
 
 @kernel
 def _code_cells(start: int, stop: int, rows: Floats, cells: Cells, line: Array, words: Ids) -> None:
+    offsets = scratch_floats(len(line))
     for cell in range(start, stop):
         for panel in range(cells.first_panels[cell], cells.first_panels[cell + 1]):
             for lane in range(PANEL):
@@ -162,10 +183,12 @@ def _code_cells(start: int, stop: int, rows: Floats, cells: Cells, line: Array, 
                 for at in range(0, min(rows.shape[1], 512), LANES):
                     prefetch(rows[soon], at)
                 if row >= 0:
-                    unit, length, total = _code(rows[row], cells.origins[cell], 0, np.float32(np.inf), line)
+                    unit, length, total = _code(
+                        rows[row], cells.origins[cell], 0, np.float32(np.inf), offsets, line
+                    )
                     cells.spreads[cell] += length
                     cells.scales[panel, lane], cells.biases[panel, lane] = unit, length
-                    cells.corrections[panel, lane] = -UNSIGNED * int(total)
+                    cells.corrections[panel, lane] = -_shift(rows.shape[1]) * int(total)
                     for word in range(cells.codes.shape[1]):
                         cells.codes[panel, word, lane] = words[word]
 
@@ -207,6 +230,7 @@ def _scan(
     tile: Ids,
 ) -> None:
     factors, lengths, limits = scratch_floats(GROUP), scratch_floats(GROUP), scratch_floats(GROUP)
+    offsets, shift = scratch_floats(queries.shape[1] + LANES), _shift(queries.shape[1])
     distances, last = scratch_floats(PANEL), 0 if nearest_only else keys.shape[1] - 1
     for cell in range(len(cells.origins)):
         origin, far = cells.origins[cell], cells.spreads[cell] * np.float32(4)
@@ -214,7 +238,7 @@ def _scan(
             group = waiting[first : min(first + GROUP, ends[cell])]
             for place in range(len(group)):
                 out = code_bytes[4 * place * codes.shape[1] :]
-                unit, lengths[place], _ = _code(queries[group[place]], origin, UNSIGNED, far, out)
+                unit, lengths[place], _ = _code(queries[group[place]], origin, shift, far, offsets, out)
                 factors[place], limits[place] = unit * np.float32(-2), key_distance(keys[group[place], last])
             for query in waiting[first + len(group) : min(first + len(group) + GROUP, ends[-1])]:
                 for at in range(0, keys.shape[1], 8):
