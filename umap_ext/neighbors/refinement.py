@@ -147,8 +147,8 @@ def search_queries(
     lists = completed(space, queries, backend.search(queries, max(asked, compared)), max(k, compared), own)
 
     def nearest(ids: Ids | slice) -> tuple[Neighbors, Ids]:
-        indices, scores = (np.ascontiguousarray(table[ids, :compared]) for table in lists)
-        return Neighbors(indices, space.finish(scores)), own[ids]
+        distances = space.finish(lists.distances[ids, :compared].copy())
+        return Neighbors(lists.indices[ids, :compared].copy(), distances), own[ids]
 
     hard = np.isin(lists.indices[:, :compared], backend.hard_rows).sum(axis=1)
     ids = np.flatnonzero((hard > 1) | limits.unusual(*nearest(slice(None)))).astype(np.int32)
