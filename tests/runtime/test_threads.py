@@ -84,3 +84,25 @@ def test_ctrl_c_stops_a_long_layout():
             assert "KeyboardInterrupt" in fit.communicate(timeout=60)[1]
         finally:
             fit.kill()
+
+
+LATE = """
+import sys, threading
+import numpy as np, umap_ext
+
+def work():
+    threading.main_thread().join()
+    model = umap_ext.UMAP(random_state=0, n_jobs=2).fit(X := np.load(sys.argv[1]))
+    model.save(sys.argv[2])
+    np.save(sys.argv[3], umap_ext.load(sys.argv[2]).transform(X + 0.01))
+
+threading.Thread(target=work).start()
+"""
+
+
+def test_a_thread_fits_saves_and_loads_after_the_main_thread_has_returned(tmp_path):
+    rows, model, placed = (tmp_path / name for name in ("rows.npy", "model", "placed.npy"))
+    np.save(rows, X := blobs(3000)[0])
+    run = subprocess.run([sys.executable, "-c", LATE, rows, model, placed], capture_output=True, timeout=300)
+    assert placed.exists(), run.stderr.decode()
+    np.testing.assert_array_equal(np.load(placed), UMAP(random_state=0).fit(X).transform(X + 0.01))

@@ -1,12 +1,10 @@
 """Choose the columns that the map is made of, and put them side by side."""
 
-from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from umap_ext.files.contents import Contents
 from umap_ext.files.identifiers import DOUBTFUL, judge_values, named_as_id
@@ -15,6 +13,7 @@ from umap_ext.files.names import Names, key
 from umap_ext.files.numbers import Numbers, kind_of
 from umap_ext.files.options import Reading, listed
 from umap_ext.runtime.arrays import Array
+from umap_ext.runtime.threads import for_blocks
 
 TILE = 64  # columns that are turned into rows together
 
@@ -25,9 +24,8 @@ class Features(NamedTuple):
     left_out: dict[str, str]  # the reason for each column that was not chosen
 
 
-def in_threads(function: Any, items: Collection[Any]) -> list[Any]:
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        return list(pool.map(function, items))
+def in_threads(function: Any, items: Sequence[Any]) -> list[Any]:
+    return for_blocks(lambda start, _: function(items[start]), len(items), 1)
 
 
 def take_features(contents: Contents, names: list[str], options: Reading, allow_missing: bool) -> Features:

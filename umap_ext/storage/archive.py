@@ -9,7 +9,6 @@ import json
 import os
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -19,6 +18,7 @@ from scipy import sparse
 from umap_ext.inputs.blocks import BLOCK_VALUES, in_one_array, in_scratch_file
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.replacing import replacing
+from umap_ext.runtime.threads import in_background
 
 DIGEST_LENGTH = 64
 TREE = "tree.json"
@@ -68,17 +68,17 @@ def write_tree(tree: Any, path: str | os.PathLike[str]) -> None:
 
 
 def read_tree(path: str | os.PathLike[str]) -> Any:
-    with open(path, "rb") as file, ThreadPoolExecutor(1) as checker:
+    with open(path, "rb") as file:
         if file.read(30 + len(TREE))[30:] != TREE.encode():  # the first name in a zip
             raise ValueError(f"{path} is not a umap_ext model file, or its start is damaged")
-        matches = checker.submit(_matches_digest, path)  # which takes as long as the reading
+        matches = in_background(lambda: _matches_digest(path))  # which takes as long as the reading
         try:
             with zipfile.ZipFile(file) as archive:
                 if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
                     raise ValueError(f"{path} is not a umap_ext model file: it is compressed")
                 return _decode(json.loads(archive.read(TREE)), archive)
         finally:  # damage is the cause of whatever else went wrong
-            if not matches.result():
+            if not matches():
                 raise ValueError(f"{path} is truncated or has been altered: its checksum does not match")
 
 
