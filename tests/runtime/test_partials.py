@@ -13,14 +13,11 @@ from umap_ext.runtime.replacing import replacing
 
 WRITER = """
 import pathlib, sys
-from umap_ext.runtime.partials import partial_path
 from umap_ext.runtime.replacing import replacing
 
 folder = pathlib.Path(sys.argv[1])
-with replacing(folder / "theirs.csv") as file, partial_path(folder) as scratch:
+with replacing(folder / "theirs.csv") as file:
     file.write_text("theirs")
-    scratch.mkdir()
-    (scratch / "rows").touch()
     print(flush=True)
     sys.stdin.read()
 """

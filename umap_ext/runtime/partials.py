@@ -7,7 +7,6 @@ import contextlib
 import os
 import platform
 import re
-import shutil
 import sys
 import time
 import uuid
@@ -24,9 +23,9 @@ DAY = 86_400  # another machine's locks may not show here, so its files must als
 
 
 @contextlib.contextmanager
-def partial_path(folder: Path, suffix: str = "") -> Iterator[Path]:
-    """Yield a new name for a file or a folder. Whatever has that name at the end is removed."""
-    remove_abandoned(folder)
+def partial_path(folder: Path, suffix: str) -> Iterator[Path]:
+    """Yield a new name for a file, which is removed at the end unless it has been renamed."""
+    _remove_abandoned(folder)
     lock, held = _new_lock(folder)
     partial = lock.with_suffix(f".partial{suffix}")
     try:
@@ -37,7 +36,7 @@ def partial_path(folder: Path, suffix: str = "") -> Iterator[Path]:
         _remove(lock)
 
 
-def remove_abandoned(folder: Path) -> None:
+def _remove_abandoned(folder: Path) -> None:
     with contextlib.suppress(OSError):  # a folder may be writable and not readable
         for match in filter(None, map(NAME.fullmatch, os.listdir(folder))):
             path, lock = folder / match[0], folder / f"{match[1]}.lock"
@@ -73,7 +72,4 @@ def _delete_unless_held(lock: Path) -> None:
 
 def _remove(path: Path) -> None:
     with contextlib.suppress(OSError):  # the next writer tries again
-        if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink()
+        path.unlink()

@@ -14,7 +14,6 @@ from umap_ext.labels.guide import Guide
 from umap_ext.layout.settings import Layout
 from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.runtime.arrays import Rows
-from umap_ext.runtime.partials import remove_abandoned
 from umap_ext.scale.fingerprints import NotComparableError, describe_fit, differences
 from umap_ext.storage.archive import read_tree, write_tree
 from umap_ext.storage.checks import is_plain, shaped
@@ -50,7 +49,6 @@ class Checkpoint:
         # A fit with no `random_state` goes on with the seed that it drew.
         self.seed = next(iter(found.values()))["seed"] if found else seed
         self.saved = {stage: tree["state"] for stage, tree in found.items() if tree["seed"] == self.seed}
-        remove_abandoned(self.folder)
         if len(self.saved) < len(STAGES):  # a folder that cannot be written fails before the long work
             self._writing("the folder", lambda: tempfile.TemporaryFile(dir=self.folder).close())
 
