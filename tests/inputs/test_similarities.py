@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.linalg import block_diag
 from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
@@ -77,6 +78,17 @@ def test_distances_are_not(kind):
     if sparse.issparse(matrix):
         matrix = np.where(matrix.toarray() > 0, matrix.toarray(), np.inf)
     np.testing.assert_allclose(found, np.sort(with_diagonal(matrix, 0))[:, :5], rtol=1e-6)
+
+
+@pytest.mark.parametrize("size", [2, 8, 13])
+def test_lists_that_are_filled_up_with_unrelated_rows_are_distances(size):
+    random = np.random.default_rng(0)
+    rows = random.permutation(block_diag(*random.random((40, size, 20)) + 0.3))
+    lists = kneighbors_graph(rows, 15, metric="cosine", mode="distance")
+    nearest = NearestNeighbors(n_neighbors=5, metric="cosine").fit(rows).kneighbors(rows)[0]
+    for matrix in lists, lists.maximum(lists.T):
+        found = GeneralizedIndex(matrix, 5, "precomputed").neighbor_graph.distances
+        np.testing.assert_allclose(found, nearest, atol=1e-6)
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)

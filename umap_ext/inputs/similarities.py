@@ -157,9 +157,10 @@ def _check_lists(lines: Array, columns: Array, values: Array, between: Lookup) -
     agreement = _correlations(rankdata(np.nan_to_num(own, nan=np.inf), axis=1), joined)
     mean, error = agreement.mean(), agreement.std() / np.sqrt(len(agreement))
     shares, broken = not (own > 1 + ROUNDING).any(), third > (1 + ROUNDING) * (own[:, :, None] + own[:, None])
+    # Rows that share nothing with others fill their lists with the same few, at the largest distance.
+    shares = shares and len(np.unique(near[:, -1])) > len(near) / 3
     if shares and ((own[:, 0] <= 0.5) & (own[:, -1] > 1 - ROUNDING)).mean() > 0.6 and mean > -2 * error:
         _refuse("the values of a row rise to exactly 1, as the weights of a fuzzy graph do")
-    # Rows that share nothing all fill their lists with the same few, at the largest distance.
     tied = (own[:, 1:] == own[:, -1:]).mean() > 0.3
     if mean > max(SIGNIFICANT * error, 0.15) and ((shares and not tied) or broken.any()):
         _refuse("its larger values join the rows that share more neighbours")
