@@ -33,6 +33,8 @@ RANDOM = {
     "wide": (np.random.default_rng(0).normal(size=(150, 2000)), drawn(3, 150), {}),
     "sparse": (sparse.random(200, 900, 0.05, "csr", rng=0), drawn(3, 200), {"metric": "cosine"}),
     "precomputed": (cdist(X[:300], X[:300]), drawn(3, 300), {"metric": "precomputed"}),
+    "grades": (X, drawn(5), {"target_metric": "ordinal"}),
+    "names": (X, np.array(["ant", "bee", "wasp"])[drawn(3)], {"target_metric": "string"}),
     "repeats": (np.tile(X[:100], (6, 1)), np.tile(drawn(3, 100), 6), {}),
 }
 
@@ -107,6 +109,18 @@ def test_a_rare_real_class_is_kept_among_random_ones():
     index = GeneralizedIndex(rows)
     places, trust = judge(index.space, index.distinct_graph, y.astype(np.int32), 0)
     assert places[0] == places[1] >= 0 and places[2] == 2 and trust == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_weak_classes_with_ten_labels_each_are_all_kept():
+    rng = np.random.default_rng(0)
+    y = rng.integers(6, size=COUNT)
+    index = GeneralizedIndex(0.45 * rng.normal(size=(6, 50))[y] + 1.5 * rng.normal(size=(COUNT, 50)))
+    for seed in range(20):
+        order = np.random.default_rng(seed).permutation(COUNT)
+        shown = np.concatenate([order[y[order] == code][:10] for code in range(6)])
+        codes = np.where(np.isin(np.arange(COUNT), shown), y, -1).astype(np.int32)
+        np.testing.assert_array_equal(judge(index.space, index.distinct_graph, codes, 0).places, range(6))
 
 
 @pytest.mark.filterwarnings("error")

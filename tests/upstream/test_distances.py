@@ -61,5 +61,6 @@ def test_bad_targets(metric, classes, kwds, message):
 def test_targets_weaken_the_edges_between_classes(metric):
     X, side = np.random.default_rng(0).normal(size=(100, 3)), np.arange(100) % 2
     y = np.array(["left", "right"])[side] if metric in ("string", "myers") else 3 * side
+    X[:, 0] += 2 * side
     edges = UMAP(target_metric=metric, transform_mode="graph").fit_transform(X, y).tocoo()
-    assert np.average(side[edges.row] == side[edges.col], weights=edges.data) > 0.95
+    assert np.average(side[edges.row] == side[edges.col], weights=edges.data) > 0.98

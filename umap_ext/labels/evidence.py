@@ -13,7 +13,7 @@ from scipy import sparse
 
 from umap_ext.inputs.targets import UNLABELLED
 from umap_ext.labels.ridge import left_out_scores
-from umap_ext.labels.subsets import shuffled_ranks
+from umap_ext.labels.subsets import pair_cost, shuffled_ranks
 from umap_ext.labels.votes import VOTERS
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.spaces.base import Space
@@ -21,6 +21,7 @@ from umap_ext.runtime.arrays import Array, Ids, Rows
 
 SCORED_IN_A_CLASS = 1024
 RIDGE_ROWS = (256, 1024)  # between these, twice as many as are in doubt
+RIDGE_WORK = 5e8  # multiplications, which leave fewer rows if they are wide
 RUN, DOUBTED_SHARE = 8, 16  # the ridge takes a class's rows in runs, and more runs of a class in doubt
 MOST_STEPS, USUAL_STEPS = 32, 8  # of a walk to a labelled row
 FAINT, FULL, CLEAR, LARGEST = 0.25, 0.75, 1.0, 3.0  # contrasts. Two classes at FULL are 65% predictable
@@ -45,10 +46,9 @@ class Contrast(NamedTuple):
     def is_shown(self) -> Array:
         return self.size > np.maximum(PROOF * self.error, FAINT)
 
-    @property
-    def is_absent(self) -> Array:
+    def is_absent(self, bound: float) -> Array:
         """Too few labels show neither this nor the opposite."""
-        return ~self.is_shown & (np.maximum(self.size, 0) + DISPROOF * self.error < CLEAR)
+        return ~self.is_shown & (np.maximum(self.size, 0) + DISPROOF * self.error < bound)
 
 
 @dataclass(frozen=True)
@@ -86,10 +86,10 @@ class Trial:
         )
         return Contrast(np.maximum(forth.size, back.size), forth.information)
 
-    def confused(self) -> tuple[Array, Array]:
+    def confused(self, bound: float) -> tuple[Array, Array]:
         """Return the pairs of classes that score for each other, among which no contrast is seen."""
         ones, others = sparse.triu(self._sums[0] + self._sums[0].T, 1).nonzero()
-        absent = self.between(ones, others).is_absent if len(ones) else np.zeros(0, bool)
+        absent = self.between(ones, others).is_absent(bound) if len(ones) else np.zeros(0, bool)
         return ones[absent], others[absent]
 
     def lead(self) -> float:
@@ -120,32 +120,36 @@ def judge(space: Space | None, neighbors: Neighbors, codes: Ids, seed: int) -> V
     rng, count = np.random.default_rng(seed), int(codes.max()) + 1
     rows, ranks = shuffled_ranks(np.flatnonzero(codes != UNLABELLED), codes, rng)
     trials = [_by_neighbors(neighbors, codes, rows[ranks < SCORED_IN_A_CLASS], rng)]
-    verdict = _verdict(trials)
+    # Among unlabelled rows, a walk strays far and understates a contrast, and a lost class costs more.
+    bound = FULL + (CLEAR - FULL) * len(rows) / len(codes)
+    verdict = _verdict(trials, bound)
     doubted = (verdict.places != np.arange(count)) | (verdict.trust < 1)
     if space is None or not doubted.any():
         return verdict
     doubted = np.isin(verdict.places, verdict.places[doubted])[codes[rows]]
     turns = (ranks // RUN + rng.random(count)[codes[rows]]) * np.where(doubted, 1, DOUBTED_SHARE)
-    taken = np.argsort(turns, kind="stable")[: np.clip(2 * doubted.sum(), *RIDGE_ROWS)]
+    wanted = min(2 * doubted.sum(), int(np.sqrt(RIDGE_WORK / pair_cost(space))))
+    taken = np.argsort(turns, kind="stable")[: np.clip(wanted, *RIDGE_ROWS)]
     rows = rng.permutation(rows[taken]).astype(np.int32)
     present, among = np.unique(codes[rows], return_inverse=True)
     if (scores := left_out_scores(space, rows, among.astype(np.int32), len(present))) is None:
         return verdict
-    return _verdict([*trials, Trial(codes[rows], sparse.csr_matrix(scores) @ _indicators(present, count))])
+    trials.append(Trial(codes[rows], sparse.csr_matrix(scores) @ _indicators(present, count)))
+    return _verdict(trials, bound)
 
 
-def _verdict(trials: list[Trial]) -> Verdict:
-    """The first trial may find a contrast absent, and any other may show it."""
+def _verdict(trials: list[Trial], bound: float) -> Verdict:
+    """The first trial may find a contrast to be under `bound`, and any other may show it."""
     sizes = trials[0].sizes
     places = np.arange(len(sizes), dtype=np.int32)
     # This comes first, as classes that are joined or kept for their scores would seem better than chance.
     if not any(trial.shows_a_class() for trial in trials):
         return Verdict(np.full_like(places, UNLABELLED), 0.0)
     joined = trials
-    while len((pairs := _alike(joined))[0]):
+    while len((pairs := _alike(joined, bound))[0]):
         places = _leaders(*pairs, joined[0].sizes)[places]
         joined = [trial.regrouped(places) for trial in trials]
-    absent = joined[0].against_rest().is_absent
+    absent = joined[0].against_rest().is_absent(bound)
     for trial in joined[1:]:
         absent &= ~trial.against_rest().is_shown
     if absent.any():
@@ -154,8 +158,8 @@ def _verdict(trials: list[Trial]) -> Verdict:
     return Verdict(places, float(np.clip(max(trial.lead() for trial in joined) / FULL, 0, 1)))
 
 
-def _alike(trials: list[Trial]) -> tuple[Array, Array]:
-    ones, others = trials[0].confused()
+def _alike(trials: list[Trial], bound: float) -> tuple[Array, Array]:
+    ones, others = trials[0].confused(bound)
     for trial in trials[1:] if len(ones) else ():
         unshown = ~trial.between(ones, others).is_shown
         ones, others = ones[unshown], others[unshown]

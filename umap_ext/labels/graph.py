@@ -8,7 +8,7 @@ from umap_ext.graph.supervision import Supervision, supervise
 from umap_ext.graph.vertices import Vertices
 from umap_ext.inputs.targets import Labels, Targets
 from umap_ext.labels.guide import Guide
-from umap_ext.labels.screening import trusted_classes, usable_targets
+from umap_ext.labels.screening import trusted_classes, trusted_targets, usable_targets
 from umap_ext.labels.steering import Steering
 from umap_ext.runtime.arrays import Rows
 from umap_ext.runtime.threads import for_blocks
@@ -30,6 +30,8 @@ def guided_graph(
     if isinstance(targets, Labels) and how.metric == "categorical":
         (codes, odds), targets = trusted_classes(targets, vertices, neighbors, how), None
         guide = Guide.fit(vertices, neighbors, codes, odds, limit, how.seed) if odds else None
+    elif targets is not None:
+        targets = trusted_targets(targets, vertices, neighbors, how)
     if guide is None:
         graph = fuzzy_graph(neighbors, local_connectivity, union_share)
         edges = graph.edges if targets is None else supervise(graph.edges, targets, how)

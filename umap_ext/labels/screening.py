@@ -1,6 +1,7 @@
 """Decide how much of its targets a map follows, and warn of those that it leaves out."""
 
 import warnings
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,18 @@ import numpy as np
 from umap_ext.graph.supervision import Supervision
 from umap_ext.graph.vertices import Vertices
 from umap_ext.inputs.targets import UNLABELLED, Labels, Targets, is_known, merge_copies
-from umap_ext.labels.evidence import judge
+from umap_ext.labels.evidence import Verdict, judge
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.runtime.arrays import Array, Ids
 
 FORCING_WEIGHT = 0.7  # from here on, labels are followed whether or not the rows predict them
 HOW_TO_FORCE = f"A target_weight of {FORCING_WEIGHT} or more separates the classes all the same."
+UNPREDICTED = (
+    "y has no effect on the map: the rows do not predict the labels better than chance, or there are too "
+    f"few labels to show that they do. {HOW_TO_FORCE}"
+)
 MOST_NAMED = 5
+FEWEST_IN_A_CLASS = 10  # on average. Rarer names or grades may be told only by their distances
 
 
 def usable_targets(targets: Targets, vertices: Vertices, how: Supervision) -> Targets | None:
@@ -44,13 +50,9 @@ def trusted_classes(
     """Return the classes that the map should follow, and the odds to give them, which may be 0."""
     if how.weight >= FORCING_WEIGHT:
         return labels.codes, how.odds
-    space = vertices.index.space if vertices.are_measurable() else None
-    places, trust = judge(space, neighbors, labels.codes, how.seed)
+    places, trust = _judge(labels.codes, vertices, neighbors, how)
     if trust == 0:
-        _warn(
-            "y has no effect on the map: the rows do not predict the labels better than chance, or there "
-            f"are too few labels to show that they do. {HOW_TO_FORCE}"
-        )
+        _warn(UNPREDICTED)
         return labels.codes, 0.0
     changes = [
         f"{labels.classes[code]!r} counts as "
@@ -64,6 +66,24 @@ def trusted_classes(
             f"{', '.join(changes[:MOST_NAMED])}{more}. {HOW_TO_FORCE}"
         )
     return np.append(places, np.int32(UNLABELLED))[labels.codes], how.odds * trust**2
+
+
+def trusted_targets(
+    targets: Targets, vertices: Vertices, neighbors: Neighbors, how: Supervision
+) -> Targets | None:
+    """Likewise for names or grades that have distances, which stay whole or go. Quantities all stay."""
+    if how.weight >= FORCING_WEIGHT or not (isinstance(targets, Labels) or how.metric == "ordinal"):
+        return targets
+    known, codes = is_known(targets), np.full(len(targets), UNLABELLED, np.int32)
+    classes, codes[known] = np.unique(_known(targets), axis=0, return_inverse=True)
+    if known.sum() < FEWEST_IN_A_CLASS * len(classes) or _judge(codes, vertices, neighbors, how).trust:
+        return targets
+    _warn(UNPREDICTED)
+    return None
+
+
+def _judge(codes: Ids, vertices: Vertices, neighbors: Neighbors, how: Supervision) -> Verdict:
+    return judge(vertices.index.space if vertices.are_measurable() else None, neighbors, codes, how.seed)
 
 
 def guided_rows(model: Any) -> Array:
@@ -80,4 +100,4 @@ def _known(targets: Targets) -> Array:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=2)
+    warnings.warn(message, skip_file_prefixes=(str(Path(__file__).parents[1]),))

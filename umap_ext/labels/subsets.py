@@ -17,11 +17,15 @@ WITHOUT_PRODUCTS = 5  # times slower
 
 def affordable(space: Space) -> int:
     """The number falls as the data grow, but only to a floor, so the cost is at most linear in the rows."""
+    floor = MOST // 2 if space.geometry == "euclidean" else MOST // 8
+    return int(np.clip(WORK / (pair_cost(space) * space.rows.shape[0]), floor, MOST))
+
+
+def pair_cost(space: Space) -> float:
+    """What it costs to measure two rows, as multiplications in a matrix product."""
     rows = space.rows
-    values = (rows.nnz if sparse.issparse(rows) else rows.shape[0] * rows.shape[1]) + 32 * rows.shape[0]
-    if space.geometry == "euclidean":
-        return int(np.clip(WORK / values, MOST // 2, MOST))
-    return int(np.clip(WORK / (WITHOUT_PRODUCTS * values), MOST // 8, MOST))
+    values = (rows.nnz / rows.shape[0] if sparse.issparse(rows) else rows.shape[1]) + 32
+    return values * (1 if space.geometry == "euclidean" else WITHOUT_PRODUCTS)
 
 
 def shuffled_ranks(rows: Array, codes: Ids, rng: np.random.Generator) -> tuple[Array, Array]:
