@@ -38,3 +38,23 @@ def test_the_inverse_of_sparse_rows_keeps_the_limit(monkeypatch):
     monkeypatch.setattr(rows, "MAX_DENSIFIED", 2000)
     with pytest.raises(ValueError, match="past the limit"):
         model.inverse_transform(np.zeros((300, 2)))
+
+
+@pytest.mark.parametrize("y", [np.random.default_rng(5).integers(4, size=120), [1, None] * 60])
+def test_labels_without_effect_give_the_network_of_no_labels(y):
+    with pytest.warns(UserWarning, match="no effect"):
+        model = small().fit(X, y)
+    np.testing.assert_array_equal(model.embedding_, small().fit(X).embedding_)
+
+
+@pytest.mark.parametrize("pair", [np.array([-1, 1]), np.array([255, 0], np.uint8)])
+def test_a_network_tells_signs_and_masks_from_missing_labels(pair, tmp_path):
+    side = (X[:, 0] > np.median(X[:, 0])).astype(int)
+
+    def positions(names):
+        small().fit(X, names[side]).partial_fit(X[:40] + 0.1).save(tmp_path / "model")
+        rows = X[side == 0] + 0.2
+        return load(tmp_path / "model").partial_fit(rows, names[np.zeros(len(rows), int)]).embedding_
+
+    first = np.argsort(np.argsort(pair))
+    np.testing.assert_array_equal(positions(pair), positions(first))

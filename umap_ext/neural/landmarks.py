@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.utils import check_array
 
 from umap_ext.inputs.rows import as_dense, stack_rows
-from umap_ext.inputs.targets import UNLABELLED, Labels, check_targets
+from umap_ext.inputs.targets import Labels, check_targets
 from umap_ext.neural.intake import values_per_row
 from umap_ext.runtime.arrays import Array, Floats, Rows
 
@@ -76,16 +76,18 @@ def choose_landmarks(count: int, share: float, mode: str, ids: Any, rng: np.rand
     return chosen
 
 
-def target_table(y: Any, count: int, metric: Any) -> Array | None:
-    """Return targets as an array that can be cut and joined: of labels, or of rows of values."""
+def target_table(y: Any, count: int, metric: Any, earlier: Array | None = None) -> Array | None:
+    """Return targets as an array that can be cut and joined: of labels or None, or of rows of values.
+
+    What -1 means depends on the `earlier` labels too.
+    """
     if y is None:
         return None
-    targets = check_targets(y, count, metric)
-    return (
-        np.array([*targets.classes, UNLABELLED], object)[targets.codes]
-        if isinstance(targets, Labels)
-        else targets
-    )
+    before = None if earlier is None or earlier.ndim > 1 else check_targets(earlier, len(earlier), metric)
+    targets = check_targets(y, count, metric, before)
+    if isinstance(targets, Labels):
+        return np.array([*targets.classes, None], object)[targets.codes[-count:]]
+    return targets
 
 
 @dataclass(frozen=True)
@@ -109,20 +111,6 @@ class Remembered:
     def pinned(self) -> Array:
         return self.lots == PINNED
 
-    @property
-    def has_targets(self) -> bool:
-        if self.targets is None:
-            return False
-        return bool((self.targets != UNLABELLED if self.targets.ndim == 1 else ~np.isnan(self.targets)).any())
-
-    @property
-    def is_mostly_labelled(self) -> bool:
-        """Whether most rows have a class label, and there are classes to tell apart."""
-        if self.targets is None or self.targets.ndim > 1:
-            return False
-        known = self.targets[self.targets != UNLABELLED]
-        return 2 * len(known) > len(self) and bool((known != known[0]).any())
-
     def followed_by(self, new: Remembered) -> Remembered:
         both = self.rows, new.rows
         if sparse.issparse(self.rows) != sparse.issparse(new.rows):
@@ -142,7 +130,7 @@ class Remembered:
             raise ValueError(
                 f"y has rows of shape {new.targets.shape[1:]}, but earlier ones had {known.shape[1:]}"
             )
-        unknown = UNLABELLED if known.ndim == 1 else np.nan
+        unknown = None if known.ndim == 1 else np.nan
         return np.concatenate(
             [
                 np.full((len(part), *known.shape[1:]), unknown, known.dtype)

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from umap_ext.estimator import STAGES, UMAP
 from umap_ext.inputs.rows import as_dense, check_dense_size, check_rows, reject_non_finite
+from umap_ext.labels.screening import guided_rows
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.inverse import invert
 from umap_ext.neural.blocks import OverflowingRowError, as_tensor, by_blocks, rows_at_once
@@ -130,7 +131,7 @@ class ParametricUMAP(ParametricOptions):
     def fit(
         self, X: Any, y: Any = None, precomputed_distances: Any = None, landmark_positions: Any = None
     ) -> Self:
-        """Train a new network, guided by `y` if given. In `y`, -1 and missing values mean unlabelled.
+        """Train a new network, guided by `y` if given. Labels are read as by `UMAP.fit`.
 
         With `metric="precomputed"` the graph comes from `precomputed_distances`. `landmark_positions`
         has a row for each of `X`: the position that it should have, or NaN. After `add_landmarks` this is
@@ -207,16 +208,15 @@ class ParametricUMAP(ParametricOptions):
         watch, count = Stopwatch(bool(self.verbose)), rows.shape[0]
         seed = draw_seed(self.random_state) if afresh else self._next_seed
         rng = np.random.default_rng(seed)
-        targets = target_table(y, count, self.target_metric)
+        targets = target_table(y, count, self.target_metric, None if afresh else self._remembered.targets)
         data = Remembered(
             rows, targets, check_landmarks(marks, count, int(self.n_components)), rng.random(count)
         )
         held_out = self._held_out(rows.shape[1])
         changes: dict[str, Any] = {"random_state": seed, "transform_mode": "embedding"}
         with self._torch() as device, seeded(seed, device):
-            if afresh:
-                design = self._design(rows.shape[1], count <= 2 * FEW_ROWS and self._has_labelled_rows(data))
-                network = MapNetwork(design, self.encoder, self.decoder)
+            if afresh:  # a bad encoder is refused before the long work
+                network = MapNetwork(self._design(rows.shape[1]), self.encoder, self.decoder)
             else:
                 network, data = copy.deepcopy(self.network_).to(device), self._remembered.followed_by(data)
                 changes |= {"init": network.positions_of(data.rows), "precomputed_knn": None}
@@ -224,6 +224,8 @@ class ParametricUMAP(ParametricOptions):
             if self.n_warm_steps == 0:
                 changes["transform_mode"] = "graph"
             umap = self._umap(**changes).fit(data.rows if distances is None else distances, data.targets)
+            if afresh and count <= 2 * FEW_ROWS and self._is_mostly_labelled(umap):
+                network = MapNetwork(self._design(rows.shape[1], True), self.encoder, self.decoder)
             history = self._train(network, umap, data, held_out, afresh, rng, device, watch)
             placed = self._place_fitted(network, data.rows, umap._unique_index_, history)
         earlier = {} if afresh else self.history_
@@ -259,9 +261,9 @@ class ParametricUMAP(ParametricOptions):
         device: torch.device,
         watch: Stopwatch,
     ) -> History:
-        distinct, curve, blur = umap._unique_index_, Curve(umap._a, umap._b), self._blur(data)
+        distinct, curve, blur = umap._unique_index_, Curve(umap._a, umap._b), self._blur(umap)
         warm_steps, steps = self._steps(len(distinct), blur > 0)
-        size, guided = self._plan().batch_for(len(distinct)), self.target_weight > 0 and data.has_targets
+        size, guided = self._plan().batch_for(len(distinct)), bool(guided_rows(umap).any())
         first_rate, later_rate = self._rates(afresh, warm_steps > 0, guided)
         with watch.stage("warm_start"):
             landmarks = Landmarks.among(data.positions)
@@ -346,7 +348,6 @@ class ParametricUMAP(ParametricOptions):
     def _from_plain(self, state: dict[str, Any]) -> MapNetwork:
         state = {"_follows_metric": True} | state  # a file of release 0.3 does not say
         self.__dict__.update(
-            {name: state[name] for name in PLAIN},
-            _remembered=Remembered(**state["remembered"]),
+            {name: state[name] for name in PLAIN}, _remembered=Remembered(**state["remembered"])
         )
         return MapNetwork(Design(**state["design"]), self.encoder, self.decoder)

@@ -13,11 +13,11 @@ from torch import nn
 
 from umap_ext.estimator import UMAP
 from umap_ext.inputs.rows import check_rows, reject_non_finite
+from umap_ext.labels.screening import guided_rows
 from umap_ext.layout.curve import Curve
 from umap_ext.neighbors.backends.base import Backend
 from umap_ext.neural.base import NetworkEstimator
 from umap_ext.neural.encoders import SIZES, Sizes
-from umap_ext.neural.landmarks import Remembered
 from umap_ext.neural.network import Design
 from umap_ext.neural.parametric_plans import GUIDED_RATE, LATER_RATE, LATER_SHARE, OWN_MODULE, PLANS, Plan
 from umap_ext.neural.parametric_trainer import Loss, Objective
@@ -294,12 +294,13 @@ class ParametricOptions(NetworkEstimator):
             tqdm_kwds={"desc": name, **(self.tqdm_kwds or {})},
         )
 
-    def _blur(self, data: Remembered) -> float:
-        blurs = self._plan().noise > 0 and self._has_labelled_rows(data)
-        return BLUR * math.sqrt(min(FEW_ROWS / len(data), 1)) if blurs else 0.0
+    def _blur(self, umap: UMAP) -> float:
+        blurs = self._plan().noise > 0 and self._is_mostly_labelled(umap)
+        return BLUR * math.sqrt(min(FEW_ROWS / len(umap.index_), 1)) if blurs else 0.0
 
-    def _has_labelled_rows(self, data: Remembered) -> bool:
-        return self.target_weight > 0 and self.target_metric == "categorical" and data.is_mostly_labelled
+    def _is_mostly_labelled(self, umap: UMAP) -> bool:
+        """Say whether most rows have a class label that shaped this map."""
+        return self.target_metric == "categorical" and bool(guided_rows(umap).mean() > 0.5)
 
     def _objective(self, curve: Curve, guided: bool, device: torch.device, blur: float) -> Objective:
         mixed = self.mixed_precision
