@@ -107,7 +107,7 @@ def test_no_metric_is_taken_for_a_similarity(seed, count, width, metric, as_list
     )
     queries = cdist(-new, rows, metric)
     found = GeneralizedIndex(matrix, 3, "precomputed").query(queries).distances
-    np.testing.assert_allclose(found, np.sort(queries)[:, :3], rtol=1e-6)
+    np.testing.assert_allclose(found, np.sort(queries)[:, :3], rtol=1e-6, atol=1e-6)  # 0 for a near copy
 
 
 @pytest.mark.parametrize(
