@@ -33,7 +33,7 @@ def finite_blocks(rows: Rows, size: int | None = None) -> Iterator[Rows]:
 def as_tensor(rows: Rows, device: torch.device) -> Tensor:
     """Return a dense copy on the device: float32, or float64 if the values may need it."""
     dtype = np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64
-    return torch.from_numpy(np.array(as_dense(rows), dtype, order="C")).to(device)
+    return torch.from_numpy(as_dense(rows, dtype)).to(device)
 
 
 def rows_at_once(width: int) -> int:

@@ -107,7 +107,12 @@ class PAT(Regressor):
 
     def _entered(self, rows: Rows) -> Tensor:
         """Apply the first layer a block at a time, since wide sparse rows are large once dense."""
-        return torch.cat([self.body[0](self._scaled(block)) for block in finite_blocks(rows)])
+        # Small results that were kept between the blocks would stop the allocator from reusing their memory.
+        shape = rows.shape[0], self.plan["d_model"] or rows.shape[1]
+        tokens, start = torch.empty(shape, device=self.device), 0
+        for block in finite_blocks(rows):
+            tokens[start : (start := start + block.shape[0])] = self.body[0](self._scaled(block))
+        return tokens
 
     def attention(self, rows: Rows, group: Array, asked: Array) -> Iterator[Attention]:
         tokens = self._entered(rows[group])
