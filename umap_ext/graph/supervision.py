@@ -1,6 +1,8 @@
 """Reshape a fuzzy graph by targets that have distances. Plain classes go through `umap_ext.labels`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,8 +21,11 @@ PENALTY = 5.0  # at even weight, an edge between classes is multiplied by exp(-P
 UNKNOWN_PENALTY = 1.0
 LARGEST_PENALTY = 60.0  # a row whose neighbours all differ from it must keep some edge
 SAMPLED_PAIRS = 4096
+LONGEST_STEP = 0.05  # as a ranked distance
 # Edges between rows that share only their target blur the map, so they count only near the full weight.
 TARGETS_LEAD, LEAST_SHARE = 6, 1e-3
+
+type Measure = Callable[[Ids, Ids], Array]
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,9 @@ def supervise(edges: Rows, targets: Targets, how: Supervision) -> Rows:
     index = GeneralizedIndex(
         values, how.n_neighbors, how.metric, how.metric_kwds, random_state=how.seed, n_jobs=None
     )
-    distances = _ranked_distances(index, values, places[heads[both]], places[tails[both]], how.seed)
+    measure, pairs = partial(_measure, index, values), (places[heads[both]], places[tails[both]])
+    distances = _ranked_distances(measure, index.space.repeats.inverse, *pairs, how.seed)
+    distances = _with_short_steps(distances, _along_one_axis(measure, len(values)), *pairs)
     share = np.float32(min(how.weight**TARGETS_LEAD, 1 - LEAST_SHARE))
     by_targets = _graph_of_targets(index, rows, len(known))
     mixed = (1 - share) * _weakened(edges, both, distances, how) + share * by_targets
@@ -82,26 +89,50 @@ def _discrete_distances(
     return discrete_distances(how.metric, how.metric_kwds, classes, codes[known], left, right)[places]
 
 
-def _ranked_distances(index: GeneralizedIndex, values: Array, left: Ids, right: Ids, seed: int) -> Array:
+def _measure(index: GeneralizedIndex, values: Array, ones: Ids, others: Ids) -> Array:
+    """Return the distances between pairs of targets."""
+    space, distinct = index.space, index.space.repeats.inverse
+    if space.metric.name == "precomputed":  # the index keeps only the nearest
+        return values[ones, others]
+    runs = gen_batches(len(ones), max(BLOCK_VALUES // index.n_features, 1))
+    scores = [space.scores(space.rows[distinct[ones[run]]], distinct[others[run], None]) for run in runs]
+    return space.finish(np.concatenate(scores))[:, 0]
+
+
+def _ranked_distances(measure: Measure, distinct: Ids, left: Ids, right: Ids, seed: int) -> Array:
     """Give the distances of pairs from 0 to 2, by their rank among those of any two unequal targets.
 
     Ranks make the unit of the targets irrelevant, and a long tail harmless.
     """
-    space, distinct = index.space, index.space.repeats.inverse
-
-    def measure(ones: Ids, others: Ids) -> Array:
-        if space.metric.name == "precomputed":  # the index keeps only the nearest
-            return values[ones, others]
-        runs = gen_batches(len(ones), max(BLOCK_VALUES // index.n_features, 1))
-        scores = [space.scores(space.rows[distinct[ones[run]]], distinct[others[run], None]) for run in runs]
-        return space.finish(np.concatenate(scores))[:, 0]
-
     if not len(left):
         return np.zeros(0)
     ones, others = np.random.default_rng(seed).integers(len(distinct), size=(2, SAMPLED_PAIRS))
     usual = np.sort(measure(ones, others)[distinct[ones] != distinct[others]])
     ranks = np.searchsorted(usual, measure(left, right), "right") + 1
     return np.where(distinct[left] == distinct[right], 0, 2 * ranks / (len(usual) + 1))
+
+
+def _along_one_axis(measure: Measure, count: int) -> Array:
+    """Return each target's distance from an extreme one, which for one column keeps their order."""
+    everyone = np.arange(count, dtype=np.int32)
+    extreme = measure(everyone, np.zeros_like(everyone)).argmax()
+    return measure(everyone, np.full_like(everyone, extreme))
+
+
+def _with_short_steps(distances: Array, heights: Array, heads: Ids, tails: Ids) -> Array:
+    """Bring each row near its neighbours with the next higher and the next lower target.
+
+    A gap among the targets of a cluster, as between whole numbers, would otherwise cut it in two.
+    """
+    rises = heights[tails] - heights[heads]
+    sides, gaps = 2 * heads.astype(np.int64) + (rises > 0), np.where(rises == 0, np.inf, np.abs(rises))
+    least = np.full(2 * len(heights), np.inf, gaps.dtype)
+    np.minimum.at(least, sides, gaps)
+    steps = np.flatnonzero((gaps == least[sides]) & (rises != 0))
+    # Neighbours with equal targets share the weight of one step.
+    longest = LONGEST_STEP + np.log(np.bincount(sides[steps])[sides[steps]]) / PENALTY
+    distances[steps] = np.minimum(distances[steps], longest)
+    return distances
 
 
 def _graph_of_targets(index: GeneralizedIndex, rows: Ids, count: int) -> Rows:
