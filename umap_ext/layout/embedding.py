@@ -1,6 +1,7 @@
 """Lay out a graph, from nothing or from an earlier map."""
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 
@@ -9,11 +10,14 @@ from umap_ext.layout.optimizer import MANY_EDGES, Optimizer, Phase
 from umap_ext.layout.placement import with_isolated_beside
 from umap_ext.layout.settings import Layout, LayoutSettings
 from umap_ext.layout.start import Locator, given_start
-from umap_ext.runtime.arrays import Rows
+from umap_ext.runtime.arrays import Floats, Rows
 from umap_ext.runtime.progress import Stopwatch, progress_bar
 from umap_ext.runtime.threads import serial_blas
 
 UPDATE_EPOCHS = 200
+MOBILITY_PER_EXCESS = 6.0
+ENOUGH_MOBILITY = 0.13  # unless the new rows are linked mostly to each other
+MOVE_PER_ROW = 0.02  # the farthest that a fitted row goes for each new one, in the curve's unit
 
 
 def lay_out(edges: Rows, locate: Locator | None, settings: LayoutSettings, watch: Stopwatch) -> Layout:
@@ -34,10 +38,34 @@ def take_in(edges: Rows, known: int, settings: LayoutSettings, watch: Stopwatch)
     with watch.stage("layout"):
         start = (np.asarray(settings.init) / settings.curve.unit).astype(np.float32)
         start[known:] += 0.01 * rng.standard_normal(start[known:].shape, np.float32)
-        mobility = np.where(everyone < known, (1 - known / len(start)) ** 2, 1).astype(np.float32)
+        added, mobility = len(start) - known, np.ones(len(start), np.float32)
+        mobility[:known] = _fitted_mobility(edges, known)
         optimizer = Optimizer(edges, start, nearby_together(edges, rng), everyone, settings, rng, mobility)
         phase = _last_phase(edges, settings, UPDATE_EPOCHS)
-        return _finish(optimizer, edges, dataclasses.replace(phase, first_repulsion=phase.last_repulsion))
+        phase = dataclasses.replace(phase, first_repulsion=phase.last_repulsion)
+        return _finish(
+            optimizer, edges, phase, lambda now: _kept_near(now, start[:known], MOVE_PER_ROW * added)
+        )
+
+
+def _fitted_mobility(edges: Rows, known: int) -> float:
+    """Return the factor on the fitted vertices' steps.
+
+    New vertices that are linked to each other more than by chance are of a new kind, and need room. The
+    factor for them is linear in their share, so that many small updates make as much room as a large one.
+    """
+    share, new = 1 - known / edges.shape[0], edges[known:]
+    among_new = float(new.data[new.indices >= known].sum() / max(new.data.sum(), 1e-30))
+    excess = min(among_new - share, 4 * share)
+    for_room = min(MOBILITY_PER_EXCESS * excess, max(ENOUGH_MOBILITY, among_new**2))
+    return max(min(2 * share, 1) ** 2, for_room)
+
+
+def _kept_near(positions: Floats, former: Floats, limit: float) -> Floats:
+    """Shorten the moves of the first vertices from their `former` positions to at most `limit`."""
+    moves = positions[: len(former)] - former
+    moves *= limit / np.maximum(np.linalg.norm(moves, axis=1, keepdims=True), max(limit, 1e-30))
+    return np.vstack([former + moves, positions[len(former) :]])
 
 
 def _usual_epochs(edges: Rows) -> float:
@@ -58,16 +86,18 @@ def _last_phase(edges: Rows, settings: LayoutSettings, usual_epochs: float) -> P
     return Phase(epochs, step=2.0, first_repulsion=0.8 * crowding, last_repulsion=2.05 * crowding)
 
 
-def _finish(optimizer: Optimizer, edges: Rows, phase: Phase) -> Layout:
+def _finish(
+    optimizer: Optimizer, edges: Rows, phase: Phase, adjusted: Callable[[Floats], Floats] = lambda now: now
+) -> Layout:
     settings, snapshots = optimizer.settings, []
     unit = np.float32(settings.curve.unit)
     with progress_bar(phase.epochs, settings.verbose, **{"desc": "Epochs", **settings.tqdm_kwds}) as advance:
         for epoch in settings.snapshots or ():
             optimizer.run(phase, epoch, advance)
-            snapshots.append(with_isolated_beside(optimizer.positions * unit, edges))
+            snapshots.append(with_isolated_beside(adjusted(optimizer.positions) * unit, edges))
         optimizer.run(phase, phase.epochs, advance)
     with np.errstate(over="ignore", invalid="ignore"):
-        positions = with_isolated_beside(optimizer.positions * unit, edges)
+        positions = with_isolated_beside(adjusted(optimizer.positions) * unit, edges)
     if not np.isfinite(positions).all():
         raise ValueError("The layout left the range of float32: check learning_rate, spread, a and b")
     return Layout(positions, snapshots)
