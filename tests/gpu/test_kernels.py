@@ -98,7 +98,7 @@ def test_epochs_move_vertices_alike(device, dims):
     rng, count = np.random.default_rng(0), 100
     order, points = np.arange(count, dtype=np.int32), rng.normal(size=(count, dims)).astype(np.float32) * 9
     ring = sparse.csr_matrix((np.ones(count, np.float32), (order, np.roll(order, 1))))
-    start = Start(ring, order, points, rng.random(count, np.float32), 4)
+    start = Start(ring, order, points, *rng.random((2, count), np.float32), 4)
     sampling = Sampling(
         np.uint64(1), np.uint32([7]), 4, 1, np.float32(0.9), np.float32(1.1), np.uint64(0), np.float32(0)
     )

@@ -25,7 +25,9 @@ def test_the_force_is_the_slope_of_the_correlation():
     sampling = Sampling(
         np.uint64(count), np.uint32([]), 4, 1, np.float32(b), np.float32(b), np.uint64(0), np.float32(0)
     )
-    epochs = prepare_epochs(Start(edges, order, points, np.ones(count, np.float32), 4), sampling, rng)
+    epochs = prepare_epochs(
+        Start(edges, order, points, np.ones(count, np.float32), np.zeros(count, np.float32), 4), sampling, rng
+    )
     term = DensityTerm(Density(radii, 1 / EVEN_STRENGTH, 0.3, shift), edges, order, epochs)
     term.update(0)
     expected = slopes * count / (2 * b)

@@ -27,7 +27,9 @@ class Epochs:
         self.table, shares = draw_pulls(start.edges, start.order, start.turns, rng, self.sharing)
         self.shares = shares / PULLS
         self.points = pad(upload(start.positions).T, spare).contiguous()
-        self.mobility = pad(upload(start.mobility), spare)
+        self.mobility, self.stiffness = (
+            pad(upload(each), spare) for each in (start.mobility, start.stiffness)
+        )
         self.pushers = upload(sampling.pushers.view(np.int32)) if len(sampling.pushers) else None
         self.mean, self.power = torch.zeros_like(self.points), torch.full_like(self.shares, FIRST_POWER)
         # What differs between epochs is copied into these, so that one recording serves them all.
@@ -66,7 +68,7 @@ class Epochs:
         offsets, b = self._gather(self.pulling[:, run]), float(self.sampling.pull_exponent)
         offsets -= self.points[:, None, run]
         squared = offsets.square().sum(0).clamp_max_(LARGEST_POWER ** min(1 / b, 1))
-        return offsets.mul_(edge_pull(squared, b)).sum(1).mul_(self.shares[run])
+        return offsets.mul_(edge_pull(squared, b).add_(self.stiffness[run])).sum(1).mul_(self.shares[run])
 
     def _push(self, run: slice, pushers: torch.Tensor) -> torch.Tensor:
         far = self._gather(pushers[:, run.start // self.sharing : run.stop // self.sharing])

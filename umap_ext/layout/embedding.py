@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from umap_ext.layout.multilevel import multilevel_start, nearby_together
+from umap_ext.layout.multilevel import multilevel_start, order_and_stiffness
 from umap_ext.layout.optimizer import MANY_EDGES, Optimizer, Phase
 from umap_ext.layout.placement import with_isolated_beside
 from umap_ext.layout.settings import Layout, LayoutSettings
@@ -24,11 +24,13 @@ def lay_out(edges: Rows, locate: Locator | None, settings: LayoutSettings, watch
     rng = np.random.default_rng(settings.seed)
     with watch.stage("init"), serial_blas:
         if isinstance(settings.init, str):
-            start, order = multilevel_start(edges, locate, settings, rng)
+            start, order, stiffness = multilevel_start(edges, locate, settings, rng)
         else:
-            start, order = given_start(settings.init / settings.curve.unit, rng), nearby_together(edges, rng)
+            start = given_start(settings.init / settings.curve.unit, rng)
+            order, stiffness = order_and_stiffness(edges, rng)
     with watch.stage("layout"):
-        optimizer = Optimizer(edges, start, order, np.arange(len(start), dtype=np.int32), settings, rng)
+        everyone = np.arange(len(start), dtype=np.int32)
+        optimizer = Optimizer(edges, start, order, everyone, settings, rng, stiffness)
         return _finish(optimizer, edges, _last_phase(edges, settings, _usual_epochs(edges)))
 
 
@@ -40,7 +42,8 @@ def take_in(edges: Rows, known: int, settings: LayoutSettings, watch: Stopwatch)
         start[known:] += 0.01 * rng.standard_normal(start[known:].shape, np.float32)
         added, mobility = len(start) - known, np.ones(len(start), np.float32)
         mobility[:known] = _fitted_mobility(edges, known)
-        optimizer = Optimizer(edges, start, nearby_together(edges, rng), everyone, settings, rng, mobility)
+        order, stiffness = order_and_stiffness(edges, rng)
+        optimizer = Optimizer(edges, start, order, everyone, settings, rng, stiffness, mobility)
         phase = _last_phase(edges, settings, UPDATE_EPOCHS)
         phase = dataclasses.replace(phase, first_repulsion=phase.last_repulsion)
         return _finish(

@@ -30,6 +30,7 @@ class State(NamedTuple):
     positions: Floats  # 2 x vertices x dimensions; an epoch reads one half and writes the other
     moments: Floats  # blocks x (dimensions + 1) x LANES: the mean force, then its mean square
     mobility: Floats  # a factor on each vertex's steps
+    stiffness: Floats  # of the springs on each vertex's edges, which add to UMAP's attraction
     other_forces: Floats  # blocks x dimensions x LANES, or empty
 
 
@@ -45,12 +46,13 @@ class Sampling(NamedTuple):
 
 
 class Start(NamedTuple):
-    """A graph whose vertex `order[i]` is numbered i, with positions and mobility by that number."""
+    """A graph whose vertex `order[i]` is numbered i, with its arrays by that number."""
 
     edges: Rows
     order: Ids
     positions: Floats
     mobility: Floats
+    stiffness: Floats
     turns: int  # epochs before a vertex's pulls repeat
 
 
@@ -62,11 +64,13 @@ class Epochs:
             aligned_full((2, padded, dims), 0, np.float32),
             aligned_full((padded // LANES, dims + 1, LANES), 0, np.float32),
             np.zeros(padded, np.float32),
+            np.zeros(padded, np.float32),
             np.zeros((0, dims, LANES), np.float32),
         )
         self.state.positions[0, : self.count] = start.positions
         self.state.moments[:, dims] = FIRST_POWER
         self.state.mobility[: self.count] = start.mobility
+        self.state.stiffness[: self.count] = start.stiffness
 
     def positions(self, epoch: int) -> Floats:
         return self.state.positions[epoch % 2, : self.count]
@@ -157,6 +161,7 @@ def _move_tile(
             _add_pushes(dims, own, far[number * dims :], sampling.push_exponent, push, force)
 
         share = load(table.shares, block * LANES) * (1 / PULLS)
+        stiffness = load(state.stiffness, block * LANES)
         for pull in range(PULLS):
             for axis in range(dims):
                 store(
@@ -164,7 +169,7 @@ def _move_tile(
                     axis * LANES,
                     load(near, (pull * dims + axis) * LANES) - load(own, axis * LANES),
                 )
-            factor = edge_pull(squared_length(dims, offsets), sampling.pull_exponent)
+            factor = edge_pull(squared_length(dims, offsets), sampling.pull_exponent) + stiffness
             add_scaled(dims, force, offsets, factor * share)
 
         moments = state.moments[block]

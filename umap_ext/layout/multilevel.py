@@ -12,9 +12,13 @@ from umap_ext.runtime.groups import Groups
 
 # Under weak repulsion clusters gather. Short steps keep the arrangement that the data gave the start;
 # long ones let the graph find its own.
-LED_BY_DATA = Phase(epochs=150, step=0.15, first_repulsion=0.3, last_repulsion=0.3)
+LED_BY_DATA = Phase(epochs=300, step=0.15, first_repulsion=0.3, last_repulsion=0.3)
 LED_BY_GRAPH = Phase(epochs=500, step=1.2, first_repulsion=0.3, last_repulsion=0.3)
 COARSE = Phase(epochs=100, step=0.9, first_repulsion=0.3, last_repulsion=0.3)
+# UMAP's attraction fades with distance, so a stretched band would part at its thinnest place. Springs share
+# the stretch out. Stiffer ones draw in the ends that the data put too far apart, as finer levels could not.
+STIFFNESS, FIRST_STIFFNESS = 0.2, 1.0
+THIN, THICK = 0.35, 0.65  # degrees of a coarse vertex, over the usual one
 # A coarse graph of lower degree is a chain or a sheet. It can lie flat, but a projection would fold it.
 FLAT_DEGREE = 7.5
 PARTS_THAT_FIT = 3
@@ -27,8 +31,8 @@ SHUFFLED_RUN = 32_768
 
 def multilevel_start(
     edges: Rows, locate: starts.Locator | None, settings: LayoutSettings, rng: np.random.Generator
-) -> tuple[Floats, Ids]:
-    """Return positions for the vertices, and an order in which nearby ones come together."""
+) -> tuple[Floats, Ids, Floats]:
+    """Return the vertices' positions, an order in which nearby ones come together, and their stiffness."""
     levels = coarsen(edges, rng)
     # With no epochs to follow, a named start is wanted for its own sake, and so for every vertex.
     depth = 0 if settings.epochs == 0 and settings.init not in ("auto", "recursive") else len(levels) - 1
@@ -38,9 +42,13 @@ def multilevel_start(
     room = np.float32(np.clip(parts / PARTS_THAT_FIT, 1, 16) ** (1 / max(settings.n_components, 2)))
     positions *= room
     orders, jitter = _orders(levels, rng), np.float32(JITTER * (2 / settings.n_components) ** 0.5)
+    last_stiffness = _last_stiffness(levels)
     for number in range(depth, 0, -1):
         ancestors = _ancestors(levels, number)
-        optimizer = Optimizer(levels.pop().edges, positions, orders.pop(), ancestors, settings, rng)
+        stiffness = FIRST_STIFFNESS if phase is LED_BY_DATA else STIFFNESS
+        optimizer = Optimizer(
+            levels.pop().edges, positions, orders.pop(), ancestors, settings, rng, stiffness
+        )
         optimizer.run(phase, phase.epochs)
         positions, phase = optimizer.positions, COARSE
         del optimizer  # the coarse levels of a large graph hold more edges than the graph itself
@@ -48,7 +56,7 @@ def multilevel_start(
             positions = starts.widened(positions, ROOM_TO_UNFOLD / float(room))
         positions = positions.take(levels[number - 1].parents, axis=0)
         positions += jitter * rng.standard_normal(positions.shape, np.float32)
-    return positions, orders[0]
+    return positions, orders[0], last_stiffness
 
 
 def _ancestors(levels: list[Level], number: int) -> Ids:
@@ -76,7 +84,7 @@ def _first_positions(
         return starts.fitted_to_map(rng.uniform(-1, 1, (levels[depth].edges.shape[0], dims))), LED_BY_GRAPH
     groups = Groups.of(_ancestors(levels, depth if init == "pca" else len(levels) - 1))
     by_graph = init in ("spectral", "tswspectral") or (locate is None and init != "pca")
-    flat = init != "pca" and not by_graph and starts.usual_degree(top) < FLAT_DEGREE
+    flat = init != "pca" and not by_graph and starts.effective_degrees(top).mean() < FLAT_DEGREE
     if locate is None:
         start = rng.standard_normal((len(groups), dims))
     elif (flat or apart) and init != "pca" and len(groups) <= starts.LARGEST_DENSE:
@@ -107,7 +115,14 @@ def _orders(levels: list[Level], rng: np.random.Generator) -> list[Ids]:
     return orders[::-1]
 
 
-def nearby_together(edges: Rows, rng: np.random.Generator) -> Ids:
-    if edges.shape[0] < 4 * SHUFFLED_RUN:  # all fit in cache
-        return rng.permutation(edges.shape[0]).astype(np.int32)
-    return _orders(coarsen(edges, rng), rng)[0]
+def order_and_stiffness(edges: Rows, rng: np.random.Generator) -> tuple[Ids, Floats]:
+    """Return what `multilevel_start` does beside the positions."""
+    levels = coarsen(edges, rng)
+    return _orders(levels, rng)[0], _last_stiffness(levels)
+
+
+def _last_stiffness(levels: list[Level]) -> Floats:
+    """Keep springs only where the graph is thin, as in a band between clusters. They blur neighbourhoods."""
+    degrees = starts.effective_degrees(levels[-1].edges)[_ancestors(levels, len(levels) - 1)]
+    usual = max(np.median(degrees), 1)
+    return np.interp(degrees / usual, [THIN, THICK], [STIFFNESS, 0]).astype(np.float32) * (degrees > 0)

@@ -75,7 +75,8 @@ class Optimizer:
         stands_for: Ids,
         settings: LayoutSettings,
         rng: np.random.Generator,
-        mobility: Floats | None = None,
+        stiffness: Floats | float = 0.0,
+        mobility: Floats | float = 1.0,
     ) -> None:
         """`stands_for` gives, for each row of the whole map, the vertex that stands for it here."""
         count = len(start)
@@ -88,8 +89,8 @@ class Optimizer:
         else:
             turns, pushers, density = FEWEST_TURNS, self.numbers[stands_for], None
         self.sampling = _sampling(len(stands_for), count, pushers, settings, rng)
-        mobilities = np.ones(count, np.float32) if mobility is None else mobility[order]
-        first = Start(edges, order, start.take(order, axis=0), mobilities, turns)
+        mobilities, springs = (np.full(count, each, np.float32)[order] for each in (mobility, stiffness))
+        first = Start(edges, order, start.take(order, axis=0), mobilities, springs, turns)
         with use_device("cpu") if density else nullcontext():  # the density's kernels have no twins
             self.epochs = prepare_epochs(first, self.sampling, rng)
         self.density = density and DensityTerm(density, edges, order, self.epochs)

@@ -96,11 +96,11 @@ def spectral_start(levels: list[Level], guess: Array, depth: int) -> Array:
     return start
 
 
-def usual_degree(edges: Rows) -> float:
-    """Return how many others a vertex is linked to, weak links counting for little."""
+def effective_degrees(edges: Rows) -> Array:
+    """Return how many others each vertex is linked to, weak links counting for little."""
     between = sparse.triu(edges, 1) + sparse.tril(edges, -1)
     totals, roots = (np.asarray(m.sum(axis=1), np.float64).ravel() for m in (between, between.sqrt()))
-    return float(np.mean(roots**2 / np.maximum(totals, 1e-300)))
+    return roots**2 / np.maximum(totals, 1e-300)
 
 
 def _smooth(edges: Rows, values: Array, steps: int) -> Array:
