@@ -128,7 +128,7 @@ def judge(space: Space | None, neighbors: Neighbors, codes: Ids, seed: int) -> V
         return verdict
     doubted = np.isin(verdict.places, verdict.places[doubted])[codes[rows]]
     turns = (ranks // RUN + rng.random(count)[codes[rows]]) * np.where(doubted, 1, DOUBTED_SHARE)
-    wanted = min(2 * doubted.sum(), int(np.sqrt(RIDGE_WORK / pair_cost(space))))
+    wanted = min(2 * int(doubted.sum()), int(np.sqrt(RIDGE_WORK / pair_cost(space))))
     taken = np.argsort(turns, kind="stable")[: np.clip(wanted, *RIDGE_ROWS)]
     rows = rng.permutation(rows[taken]).astype(np.int32)
     present, among = np.unique(codes[rows], return_inverse=True)

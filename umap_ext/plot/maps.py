@@ -38,7 +38,7 @@ def embedding(
     Y : array-like of shape (n_samples, 2 or more)
         The first two columns are drawn.
     labels : array-like of shape (n_samples,), optional
-        Names or numbers. Rows with -1 or a missing value are grey. More than 24 different numbers
+        Names or numbers. Unlabelled rows, as in `fit`, are grey. More than 24 different numbers
         that are not all whole count as `values`.
     values : array-like of shape (n_samples,), optional
         Quantities, such as a score for each row. Rows with NaN are grey.
