@@ -16,7 +16,7 @@ from typing import Any
 
 import joblib
 import numba
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 MAX_THREADS = 256
 _count: ContextVar[int | None] = ContextVar("thread_count", default=None)
@@ -87,8 +87,10 @@ def run_together(work: Callable[[], None], threads: int) -> None:
         work()
         return
 
+    blas = serial_blas if serial_blas.former.stack else contextlib.nullcontext()
+
     def work_alone() -> None:
-        with use_threads(1):  # work inside a block stays on its thread
+        with use_threads(1), blas:  # work inside a block stays on its thread
             work()
 
     helpers = [_pool().submit(work_alone) for _ in range(threads - 1)]
@@ -135,6 +137,13 @@ def run_kernel(kernel: Callable[..., Any], total: int, cost: float, *args: Any) 
     return for_blocks(lambda start, stop: kernel(start, stop, *args), total, int(block) + 1)
 
 
+class _FormerLimits(threading.local):
+    """What to restore as the present thread leaves each `serial_blas` that it is in."""
+
+    def __init__(self) -> None:
+        self.stack: list[list[int]] = []
+
+
 class _SerialBlas(contextlib.ContextDecorator):
     """Hold BLAS to one thread while anyone is inside.
 
@@ -142,26 +151,46 @@ class _SerialBlas(contextlib.ContextDecorator):
     """
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.users = 0
+        self.lock, self.users, self.former = threading.Lock(), 0, _FormerLimits()
 
     @functools.cached_property
-    def libraries(self) -> Any:
+    def libraries(self) -> tuple[list[Any], list[Any]]:
+        """Those with one limit for the process, and those with one for each thread."""
         import scipy.linalg  # noqa: F401  (scipy's BLAS must be loaded to be found)
 
-        return ThreadpoolController().select(user_api="blas")
+        blas = ThreadpoolController().select(user_api="blas")
+        own = blas.select(internal_api="mkl").lib_controllers
+        own += blas.select(internal_api="openblas").select(threading_layer="openmp").lib_controllers
+        return [library for library in blas.lib_controllers if library not in own], own
 
     def __enter__(self) -> None:
         with self.lock:
+            shared, own = self.libraries
+            # threadpoolctl ignores every thread but the one that last took charge of the shared limit.
+            OpenBLASController.clear_controlling_thread(force=True)
+            former = _set_limits(shared, [1] * len(shared))
             if self.users == 0:
-                self.limit = self.libraries.limit(limits=1)
+                self.shared_former = former
+            self.former.stack.append(_set_limits(own, [1] * len(own)))
             self.users += 1
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
+            shared, own = self.libraries
+            _set_limits(own, self.former.stack.pop())
             self.users -= 1
             if self.users == 0:
-                self.limit.restore_original_limits()
+                OpenBLASController.clear_controlling_thread(force=True)
+                _set_limits(shared, self.shared_former)
+                OpenBLASController.clear_controlling_thread()
+
+
+def _set_limits(libraries: list[Any], limits: list[int]) -> list[int]:
+    """Return the former ones."""
+    former = [library.num_threads for library in libraries]
+    for library, limit in zip(libraries, limits, strict=True):
+        library.set_num_threads(limit)
+    return former
 
 
 serial_blas = _SerialBlas()
