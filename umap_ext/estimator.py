@@ -72,7 +72,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
         A seed gives the same map at any `n_jobs`.
     target_weight : float, default=0.5
         With `y`: 0 gives the unsupervised map, 1 a map led by the targets. Missing class labels are
-        predicted from the given ones, so those guide every row, and `transform` too.
+        predicted from the given ones, so those guide every row, and `transform` too. Below 0.7, class
+        labels count only as far as the rows predict them.
     compatibility_layout : bool, optional
         True lays our neighbours out with umap-learn 0.5's optimiser.
     nearest_neighbor_backend : str or Backend, default="auto"
@@ -134,7 +135,10 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
     _knn_search_index = property(lambda self: self.index_)
 
     def fit(self, X: Any, y: Any = None, ensure_all_finite: bool | str = True) -> Self:
-        """Map the rows of `X`, guided by `y` if given. In `y`, -1 and missing values mean unlabelled."""
+        """Map the rows of `X`, guided by `y` as far as the rows predict it. A warning names what is left out.
+
+        In `y`, -1 and missing values mean unlabelled, but labels of just -1 and 1 are two classes.
+        """
         self._fit(X, y, ensure_all_finite)
         return self
 
@@ -318,8 +322,9 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
     def novelty(self, X: Any) -> Floats:
         """Score how unlike the fitted rows each row of `X` is, which its position cannot show.
 
-        The score is a row's mean distance to its neighbours, over theirs to their own. It is near 1
-        for an ordinary row; 2 means twice as far from everything as is usual there.
+        The score is a row's mean distance to its neighbours, over the usual one, which lies between
+        that of those neighbours and that of all fitted rows. It is near 1 for an ordinary row; 2 means
+        twice as far from everything as is usual.
         """
         with self._hardware():
             matches = self._find(self._check_new_rows(X), None).matches
