@@ -124,7 +124,7 @@ def test_low_recall_is_reported_with_its_figure_unless_it_was_asked_for():
 class Slow(TreeBackend):
     """Each step finds the neighbours of a few more rows."""
 
-    served = 0.7
+    served, cost = 0.7, 1000
 
     def search(self, queries, k):
         found = super().search(queries, k)

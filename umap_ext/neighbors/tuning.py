@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable
 
-from umap_ext.neighbors.backends.base import LEAST_RECALL, Backend, Task
+from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.backends.exact import ExactBackend
 from umap_ext.neighbors.recall import CONFIDENCE, Recall
 from umap_ext.runtime.progress import Stopwatch
@@ -11,7 +11,8 @@ from umap_ext.runtime.progress import Stopwatch
 # Without a stated target, work stops once a step gains this little and two more would not reach the goal.
 SMALL_GAIN = 0.025
 FEWEST_STEPS = 4
-MOST_FURTHER_STEPS = 12  # work goes on if so many would reach LEAST_RECALL
+# Short of this recall there is a warning, and work goes on if so many steps would reach it.
+LEAST_RECALL, MOST_FURTHER_STEPS = 0.9, 12
 TOLERANCE = 0.01  # by which a stated target may be missed
 
 
@@ -39,7 +40,8 @@ def tune(backend: Backend, task: Task) -> Recall:
             if abs(recall.mean - LEAST_RECALL) < CONFIDENCE * recall.error:
                 task.enlarge_sample()  # it costs less than a step that is not needed
                 recall = measure()
-            if not 0 < LEAST_RECALL - recall.at_least < MOST_FURTHER_STEPS * gain:
+            within_reach = 0 < LEAST_RECALL - recall.at_least < MOST_FURTHER_STEPS * gain
+            if not within_reach or backend.cost > task.space.exact_cost:
                 break
         if not backend.work_harder(task):
             break

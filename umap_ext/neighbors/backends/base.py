@@ -11,7 +11,6 @@ from umap_ext.neighbors.spaces.base import Space
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 
 DEFAULT_RECALL = 0.95
-LEAST_RECALL = 0.9  # short of this, more is spent, and a warning is given
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from umap_ext.neighbors.backends.base import LEAST_RECALL, Backend, Task
+from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.contract import rank
 from umap_ext.neighbors.spaces.base import Space
 from umap_ext.neighbors.spaces.function import FunctionSpace, plain_distance
@@ -126,9 +126,7 @@ class DescentBackend(GraphBackend):
         self.graph = np.ascontiguousarray(self.descend(task, settings), np.int32)
 
     def work_harder(self, task: Task) -> bool:
-        # A step builds the whole graph again, so it is not taken just for the default goal.
-        fair = task.sample.measure(self.graph[task.sample.ids]).at_least >= LEAST_RECALL
-        if (fair and task.target_recall is None) or self.length >= max(8 * task.k, 128):
+        if task.target_recall is None or self.length >= max(8 * task.k, 128):
             return False
         self.length = max(self.length + 8, int(1.6 * self.length))
         self._run(task)

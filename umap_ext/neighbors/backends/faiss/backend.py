@@ -22,6 +22,7 @@ from umap_ext.runtime.threads import thread_count
 
 GRAPH_CHUNK = 8192  # rows whose spare candidates are held at once
 RETRAINING_GROWTH = 2
+USUAL_LEVEL = 32  # of efSearch or nprobe
 SMALL_STEP, LARGE_STEP = 1.3, 2.0
 
 
@@ -64,6 +65,10 @@ class FaissBackend(Backend):
     def refinable(self) -> bool:  # type: ignore[override]
         """The user's own settings for the search are kept for every row."""
         return all(name.endswith(FOR_BUILDING) for name in self.kwds)
+
+    @property
+    def cost(self) -> float:  # type: ignore[override]
+        return Backend.cost * max([USUAL_LEVEL, *self.effort.levels.values()]) / USUAL_LEVEL
 
     def build(self, task: Task) -> None:
         space, count = task.space, len(task.space.rows)
