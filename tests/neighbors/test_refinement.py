@@ -155,3 +155,11 @@ def test_outlier_scores_follow_their_definition(seed, k):
     means, least, near = distances[:, 1:15].mean(axis=1), distances[:, 1], indices[:, 1:15]
     expected = means, means / means[near].mean(axis=1), least / least[near].mean(axis=1)
     np.testing.assert_allclose(outlier_scores(Neighbors(indices, distances)), expected, rtol=1e-5)
+
+
+def test_hnsw_is_linked_again_if_its_clusters_cannot_be_reached():
+    rng = np.random.default_rng(0)
+    X = 3 * rng.normal(size=(10, 64))[rng.integers(10, size=10_000)] + rng.normal(size=(10_000, 64))
+    index = GeneralizedIndex(X, faiss_index_factory_str="HNSW32", random_state=0)
+    assert true_recall(X, index.neighbor_graph.indices) > 0.94
+    assert index.backend.effort.levels["efSearch"] <= 128

@@ -22,6 +22,7 @@ from umap_ext.runtime.threads import thread_count
 
 GRAPH_CHUNK = 8192  # rows whose spare candidates are held at once
 RETRAINING_GROWTH = 2
+THOROUGH = 64  # as efConstruction
 USUAL_LEVEL = 32  # of efSearch or nprobe
 SMALL_STEP, LARGE_STEP = 1.3, 2.0
 
@@ -52,6 +53,7 @@ class FaissBackend(Backend):
     effort: Effort
     count: int  # of rows; ids from here on are padding
     trained_count: int
+    may_relink = False
 
     def __init__(self, factory: str, kwds: dict[str, Any]) -> None:
         strings.check_factory(factory)
@@ -71,12 +73,14 @@ class FaissBackend(Backend):
         return Backend.cost * max([USUAL_LEVEL, *self.effort.levels.values()]) / USUAL_LEVEL
 
     def build(self, task: Task) -> None:
+        self._build(task, max(20 if task.goal < 0.97 else THOROUGH, min(task.k, THOROUGH)))
+
+    def _build(self, task: Task, ef_construction: int) -> None:
         space, count = task.space, len(task.space.rows)
         unit_length = isinstance(space, DenseSpace) and space.reduction.unit_length
         string = strings.fitted(self.factory, count, unit_length)
         metric = FaissMetric.serving(space, self.factory, string)
-        # Searching harder cannot find links that were never made.
-        ef_construction = max(20 if task.goal < 0.97 else 64, min(task.k, 64))
+        self.may_relink = ef_construction < THOROUGH and "efConstruction" not in self.kwds
         plan = building.Plan(
             self.factory, string, metric.name, metric.power, self.kwds, ef_construction, task.seed
         )
@@ -133,6 +137,12 @@ class FaissBackend(Backend):
         def recall(effort: Effort) -> float:
             return task.sample.measure(self._search(task.sample.queries, task.k, effort)).mean
 
+        # Searching harder cannot find links that were never made.
+        if self.may_relink and self.effort.levels.get("efSearch", 0) >= THOROUGH:
+            effort = self.effort
+            self._build(task, THOROUGH)
+            self.effort = effort
+            return True
         if not (names := self.effort.raisable(self.index)):
             return False
         before = recall(self.effort)
