@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from umap_ext.storage.models import load
     from umap_ext.upstream.aligned import AlignedUMAP
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "UMAP",
     "AlignedUMAP",

@@ -163,3 +163,21 @@ def test_hnsw_is_linked_again_if_its_clusters_cannot_be_reached():
     index = GeneralizedIndex(X, faiss_index_factory_str="HNSW32", random_state=0)
     assert true_recall(X, index.neighbor_graph.indices) > 0.94
     assert index.backend.effort.levels["efSearch"] <= 128
+
+
+def test_an_index_of_one_neighbour_is_tuned_for_its_queries():
+    X, queries = np.split(np.random.default_rng(0).normal(size=(12_300, 24)), [12_000])
+    index = pickle.loads(pickle.dumps(GeneralizedIndex(X, 1, random_state=0)))
+    np.testing.assert_array_equal(index.neighbor_graph.indices, np.arange(len(X))[:, None])
+    assert true_recall(X, index.query(queries).indices, queries) >= 0.9
+
+
+class AllRows(Guesses):
+    def search(self, queries, k):
+        return np.tile(np.arange(self.count), (len(queries), 1))
+
+
+def test_perfect_lists_of_negative_distances_are_not_taken_for_poor_ones():
+    X = np.random.default_rng(0).normal(size=(500, 8))
+    index = GeneralizedIndex(X, 3, "inner_product", nearest_neighbor_backend=AllRows(), random_state=0)
+    assert index.distinct_graph.distances[:, 1:].max() < 0 and not len(index.backend.hard_rows)

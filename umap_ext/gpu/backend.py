@@ -20,8 +20,8 @@ FRAME_SAMPLE = 1024
 class DeviceBackend(Backend):
     name = "gpu"
     saved = needs_one_array = False
+    efforts = ()  # asking for more probes no more cells
     space: DeviceSpace
-    k: int  # for which the probes were chosen
     frame: Frame
     centres: Centres
     members: tuple[torch.Tensor, ...]
@@ -31,11 +31,17 @@ class DeviceBackend(Backend):
     def refinable(self) -> bool:  # type: ignore[override]
         return self.probes is not None
 
+    @property
+    def cost(self) -> float:  # type: ignore[override]
+        return self.space.exact_cost * (
+            1 if self.probes is None else self.probes.shape[1] / len(self.members)
+        )
+
     def build(self, task: Task) -> None:
         assert isinstance(task.space, DeviceSpace)
         self.space, count, rng = task.space, task.space.rows.shape[0], np.random.default_rng(task.seed)
         sample = self.space.take(upload(rng.integers(count, size=FRAME_SAMPLE), self.space.device))
-        self.frame, self.probes, self.k = frame_of(sample), None, task.k
+        self.frame, self.probes = frame_of(sample), None
         if count > LARGEST_EXHAUSTIVE:
             self.centres, homes = cluster(self.space, count // CELL_SIZE, rng)
             self.members = by_cell(homes, len(self.centres.points))
@@ -74,7 +80,7 @@ class DeviceBackend(Backend):
         return np.concatenate([download(self._search(space.block_of(queries, run), k)) for run in runs])
 
     def _search(self, queries: torch.Tensor, k: int) -> torch.Tensor:
-        if self.probes is None or k > 2 * self.k:  # more cells would be needed, and all cost little more
+        if self.probes is None:
             return nearest(queries, self.space.take, self.space.everyone(), _shortlist(k), self.frame)
         found = queries.new_empty(len(queries), _shortlist(k), dtype=torch.int32)
         for cell, places in enumerate(by_cell(self.centres.homes(queries), len(self.members))):

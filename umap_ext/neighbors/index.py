@@ -163,7 +163,9 @@ class GeneralizedIndex:
                 self._index(space, named, 0, watch)
 
     def _task(self, space: Space) -> Task:
-        return Task(space, min(self.n_neighbors, space.rows.shape[0]), self.seed, self.options.target_recall)
+        # Lists of the row alone could not tell how hard a query must search.
+        k = self.n_neighbors if space.metric.name == "precomputed" else max(self.n_neighbors, 2)
+        return Task(space, min(k, space.rows.shape[0]), self.seed, self.options.target_recall)
 
     def _index_on_cluster(self, space: Space, watch: Stopwatch) -> None:
         task, backend = self._task(space), DeferredBackend(self.options, "dask")
@@ -220,11 +222,10 @@ class GeneralizedIndex:
 
     @cached_property
     def neighbor_graph(self) -> Neighbors:
+        k = min(self.n_neighbors, len(self))
         with use_threads(self.n_jobs):
-            graph = with_copies(
-                self.distinct_graph, self.space.repeats, min(self.n_neighbors, len(self)), True
-            )
-        return Neighbors(graph.indices.copy(), graph.distances.copy())
+            graph = with_copies(self.distinct_graph, self.space.repeats, k, True)
+        return Neighbors(graph.indices[:, :k].copy(), graph.distances[:, :k].copy())
 
     @cached_property
     def _limits(self) -> OutlierLimits | None:

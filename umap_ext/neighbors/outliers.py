@@ -30,16 +30,16 @@ def outlier_scores(graph: Neighbors) -> Floats:
 class OutlierLimits:
     """The indexed rows' scores, by which queries are judged. `own` is the row that each equals, or -1."""
 
+    compared: int
     spans: Floats
     usual: Array  # few rows have a higher mean distance, or ratio
     highest_ratio: float
 
     @classmethod
     def of(cls, graph: Neighbors) -> OutlierLimits:
-        own = np.zeros(len(graph.indices), np.int32)
-        spans = _spans(graph, own)
-        scores = _scores(graph, own, spans, spans)[:2]
-        return cls(spans, np.quantile(scores, USUAL_SHARE, 1, method="lower", keepdims=True), scores[1].max())
+        scores, spans = outlier_scores(graph)[:2], _spans(graph, np.zeros(len(graph.indices), np.int32))
+        usual = np.quantile(scores, USUAL_SHARE, 1, method="lower", keepdims=True)
+        return cls(min(graph.indices.shape[1], COMPARED), spans, usual, scores[1].max())
 
     def unusual(self, lists: Neighbors, own: Ids) -> Array:
         return (_scores(lists, own, _spans(lists, own), self.spans)[:2] > self.usual).any(axis=0)

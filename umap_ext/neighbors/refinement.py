@@ -17,7 +17,6 @@ from umap_ext.neighbors.recall import Recall
 from umap_ext.neighbors.spaces.base import Space
 from umap_ext.runtime.arrays import Array, Ids, Rows
 
-EFFORTS = (4, 16)  # multiples of the neighbours wanted, which a backend is asked for in turn
 MOST_ASKED = 4096
 AFFORDABLE = 256  # ordinary searches that an exact one may cost, to be a query's last resort
 # Multiples of the misses that the goal allows: for one row, for one query, and for a band of rows.
@@ -40,14 +39,17 @@ class Searcher:
     own: Ids  # the indexed row that each query equals, or -1
     lists: Neighbors
 
-    def steps(self) -> list[Search]:
-        """Return ever harder searches: those that cost less than an exact one, then that if affordable."""
-        k, exact = self.lists.indices.shape[1], self.space.exact_cost / self.backend.cost
+    @property
+    def exact_price(self) -> float:
+        return self.space.exact_cost / self.backend.cost
+
+    def wider_counts(self, asked: int) -> list[int]:
+        """Return ever more candidates to ask for, while that costs less than exact search."""
+        k, most = self.lists.indices.shape[1], min(self.space.rows.shape[0], MOST_ASKED)
         # Time rises half as fast as the effort, but faster for long lists, which also need less.
-        counts = [int(effort * np.clip(COMPARED, k / 2, k)) for effort in EFFORTS if effort <= 2 * exact]
-        most = min(self.space.rows.shape[0], MOST_ASKED)
-        steps: list[Search] = [partial(self.search, asked=asked) for asked in counts if asked <= most]
-        return [*steps, self.search] if exact <= AFFORDABLE else steps
+        efforts = [effort for effort in self.backend.efforts if effort <= 2 * self.exact_price]
+        counts = [int(effort * np.clip(COMPARED, k / 2, k)) for effort in efforts]
+        return [count for count in counts if asked < count <= most]
 
     def search(self, ids: Ids, asked: int = 0) -> None:
         """Ask the backend for so many candidates, or else search exactly."""
@@ -65,7 +67,7 @@ def search_graph(task: Task, backend: Backend) -> Neighbors:
     space, count = task.space, task.space.rows.shape[0]
     own = np.arange(count, dtype=np.int32)
     graph = completed(space, space.rows, backend.neighbors(task), task.k, own, backend.visit_order)
-    if not backend.refinable or task.k == 1:
+    if not backend.refinable or count == 1:
         return graph
     allowed = allowed_misses(task.goal, task.sample.measure(graph.indices[task.sample.ids]))
     searcher, missed = Searcher(space, backend, space.rows, own, graph), np.zeros(count, np.float32)
@@ -74,10 +76,10 @@ def search_graph(task: Task, backend: Backend) -> Neighbors:
         if backend.lost is None
         else [backend.lost / np.maximum(graph.distances[:, -1], 1e-30, dtype=float)]
     )
-    for search in searcher.steps()[:1]:
-        missed = refine(graph, search, LEAST_PRICE, allowed, *lost)
+    for asked in searcher.wider_counts(task.k)[:1]:
+        missed = refine(graph, partial(searcher.search, asked=asked), LEAST_PRICE, allowed, *lost)
     # Some rows no effort of an index will serve.
-    missed += refine(graph, searcher.search, space.exact_cost / backend.cost, allowed, missed)
+    missed += refine(graph, searcher.search, searcher.exact_price, allowed, missed)
     backend.hard_rows = own[missed > POOR_LIST * allowed]
     return graph
 
@@ -97,10 +99,12 @@ def refine(graph: Neighbors, search: Search, price: float, allowed: float, *othe
     missed, searched, stranded = np.zeros(count, np.float32), np.zeros(count, bool), np.zeros(count, bool)
     cost = max(price, LEAST_PRICE) / count
     start, stop, suspects = 0, max(int(FIRST_BAND / cost), FEWEST), np.zeros(0, np.int32)
-    while (doubts or len(suspects) >= FEWEST) and np.count_nonzero(searched) * cost < MOST_SPENT:
+    left = max(int(MOST_SPENT / cost), len(doubts) * stop)
+    while (doubts or len(suspects) >= FEWEST) and left:
         bands = [_highest(doubt, stop)[start:] for doubt in doubts]
         ids = np.unique(np.concatenate([suspects, *bands]))
-        before = graph.distances[ids := ids[~searched[ids]]]
+        ids = ids[~searched[ids]][:left]
+        before, left = graph.distances[ids], left - len(ids)
         if len(ids):
             search(ids)
         searched[ids], missed[ids] = True, _missed(before, graph.distances[ids])
@@ -118,7 +122,9 @@ def refine(graph: Neighbors, search: Search, price: float, allowed: float, *othe
 
 
 def _missed(before: Array, after: Array) -> Array:
-    return (before > after[:, -1:]).mean(axis=1)
+    return (before > np.maximum(after, after[:, -1:])).mean(
+        axis=1
+    )  # a row's own 0 may exceed its other scores
 
 
 def _highest(values: Array, count: int) -> Ids:
@@ -143,7 +149,7 @@ def search_queries(
 
     One that is unusual, or near hard rows, is searched harder until its list changes little.
     """
-    space, compared = task.space, min(task.k, COMPARED)
+    space, compared = task.space, limits.compared
     lists = completed(space, queries, backend.search(queries, max(asked, compared)), max(k, compared), own)
 
     def nearest(ids: Ids | slice) -> tuple[Neighbors, Ids]:
@@ -152,10 +158,11 @@ def search_queries(
 
     hard = np.isin(lists.indices[:, :compared], backend.hard_rows).sum(axis=1)
     ids = np.flatnonzero((hard > 1) | limits.unusual(*nearest(slice(None)))).astype(np.int32)
-    for search in Searcher(space, backend, queries, own, lists).steps():
+    searcher = Searcher(space, backend, queries, own, lists)
+    for count in searcher.wider_counts(asked) + [0] * (searcher.exact_price <= AFFORDABLE):
         if len(ids):
             before = lists.distances[ids]
-            search(ids)
+            searcher.search(ids, count)
             changed = _missed(before, lists.distances[ids]) > POOR_QUERY * (1 - task.goal)
             ids = ids[changed | (hard[ids] > compared / 2) | limits.beyond_all(*nearest(ids))]
     return Neighbors(np.ascontiguousarray(lists.indices[:, :k]), np.ascontiguousarray(lists.distances[:, :k]))

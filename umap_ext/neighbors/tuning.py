@@ -37,9 +37,8 @@ def tune(backend: Backend, task: Task) -> Recall:
     while (recall := measure()).at_least < task.goal:
         gain, missing = recall.mean - before, task.goal - recall.at_least
         if task.target_recall is None and steps >= FEWEST_STEPS and gain < min(SMALL_GAIN, missing / 2):
-            if abs(recall.mean - LEAST_RECALL) < CONFIDENCE * recall.error:
-                task.enlarge_sample()  # it costs less than a step that is not needed
-                recall = measure()
+            if abs(recall.mean - LEAST_RECALL) < CONFIDENCE * recall.error and task.enlarge_sample():
+                recall = measure()  # which costs less than a step that is not needed
             within_reach = 0 < LEAST_RECALL - recall.at_least < MOST_FURTHER_STEPS * gain
             if not within_reach or backend.cost > task.space.exact_cost:
                 break

@@ -78,7 +78,8 @@ def restore_index(index: GeneralizedIndex, state: State, X: Any = None) -> Gener
         index.space = open_space(X, _metric(state["space"]), index.n_neighbors, named)
         index.space.release()
     count = index.space.rows.shape[0]
-    task = Task(index.space, min(index.n_neighbors, count), index.seed, index.options.target_recall)
+    k = min(max(index.n_neighbors, state["indices"].shape[-1]), count)
+    task = Task(index.space, k, index.seed, index.options.target_recall)
     indices, distances = ids_below(state["indices"], count, count, task.k), state["distances"]
     index.distinct_graph = Neighbors(indices, shaped(distances, np.float32, count, task.k))
     index.backend = _backend(state["backend"], task, index.options)

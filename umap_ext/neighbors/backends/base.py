@@ -45,9 +45,10 @@ class Task:
         """Rows whose true neighbours are known. A stated target is checked on more of them."""
         return RecallSample.draw(self.space, self.k, 128 if self.target_recall is None else 1024, self.seed)
 
-    def enlarge_sample(self) -> None:
-        if len(self.sample.ids) < min(512, self.space.rows.shape[0]):
+    def enlarge_sample(self) -> bool:
+        if small := len(self.sample.ids) < min(512, self.space.rows.shape[0]):
             vars(self)["sample"] = RecallSample.draw(self.space, self.k, 512, self.seed)
+        return small
 
 
 class Backend(ABC):
@@ -79,6 +80,8 @@ class Backend(ABC):
     saved = True
     # Set it to False if `search` is exact, or must not be asked to work harder for some rows.
     refinable = True
+    # Multiples of the neighbours wanted, which `search` is asked for in turn for a doubtful row.
+    efforts: tuple[int, ...] = (4, 16)
     # The time of a query, in multiplications of an exact search. It decides when to turn to that.
     cost = 1e7
     # If it compresses the rows, the squared length of what each has lost.

@@ -36,6 +36,7 @@ class DeferredBackend(Backend):
         vars(self).update(state, _lock=threading.Lock())
 
     refinable = property(lambda self: self._backend().refinable)
+    efforts = property(lambda self: self._backend().efforts)
     cost = property(lambda self: self._backend().cost)
     hard_rows = property(lambda self: self._backend().hard_rows)
 
