@@ -17,7 +17,8 @@ from umap_ext.runtime.threads import serial_blas
 UPDATE_EPOCHS = 200
 MOBILITY_PER_EXCESS = 6.0
 ENOUGH_MOBILITY = 0.13  # unless the new rows are linked mostly to each other
-MOVE_PER_ROW = 0.02  # the farthest that a fitted row goes for each new one, in the curve's unit
+# The farthest that a fitted row goes, in the curve's unit: for each new row, or for their squared share.
+MOVE_PER_ROW, MOVE_PER_SHARE = 0.02, 40.0
 
 
 def lay_out(edges: Rows, locate: Locator | None, settings: LayoutSettings, watch: Stopwatch) -> Layout:
@@ -46,9 +47,8 @@ def take_in(edges: Rows, known: int, settings: LayoutSettings, watch: Stopwatch)
         optimizer = Optimizer(edges, start, order, everyone, settings, rng, stiffness, mobility)
         phase = _last_phase(edges, settings, UPDATE_EPOCHS)
         phase = dataclasses.replace(phase, first_repulsion=phase.last_repulsion)
-        return _finish(
-            optimizer, edges, phase, lambda now: _kept_near(now, start[:known], MOVE_PER_ROW * added)
-        )
+        limit = max(MOVE_PER_ROW * added, MOVE_PER_SHARE * (added / len(start)) ** 2)
+        return _finish(optimizer, edges, phase, lambda now: _kept_near(now, start[:known], limit))
 
 
 def _fitted_mobility(edges: Rows, known: int) -> float:
