@@ -66,3 +66,14 @@ def test_gaps_among_numeric_targets_order_a_cluster_without_splitting_it(levels,
         ranks = rankdata(y)
         nearby = np.abs(ranks[KDTree(positions).query(positions, 6)[1][:, 1:]] - ranks[:, None]).mean()
         assert nearby < 0.4 * np.abs(ranks - rng.permutation(ranks)).mean()
+
+
+@pytest.mark.parametrize("n_neighbors", [30, 60])
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_a_gap_among_numeric_targets_splits_no_cluster_with_more_neighbours(n_neighbors, noise):
+    rng = np.random.default_rng(0)
+    clusters, y = np.arange(1500) % 3, rng.normal(rng.integers(2, size=1500), noise)
+    X = rng.normal(size=(1500, 20)) + 15 * np.eye(3, 20)[clusters]
+    for seed in range(2):
+        positions = UMAP(n_neighbors, target_metric="l2", random_state=seed).fit_transform(X, y)
+        assert max(widest_gap(positions[clusters == cluster]) for cluster in range(3)) < 0.6

@@ -22,6 +22,7 @@ UNKNOWN_PENALTY = 1.0
 LARGEST_PENALTY = 60.0  # a row whose neighbours all differ from it must keep some edge
 SAMPLED_PAIRS = 4096
 LONGEST_STEP = 0.05  # as a ranked distance
+EDGES_PER_STEP = 19  # a row has one step each way for about this many edges, as it has at 15 neighbours
 # Edges between rows that share only their target blur the map, so they count only near the full weight.
 TARGETS_LEAD, LEAST_SHARE = 6, 1e-3
 
@@ -124,9 +125,14 @@ def _with_short_steps(distances: Array, heights: Array, heads: Ids, tails: Ids) 
 
     A gap among the targets of a cluster, as between whole numbers, would otherwise cut it in two.
     """
-    rises = heights[tails] - heights[heads]
-    sides, gaps = 2 * heads.astype(np.int64) + (rises > 0), np.where(rises == 0, np.inf, np.abs(rises))
-    least = np.full(2 * len(heights), np.inf, gaps.dtype)
+    # One step would not hold against many edges, so a long list is split into parts that each have their own.
+    parts = max(round(len(heads) / len(heights) / EDGES_PER_STEP), 1)
+    lists, rises = (
+        parts * heads.astype(np.int64) + np.arange(len(heads)) % parts,
+        heights[tails] - heights[heads],
+    )
+    sides, gaps = 2 * lists + (rises > 0), np.where(rises == 0, np.inf, np.abs(rises))
+    least = np.full(2 * parts * len(heights), np.inf, gaps.dtype)
     np.minimum.at(least, sides, gaps)
     steps = np.flatnonzero((gaps == least[sides]) & (rises != 0))
     # Neighbours with equal targets share the weight of one step.
