@@ -90,6 +90,13 @@ def test_targets_of_several_columns_order_the_map(metric):
     )
 
 
+def test_precomputed_targets_order_a_map_with_repeated_rows():
+    X, y = np.vstack([NOISE[:20], NOISE[:880]]), np.random.default_rng(1).uniform(0, 2, (900, 1))
+    model = UMAP(target_metric="precomputed", random_state=0).fit(X, cdist(y, y))
+    assert order_of(model.embedding_, y[:, 0]) < 0.7
+    assert np.isfinite(model.update(NOISE[880:]).embedding_).all()
+
+
 def test_labels_may_first_arrive_in_an_update():
     y = NOISE[:, 0] * NOISE[:, 1] > 0
     model = UMAP(random_state=0).fit(NOISE[:100]).update(NOISE[100:], y[100:])

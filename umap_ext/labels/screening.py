@@ -26,6 +26,8 @@ FEWEST_IN_A_CLASS = 10  # on average. Rarer names or grades may be told only by 
 def usable_targets(targets: Targets, vertices: Vertices, how: Supervision) -> Targets | None:
     """Return the targets of the vertices, or None if they can tell none apart."""
     merged, cause = merge_copies(targets, vertices.of_row, len(vertices.first)), None
+    if how.metric == "precomputed" and not isinstance(merged, Labels):  # its columns are rows too
+        merged = _merged_columns(merged, vertices.of_row)
     if how.weight == 0:
         cause = "target_weight is 0"
     elif not len(known := _known(targets)):
@@ -42,6 +44,18 @@ def usable_targets(targets: Targets, vertices: Vertices, how: Supervision) -> Ta
         return merged
     _warn(f"y has no effect on the map: {cause}.")
     return None
+
+
+def _merged_columns(distances: Array, vertex_of: Ids) -> Array:
+    """Merge the columns of repeated rows. Rows that an update added have no column."""
+    vertex_of = vertex_of[: distances.shape[1]]
+    if len(vertex_of) < distances.shape[1] or (count := vertex_of.max() + 1) == len(vertex_of):
+        return distances
+    sums = np.zeros((count, len(distances)))
+    np.add.at(sums, vertex_of, distances.T)
+    distances = sums.T / np.bincount(vertex_of)
+    np.fill_diagonal(distances, 0)
+    return distances
 
 
 def trusted_classes(
