@@ -102,10 +102,11 @@ def _select(
             row, score = candidates[query, place], scores[query, place]
             if row >= 0 and row != own[query]:
                 key, listed = make_key(score if score < FAR else FAR, row), 0
-                for at in range(0, len(keys), 8):
+                used = keys[: (place | 7) + 1]  # the rest is still empty
+                for at in range(0, len(used), 8):
                     listed |= lanes_at_most(load(keys, at), key) & lanes_at_most(key, load(keys, at))
                 if not listed:
-                    insert(keys, key)
+                    insert(used, key)
         first = int(own[query] >= 0)
         indices[query, 0], out[query, 0] = own[query], 0
         for place in range(first, indices.shape[1]):
