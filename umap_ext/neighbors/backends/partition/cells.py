@@ -157,10 +157,11 @@ def _code(
             part = load_rest(row, at) - load_rest(origin, at)
         store(offsets, at, part)
         reach, true = maximum(reach, absolute(part)), true + part * part
-    length, longest = lane_sum(true), np.float32(np.inf if len(row) <= NARROW else WIDE_PRODUCT)
-    room = np.float32(0.98) * longest - np.float32(len(row) / 12)  # rounding adds to the length
-    unit = max(lane_max(reach), np.float32(1e-30)) * np.float32(1 / (_shift(len(row)) - 1))
-    unit = max(unit, np.sqrt(length / room))
+    length, wide = lane_sum(true), len(row) > NARROW
+    unit = max(lane_max(reach), np.float32(1e-30)) * np.float32(1 / WIDE_CODE if wide else 1 / 127)
+    if wide:
+        room = np.float32(0.98 * WIDE_PRODUCT - len(row) / 12)  # rounding adds to the length
+        unit = max(unit, np.sqrt(length / room))
     while True:
         per_unit, coded, total = np.float32(1) / unit, splat(np.float32(0)), splat(np.float32(0))
         for at in range(0, len(row), LANES):
@@ -168,7 +169,7 @@ def _code(
             coded += steps * steps
             total += steps
             store(out, at, to_ints(steps) + offset)
-        if not lane_sum(coded) > longest:
+        if not (wide and lane_sum(coded) > WIDE_PRODUCT):
             return unit, length if length > far else lane_sum(coded) * unit * unit, lane_sum(total)
         unit *= np.float32(1.03)
 
