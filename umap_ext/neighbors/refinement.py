@@ -122,9 +122,8 @@ def refine(graph: Neighbors, search: Search, price: float, allowed: float, *othe
 
 
 def _missed(before: Array, after: Array) -> Array:
-    return (before > np.maximum(after, after[:, -1:])).mean(
-        axis=1
-    )  # a row's own 0 may exceed its other scores
+    # A row's own 0 may exceed its other scores, and is no miss.
+    return (before > np.maximum(after, after[:, -1:])).mean(axis=1)
 
 
 def _highest(values: Array, count: int) -> Ids:
