@@ -20,7 +20,7 @@ FRAME_SAMPLE = 1024
 class DeviceBackend(Backend):
     name = "gpu"
     saved = needs_one_array = False
-    efforts = ()  # asking for more probes no more cells
+    efforts = ()  # a search for more candidates meets the same cells
     space: DeviceSpace
     frame: Frame
     centres: Centres

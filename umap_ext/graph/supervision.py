@@ -11,7 +11,7 @@ from sklearn.utils import gen_batches
 from umap_ext.graph.fuzzy import fuzzy_graph
 from umap_ext.graph.operations import edge_heads, over_all_rows, reconnect
 from umap_ext.inputs.blocks import BLOCK_VALUES
-from umap_ext.inputs.targets import UNLABELLED, Labels, Targets
+from umap_ext.inputs.targets import Labels, Targets, is_known
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.runtime.arrays import Array, Ids, Rows
@@ -43,7 +43,7 @@ class Supervision:
 
 
 def supervise(edges: Rows, targets: Targets, how: Supervision) -> Rows:
-    known = targets.codes != UNLABELLED if isinstance(targets, Labels) else np.isfinite(targets.sum(axis=1))
+    known = is_known(targets)
     if how.weight == 0 or not known.any():
         return edges
     heads, tails = edge_heads(edges), edges.indices
