@@ -9,7 +9,7 @@ from scipy.stats import spearmanr
 from benchmarks.datasets import Dataset
 from benchmarks.quality import SCORE_NEIGHBORS, SCORE_SAMPLE
 from umap_ext import metrics
-from umap_ext.inputs.rows import as_dense
+from umap_ext.data.rows import as_dense
 from umap_ext.runtime.arrays import Array
 
 # Below the best of the others. Continuity may also fall by a tenth of what that lacks to 1.

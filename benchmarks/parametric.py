@@ -26,7 +26,7 @@ from benchmarks.datasets import Dataset, load, split
 from benchmarks.tables import duration, print_header, print_row
 from benchmarks.timing import timed
 from umap_ext import ParametricUMAP, metrics
-from umap_ext.inputs.rows import as_dense
+from umap_ext.data.rows import as_dense
 from umap_ext.neural.parametric_options import ENCODERS
 from umap_ext.runtime.arrays import Array
 

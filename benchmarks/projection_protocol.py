@@ -9,7 +9,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import minmax_scale
 
 from benchmarks.datasets import load
-from umap_ext.inputs.rows import as_dense
+from umap_ext.data.rows import as_dense
 from umap_ext.runtime.arrays import Array
 
 # Training and test rows. A set with fewer rows is divided in proportion.

@@ -3,8 +3,8 @@
 python -m benchmarks.unchanged record before.json
 python -m benchmarks.unchanged compare before.json labels faiss
 
-Further arguments choose the cases whose names hold one of them. Results differ between processors, so both runs
-belong on one machine.
+Further arguments choose the cases whose names hold one of them. Results differ between processors, so both
+runs belong on one machine.
 """
 
 import argparse
@@ -134,7 +134,7 @@ CASES: dict[str, Callable[[], Results]] = {
     **{f"network {name}": partial(of_parametric, name, None) for name in ("rnn_attention", "transformer")},
     "network mlp": partial(of_parametric, "mlp", None),
     "network mlp, labels": partial(of_parametric, "mlp", SOME),
-    **{f"network {name}": partial(of_projection, name) for name in ("anchored", "nnp", "pat")},
+    **{f"network {name}": partial(of_projection, name) for name in ("anchored", "nnp", "eh")},
 }
 
 

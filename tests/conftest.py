@@ -11,14 +11,14 @@ settings.load_profile("quick")
 
 # umap-learn and pynndescent compile for minutes in each process that uses them, so one worker has them all.
 ON_UMAP_LEARN = (
-    "tests/upstream/",
-    "umap_ext/upstream/",
+    "tests/bridge/",
+    "umap_ext/estimators/aligned.py",
     "tests/ecosystem/",
     "tests/graph/test_fuzzy.py",
     "tests/test_docs.py",
     "tests/test_notebooks.py",
 )
-LONGEST_FIRST = ("umap-learn", "tests/test_packaging.py", "tests/estimator/", "tests/neighbors/", "tests/")
+LONGEST_FIRST = ("umap-learn", "tests/test_packaging.py", "tests/estimators/", "tests/neighbors/", "tests/")
 
 
 def uses_umap_learn(item):

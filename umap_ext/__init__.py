@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from umap_ext import metrics, plot, scale, study
-    from umap_ext.estimator import UMAP
+    from umap_ext.estimators.aligned import AlignedUMAP
+    from umap_ext.estimators.saving import load
+    from umap_ext.estimators.transformer import KNeighborsTransformer
+    from umap_ext.estimators.umap import UMAP
     from umap_ext.neighbors.backends.base import Backend
     from umap_ext.neighbors.index import GeneralizedIndex
-    from umap_ext.neighbors.transformer import KNeighborsTransformer
     from umap_ext.neural.parametric import ParametricUMAP
     from umap_ext.neural.projection import NeuralProjection
-    from umap_ext.storage.models import load
-    from umap_ext.upstream.aligned import AlignedUMAP
 
 __version__ = "0.4.0"
 __all__ = [
@@ -36,14 +36,14 @@ __all__ = [
 
 # Nothing is imported until it is used: numba, Faiss and umap-learn each take seconds.
 _HOMES = {
-    "UMAP": "estimator",
-    "AlignedUMAP": "upstream.aligned",
+    "UMAP": "estimators.umap",
+    "AlignedUMAP": "estimators.aligned",
     "Backend": "neighbors.backends.base",
     "GeneralizedIndex": "neighbors.index",
-    "KNeighborsTransformer": "neighbors.transformer",
+    "KNeighborsTransformer": "estimators.transformer",
     "NeuralProjection": "neural.projection",
     "ParametricUMAP": "neural.parametric",
-    "load": "storage.models",
+    "load": "estimators.saving",
 }
 # `import *` and `help` fetch every listed name, and must work without the torch extra.
 if importlib.util.find_spec("torch") is None:

@@ -12,8 +12,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils._param_validation import Interval, Options, StrOptions
 
+from umap_ext.data.containers import reject_nested
 from umap_ext.graph.supervision import Supervision
-from umap_ext.inputs.containers import reject_nested
 from umap_ext.layout.curve import Curve, fit_curve
 from umap_ext.layout.settings import LayoutSettings
 from umap_ext.neighbors.backends.base import Backend

@@ -12,7 +12,7 @@ from tests.samples import blobs
 from umap_ext import GeneralizedIndex
 from umap_ext.gpu.cells import frame_of
 from umap_ext.gpu.nearest import nearest
-from umap_ext.graph.fuzzy import fuzzy_graph
+from umap_ext.graph.fuzzy import build_fuzzy_graph
 from umap_ext.graph.memberships import memberships
 from umap_ext.layout.coarsening import contract
 from umap_ext.layout.curve import fit_curve
@@ -64,14 +64,14 @@ def test_memberships(device, seed, k, connectivity, scale):
 
 @pytest.mark.parametrize("union_share", [1.0, 0.3, 0.0])
 def test_the_fuzzy_graph(device, tiny_tiles, neighbors, union_share):
-    twin, expected = both(device, lambda: fuzzy_graph(neighbors, 1.0, union_share))
+    twin, expected = both(device, lambda: build_fuzzy_graph(neighbors, 1.0, union_share))
     assert abs(twin.edges - expected.edges).max() < 1e-4
     assert twin.edges.has_sorted_indices and twin.edges.data.all() and (twin.edges != twin.edges.T).nnz == 0
     np.testing.assert_allclose(twin.sigmas, expected.sigmas, rtol=1e-3)
 
 
 def test_contraction_sums_the_edges_between_groups(device, tiny_tiles, neighbors):
-    edges, labels = fuzzy_graph(neighbors).edges, np.arange(1000) % 37
+    edges, labels = build_fuzzy_graph(neighbors).edges, np.arange(1000) % 37
     members = sparse.csr_matrix((np.ones(1000), (np.arange(1000), labels)))
     with use_device(device):
         assert abs(contract(edges, Groups.of(labels)) - members.T @ edges @ members).max() < 1e-4

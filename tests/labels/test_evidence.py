@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from tests.samples import blobs, label_agreement
 from umap_ext import UMAP, GeneralizedIndex, load
-from umap_ext.labels.evidence import Trial, judge
+from umap_ext.graph.labels.evidence import Trial, judge
 
 COUNT = 900
 X, Y = blobs(COUNT, centres=3, gap=0.6)

@@ -6,10 +6,10 @@ from sklearn.kernel_ridge import KernelRidge
 
 from tests.samples import blobs
 from umap_ext import GeneralizedIndex
+from umap_ext.graph.labels import ridge, steering, subsets, votes
+from umap_ext.graph.labels.classifier import MOST_TRIED, Classes, classify
+from umap_ext.graph.labels.votes import Votes
 from umap_ext.graph.memberships import memberships
-from umap_ext.labels import ridge, steering, subsets, votes
-from umap_ext.labels.classifier import MOST_TRIED, Classes, classify
-from umap_ext.labels.votes import Votes
 
 
 def table(listed, count):

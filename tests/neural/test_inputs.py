@@ -5,7 +5,7 @@ from scipy import sparse
 
 from tests.samples import blobs
 from umap_ext import GeneralizedIndex, NeuralProjection, ParametricUMAP, load
-from umap_ext.inputs import rows
+from umap_ext.data import rows
 
 X = blobs(120, 10)[0]
 

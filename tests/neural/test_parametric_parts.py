@@ -14,7 +14,7 @@ from sklearn.decomposition import PCA
 from tests.samples import blobs
 from umap_ext import ParametricUMAP
 from umap_ext.layout.curve import fit_curve
-from umap_ext.layout.forces import SOFT_PULL, SOFT_PUSH
+from umap_ext.layout.forces import ATTRACTION_SOFTENING, REPULSION_SOFTENING
 from umap_ext.neural import intake
 from umap_ext.neural.encoders import SIZES, build_encoder, dense_net
 from umap_ext.neural.intake import Intake
@@ -37,8 +37,8 @@ def test_the_loss_is_umaps_cross_entropy(seed, count, dims, min_dist):
     def similarity(squared, softening):
         return 1 / (1 + curve.a * (squared + softening * curve.unit**2) ** curve.b)
 
-    pulls = -weights * np.log(similarity(np.square(heads - tails).sum(1), SOFT_PULL))
-    pushes = -np.log(1 - similarity(pdist(heads, "sqeuclidean"), SOFT_PUSH))
+    pulls = -weights * np.log(similarity(np.square(heads - tails).sum(1), ATTRACTION_SOFTENING))
+    pushes = -np.log(1 - similarity(pdist(heads, "sqeuclidean"), REPULSION_SOFTENING))
     found = umap_loss(*map(torch.tensor, (heads, tails, weights)), count, 5.0, curve)
     assert found.item() == pytest.approx(pulls.mean() + 5 * pushes.mean())
 

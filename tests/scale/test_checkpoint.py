@@ -14,16 +14,18 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from tests.samples import TreeBackend, blobs
-from umap_ext import UMAP, GeneralizedIndex, estimator, load
-from umap_ext.scale import fingerprints
-from umap_ext.scale.fingerprints import NotComparableError, describe_fit
+from umap_ext import UMAP, GeneralizedIndex, load
+from umap_ext.estimators import umap as estimator
+from umap_ext.pipeline import fingerprints
+from umap_ext.pipeline.fingerprints import NotComparableError, describe_fit
 
 ROWS, LABELS = blobs(620, 200)
 X, X_NEW, Y = ROWS[:600], ROWS[600:], np.where(np.arange(600) % 3, -1, LABELS[:600])
-STAGES = {"neighbors": "GeneralizedIndex", "graph": "guided_graph", "layout": "lay_out_classes"}
+STAGES = {"neighbors": "GeneralizedIndex", "graph": "supervised_graph", "layout": "lay_out_classes"}
 ENDLESS_FIT = """
 import sys, time, numpy
-from umap_ext import UMAP, estimator
+from umap_ext import UMAP
+from umap_ext.estimators import umap as estimator
 estimator.lay_out_classes = lambda *_: (print("laying out", flush=True), time.sleep(600))
 UMAP(n_epochs=30, checkpoint=sys.argv[1]).fit(numpy.load(sys.argv[2], mmap_mode="r"), numpy.load(sys.argv[3]))
 """

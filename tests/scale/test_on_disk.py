@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 
 from tests.samples import TreeBackend, blobs, true_recall
 from umap_ext import UMAP, GeneralizedIndex, load
-from umap_ext.inputs.blocks import mapping_of
+from umap_ext.data.blocks import mapping_of
 from umap_ext.neighbors.backends.partition import backend
 from umap_ext.neighbors.spaces import keeping
 from umap_ext.neighbors.spaces.base import Metric

@@ -11,9 +11,9 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from umap_ext.inputs import blocks, parquet
-from umap_ext.inputs.blocks import row_blocks
-from umap_ext.inputs.rows import check_rows
+from umap_ext.data import blocks, parquet
+from umap_ext.data.blocks import row_blocks
+from umap_ext.data.rows import check_rows
 from umap_ext.scale import open_rows
 
 X = np.random.default_rng(0).normal(size=(240, 5)).astype(np.float16)

@@ -9,6 +9,7 @@ import numpy as np
 from umap_ext.cli.options import DEFAULT_TEXT_MODEL, Machine
 from umap_ext.cli.results import Annotations
 from umap_ext.cli.terminal import say, working
+from umap_ext.data.targets import NAMED_TARGETS
 from umap_ext.files.dataset import Dataset, read_dataset
 from umap_ext.files.labels import holds_quantities, read_labels, read_quantities
 from umap_ext.files.names import Names
@@ -16,7 +17,6 @@ from umap_ext.files.options import Columns, Reading
 from umap_ext.files.reading import blaming
 from umap_ext.files.recipe import Recipe
 from umap_ext.files.texts import TextModel
-from umap_ext.inputs.targets import NAMED_TARGETS
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.devices import TORCH_ON_CPU, torch_device
 

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from umap_ext.data.parquet import index_columns, parquet_files
 from umap_ext.files.contents import SAVED_INDEX, Column, Contents, is_vectors
 from umap_ext.files.names import repeated
 from umap_ext.files.options import Reading, listed
-from umap_ext.inputs.parquet import index_columns, parquet_files
 from umap_ext.scale.sources import open_rows
 
 MOST_VALUES = 2**28  # that are read at once; the features of a larger table stay on disk

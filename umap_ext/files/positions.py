@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from umap_ext.data.rows import as_dense
 from umap_ext.files.contents import Contents, as_text
 from umap_ext.files.dataset import Dataset
 from umap_ext.files.features import choose_features, take_features
@@ -12,7 +13,6 @@ from umap_ext.files.names import repeated
 from umap_ext.files.options import Reading
 from umap_ext.files.reading import blaming, read_contents
 from umap_ext.files.writing import POSITION
-from umap_ext.inputs.rows import as_dense
 from umap_ext.runtime.arrays import Array
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from umap_ext.data.parquet import SUFFIXES as PARQUET
 from umap_ext.files.arrays import read_h5ad, read_npy, read_npz
 from umap_ext.files.contents import Contents
 from umap_ext.files.delimited import read_delimited
 from umap_ext.files.options import Reading
-from umap_ext.inputs.parquet import SUFFIXES as PARQUET
 from umap_ext.scale.sources import is_zarr, open_rows
 
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")

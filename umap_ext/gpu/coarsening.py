@@ -3,11 +3,11 @@
 import torch
 
 from umap_ext.gpu.arrays import GRAIN, in_grains, pair_keys, square_matrix, upload, within
-from umap_ext.runtime.arrays import Rows
+from umap_ext.runtime.arrays import Csr, Rows
 from umap_ext.runtime.groups import Groups
 
 
-def contract(matrix: Rows, groups: Groups) -> Rows:
+def contract(matrix: Csr, groups: Groups) -> Rows:
     labels, tails, weights = upload(groups.labels), upload(matrix.indices), upload(matrix.data)
     heads = labels.repeat_interleave(upload(matrix.indptr).diff(), output_size=matrix.nnz)
 

@@ -17,7 +17,7 @@ def memberships(distances: Floats, local_connectivity: float) -> Memberships:
     return Memberships(*map(download, _memberships(upload(distances), local_connectivity)))
 
 
-def fuzzy_graph(
+def build_fuzzy_graph(
     neighbors: Neighbors, local_connectivity: float = 1.0, union_share: float = 1.0
 ) -> FuzzyGraph:
     weights, sigmas, rhos = _memberships(upload(neighbors.distances), local_connectivity)

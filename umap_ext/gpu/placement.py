@@ -5,7 +5,7 @@ import torch
 from umap_ext.gpu.arrays import blocks, download, upload
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.forces import attraction
-from umap_ext.layout.placement import SEATS, STEPS, TRACE
+from umap_ext.layout.placement import START_CANDIDATES, STEPS, TRACE
 from umap_ext.runtime.arrays import Floats, Ids
 
 
@@ -14,13 +14,13 @@ def place(neighbors: Ids, weights: Floats, positions: Floats, curve: Curve) -> F
     few = neighbors.size < len(positions)
     near = upload(positions[neighbors]) if few else upload(positions)[upload(neighbors)]
     held = upload(weights) + TRACE
-    runs = blocks(len(near), 4 * SEATS * near[0].numel(), near.device)
+    runs = blocks(len(near), 4 * START_CANDIDATES * near[0].numel(), near.device)
     return download(torch.cat([_settle(near[run], held[run], curve) for run in runs]))
 
 
 def _settle(near: torch.Tensor, weights: torch.Tensor, curve: Curve) -> torch.Tensor:
     around = (near - near[:, :1]) / curve.unit
-    between = (around[:, :SEATS, None] - around[:, None]).square().sum(3)
+    between = (around[:, :START_CANDIDATES, None] - around[:, None]).square().sum(3)
     seats = (weights[:, None] / (1 + between)).sum(2).argmax(1)
     point = around[torch.arange(len(near), device=near.device), seats]
     for _ in range(STEPS):

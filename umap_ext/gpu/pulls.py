@@ -6,18 +6,18 @@ from torch.nn.functional import pad
 
 from umap_ext.gpu.arrays import blocks, download, in_grains, seeded, upload
 from umap_ext.layout.pulls import PULLS, PullTable
-from umap_ext.runtime.arrays import Ids, Rows, round_up
+from umap_ext.runtime.arrays import Csr, Ids, round_up
 from umap_ext.runtime.vectors import LANES
 
 
-def pull_table(edges: Rows, order: Ids, turns: int, rng: np.random.Generator) -> PullTable:
+def pull_table(edges: Csr, order: Ids, turns: int, rng: np.random.Generator) -> PullTable:
     neighbors, shares = draw_pulls(edges, order, turns, rng, LANES)
     neighbors = neighbors.view(turns, PULLS, -1, LANES).transpose(1, 2)
     return PullTable(download(neighbors).view(np.uint32), download(shares))
 
 
 def draw_pulls(
-    matrix: Rows, order: Ids, turns: int, rng: np.random.Generator, multiple: int
+    matrix: Csr, order: Ids, turns: int, rng: np.random.Generator, multiple: int
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Return the neighbours as turns x PULLS x vertices, and the shares. Zeros pad both to a `multiple`."""
     vertices, starts, count = upload(order).long(), upload(matrix.indptr).long(), len(order)

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from umap_ext.graph.memberships import memberships
 from umap_ext.neighbors.contract import Neighbors
-from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
+from umap_ext.runtime.arrays import Array, Csr, Floats, Ids, Rows
 from umap_ext.runtime.devices import with_twin
 from umap_ext.runtime.jit import formula, kernel
 from umap_ext.runtime.matrices import square_matrix
@@ -17,7 +17,7 @@ from umap_ext.runtime.threads import run_kernel
 
 @dataclass(frozen=True)
 class FuzzyGraph:
-    edges: Rows  # symmetric CSR, float32, with sorted columns
+    edges: Csr  # symmetric CSR, float32, with sorted columns
     sigmas: Floats
     rhos: Floats
 
@@ -31,7 +31,7 @@ def disconnect(neighbors: Neighbors, limit: float, undefined: Array, undefined_n
 
 
 @with_twin("graph")
-def fuzzy_graph(
+def build_fuzzy_graph(
     neighbors: Neighbors, local_connectivity: float = 1.0, union_share: float = 1.0
 ) -> FuzzyGraph:
     weights, sigmas, rhos = memberships(neighbors.distances, local_connectivity)
@@ -57,7 +57,7 @@ def as_matrix(indices: Ids, values: Floats, columns: int) -> Rows:
     )
 
 
-def symmetrise(directed: Rows, union_share: float = 1.0) -> Rows:
+def symmetrise(directed: Csr, union_share: float = 1.0) -> Rows:
     """Blend the fuzzy union of each edge and its reverse with their intersection. Columns must be sorted."""
     reverse, count = directed.T.tocsr(), directed.shape[0]
     parts = [

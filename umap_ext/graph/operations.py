@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from umap_ext.graph.fuzzy import symmetrise
-from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
+from umap_ext.runtime.arrays import Array, Csr, Floats, Ids, Rows
 
 USUAL_SUM = np.log2(15)  # of a row's memberships, at the default n_neighbors
 UNSHARED = 0.1  # an edge of one graph alone keeps this share, so an intersection does not fall apart
@@ -17,7 +17,7 @@ TRACE = 1e-8  # nor does a difference
 class RowGraph:
     """A graph over all rows, in which only the first of several equal rows has their edges."""
 
-    edges: Rows
+    edges: Csr
     original: Ids  # for each row, the first one equal to it
 
     def weights(self, heads: Array, tails: Array) -> Array:
@@ -27,17 +27,17 @@ class RowGraph:
         return np.where(heads == tails, 1.0, stored)
 
 
-def edge_heads(edges: Rows) -> Ids:
+def edge_heads(edges: Csr) -> Ids:
     return np.repeat(np.arange(edges.shape[0], dtype=np.int32), np.diff(edges.indptr))
 
 
-def with_weights(edges: Rows, weights: Array) -> Rows:
+def with_weights(edges: Csr, weights: Array) -> Rows:
     return sparse.csr_matrix(
         (weights.astype(np.float32, copy=False), edges.indices, edges.indptr), edges.shape
     )
 
 
-def over_all_rows(edges: Rows, first: Ids, original: Ids) -> Rows:
+def over_all_rows(edges: Csr, first: Ids, original: Ids) -> Rows:
     """Renumber a graph of distinct rows by their `first` appearances, and tie each copy to its original."""
     count = len(original)
     if count == len(first):
@@ -50,7 +50,7 @@ def over_all_rows(edges: Rows, first: Ids, original: Ids) -> Rows:
     return sparse.csr_matrix((edges.data, first[edges.indices], np.cumsum(sizes)), (count, count)) + ties
 
 
-def reconnect(edges: Rows, weights: Array, even_out: bool = False) -> Rows:
+def reconnect(edges: Csr, weights: Array, even_out: bool = False) -> Rows:
     """Give edges new weights, scaled so that each vertex again has one of weight 1.
 
     `even_out` also raises each vertex's weights to the power at which their sum is no more than is usual.

@@ -3,20 +3,20 @@
 import numpy as np
 from scipy import sparse
 
-from umap_ext.graph.fuzzy import as_matrix, fuzzy_graph
+from umap_ext.graph.fuzzy import as_matrix, build_fuzzy_graph
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.index import GeneralizedIndex
-from umap_ext.runtime.arrays import Array, Floats, Rows
+from umap_ext.runtime.arrays import Array, Csr, Floats, Rows
 
 
-def edge_lengths(neighbors: Neighbors, edges: Rows) -> Rows:
+def edge_lengths(neighbors: Neighbors, edges: Csr) -> Rows:
     """Return the distance along each edge. One that the targets added, between strangers, counts as 0."""
     finite = np.where(np.isfinite(neighbors.distances), neighbors.distances, np.float32(0))
     directed = as_matrix(np.ascontiguousarray(neighbors.indices), finite, len(finite))
     return sparse.csr_matrix(directed.maximum(directed.T).multiply(edges > 0))
 
 
-def log_radii(neighbors: Neighbors, edges: Rows, power: int) -> Array:
+def log_radii(neighbors: Neighbors, edges: Csr, power: int) -> Array:
     """Return the log of each vertex's weighted mean of `distance ** power`, or NaN if it has no edge."""
     totals = edge_lengths(neighbors, edges).astype(np.float64).power(power).multiply(edges).sum(axis=1)
     with np.errstate(invalid="ignore"):
@@ -28,4 +28,4 @@ def log_radii(neighbors: Neighbors, edges: Rows, power: int) -> Array:
 
 def log_radii_on_map(positions: Floats, n_neighbors: int, power: int, seed: int) -> Array:
     neighbors = GeneralizedIndex(positions, n_neighbors, random_state=seed, n_jobs=None).neighbor_graph
-    return log_radii(neighbors, fuzzy_graph(neighbors).edges, power)
+    return log_radii(neighbors, build_fuzzy_graph(neighbors).edges, power)

@@ -1,4 +1,4 @@
-"""Reshape a fuzzy graph by targets that have distances. Plain classes go through `umap_ext.labels`."""
+"""Reshape a fuzzy graph by targets that have distances. Plain classes go through `umap_ext.graph.labels`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils import gen_batches
 
-from umap_ext.graph.fuzzy import fuzzy_graph
+from umap_ext.data.blocks import BLOCK_VALUES
+from umap_ext.data.targets import Labels, Targets, is_known
+from umap_ext.graph.fuzzy import build_fuzzy_graph
 from umap_ext.graph.operations import edge_heads, over_all_rows, reconnect
-from umap_ext.inputs.blocks import BLOCK_VALUES
-from umap_ext.inputs.targets import Labels, Targets, is_known
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.index import GeneralizedIndex
-from umap_ext.runtime.arrays import Array, Ids, Rows
+from umap_ext.runtime.arrays import Array, Csr, Ids, Rows
 
 DISCRETE_VALUES = ("ordinal", "count")
 PENALTY = 5.0  # at even weight, an edge between classes is multiplied by exp(-PENALTY)
@@ -42,7 +42,7 @@ class Supervision:
         return self.weight / max(1 - self.weight, 1e-9)
 
 
-def supervise(edges: Rows, targets: Targets, how: Supervision) -> Rows:
+def supervise(edges: Csr, targets: Targets, how: Supervision) -> Rows:
     known = is_known(targets)
     if how.weight == 0 or not known.any():
         return edges
@@ -64,7 +64,7 @@ def supervise(edges: Rows, targets: Targets, how: Supervision) -> Rows:
     return reconnect(mixed, mixed.data)
 
 
-def _weakened(edges: Rows, both: Array, distances: Array, how: Supervision) -> Rows:
+def _weakened(edges: Csr, both: Array, distances: Array, how: Supervision) -> Rows:
     """`distances` are between the targets of the edges whose ends `both` have one."""
     penalties = np.full(edges.nnz, UNKNOWN_PENALTY * min(how.odds, 1))
     penalties[both] = np.minimum(PENALTY * how.odds * distances, LARGEST_PENALTY)
@@ -149,7 +149,7 @@ def _graph_of_targets(index: GeneralizedIndex, rows: Ids, count: int) -> Rows:
     distances = np.where(
         np.cumsum(copies, axis=1) - copies < index.n_neighbors, distances, np.float32(np.inf)
     )
-    edges = fuzzy_graph(Neighbors(indices, distances)).edges
+    edges = build_fuzzy_graph(Neighbors(indices, distances)).edges
     original = np.arange(count, dtype=np.int32)
     rare = repeats.copies.sizes[repeats.inverse] < index.n_neighbors
     original[rows[rare]] = rows[repeats.first[repeats.inverse[rare]]]

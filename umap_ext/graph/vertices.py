@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from umap_ext.data.equal_distances import first_copies_in_lists
 from umap_ext.graph.fuzzy import disconnect
-from umap_ext.inputs.equal_distances import first_copies_in_lists
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.given import follows_metric, has_true_distances
 from umap_ext.neighbors.index import GeneralizedIndex

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from umap_ext.layout.pulls import PULLS, csr_parts, prefetch_edges, pull_table
-from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
+from umap_ext.runtime.arrays import Array, Csr, Floats, Ids, Rows
 from umap_ext.runtime.devices import with_twin
 from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.jit import kernel
@@ -21,15 +21,15 @@ SWEEPS = 4
 class Level:
     """A graph whose vertices stand for groups of rows. Weight inside a group is its self-loop."""
 
-    edges: Rows
+    edges: Csr
     parents: Ids  # each vertex's place in the next, coarser level; 0 at the top
 
     @classmethod
-    def top(cls, edges: Rows) -> Level:
+    def top(cls, edges: Csr) -> Level:
         return cls(edges, np.zeros(edges.shape[0], np.int32))
 
 
-def coarsen(edges: Rows, rng: np.random.Generator) -> list[Level]:
+def coarsen(edges: Csr, rng: np.random.Generator) -> list[Level]:
     """Return the levels from the finest to the coarsest."""
     levels: list[Level] = []
     while (count := edges.shape[0]) > SMALLEST:
@@ -64,7 +64,7 @@ def _gather(links: Array, labels: Ids, sizes: Ids, votes: Ids) -> None:
 
 
 @with_twin("coarsening")
-def contract(edges: Rows, groups: Groups) -> Rows:
+def contract(edges: Csr, groups: Groups) -> Rows:
     parts = csr_parts(edges)
     ends = np.concatenate([[0], np.cumsum(np.diff(edges.indptr)[groups.members])])[groups.starts]
 

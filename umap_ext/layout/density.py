@@ -11,7 +11,7 @@ from umap_ext.layout.forces import attraction, similarity
 from umap_ext.layout.lanes import IN_ORDER, SQUARE, add_scaled, gather, squared_length
 from umap_ext.layout.pulls import PULLS
 from umap_ext.layout.settings import Density
-from umap_ext.runtime.arrays import Array, Floats, Ids, Rows, aligned_full
+from umap_ext.runtime.arrays import Array, Csr, Floats, Ids, aligned_full
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import run_kernel
 from umap_ext.runtime.vectors import LANES, load, scratch_floats, splat, store
@@ -22,7 +22,7 @@ EVEN_STRENGTH = 0.5  # umap-learn clips this force; at half the weight, dens_lam
 
 
 class DensityTerm:
-    def __init__(self, density: Density, edges: Rows, order: Ids, epochs: Epochs) -> None:
+    def __init__(self, density: Density, edges: Csr, order: Ids, epochs: Epochs) -> None:
         self.share, self.variance_shift, self.epochs = density.share, density.variance_shift, epochs
         degrees, radii = np.asarray(edges.sum(axis=1)).ravel()[order], density.radii[order]
         self.linked = np.flatnonzero(np.isfinite(radii) & (degrees > 0))

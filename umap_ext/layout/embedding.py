@@ -10,7 +10,7 @@ from umap_ext.layout.optimizer import MANY_EDGES, Optimizer, Phase
 from umap_ext.layout.placement import with_isolated_beside
 from umap_ext.layout.settings import Layout, LayoutSettings
 from umap_ext.layout.start import Locator, given_start
-from umap_ext.runtime.arrays import Floats, Rows
+from umap_ext.runtime.arrays import Csr, Floats
 from umap_ext.runtime.progress import Stopwatch, progress_bar
 from umap_ext.runtime.threads import serial_blas
 
@@ -21,7 +21,7 @@ ENOUGH_MOBILITY = 0.13  # unless the new rows are linked mostly to each other
 MOVE_PER_ROW, MOVE_PER_SHARE = 0.02, 40.0
 
 
-def lay_out(edges: Rows, locate: Locator | None, settings: LayoutSettings, watch: Stopwatch) -> Layout:
+def lay_out(edges: Csr, locate: Locator | None, settings: LayoutSettings, watch: Stopwatch) -> Layout:
     rng = np.random.default_rng(settings.seed)
     with watch.stage("init"), serial_blas:
         if isinstance(settings.init, str):
@@ -35,7 +35,7 @@ def lay_out(edges: Rows, locate: Locator | None, settings: LayoutSettings, watch
         return _finish(optimizer, edges, _last_phase(edges, settings, _usual_epochs(edges)))
 
 
-def take_in(edges: Rows, known: int, settings: LayoutSettings, watch: Stopwatch) -> Layout:
+def update_layout(edges: Csr, known: int, settings: LayoutSettings, watch: Stopwatch) -> Layout:
     """Go on from `settings.init`, in which the vertices after the first `known` are new."""
     rng, everyone = np.random.default_rng(settings.seed), np.arange(edges.shape[0], dtype=np.int32)
     with watch.stage("layout"):
@@ -51,7 +51,7 @@ def take_in(edges: Rows, known: int, settings: LayoutSettings, watch: Stopwatch)
         return _finish(optimizer, edges, phase, lambda now: _kept_near(now, start[:known], limit))
 
 
-def _fitted_mobility(edges: Rows, known: int) -> float:
+def _fitted_mobility(edges: Csr, known: int) -> float:
     """Return the factor on the fitted vertices' steps.
 
     New vertices that are linked to each other more than by chance are of a new kind, and need room. The
@@ -71,14 +71,14 @@ def _kept_near(positions: Floats, former: Floats, limit: float) -> Floats:
     return np.vstack([former + moves, positions[len(former) :]])
 
 
-def _usual_epochs(edges: Rows) -> float:
+def _usual_epochs(edges: Csr) -> float:
     count = edges.shape[0]
     fewest = np.interp(count, [200_000, 1_000_000], [200, 140])  # the coarse levels have done more
     fewest *= 1.5 if edges.nnz > MANY_EDGES * count else 1  # each epoch sees less of a long list
     return float(np.clip(200 * (50_000 / count) ** 0.5, fewest, 700))
 
 
-def _last_phase(edges: Rows, settings: LayoutSettings, usual_epochs: float) -> Phase:
+def _last_phase(edges: Csr, settings: LayoutSettings, usual_epochs: float) -> Phase:
     count, epochs = edges.shape[0], settings.epochs
     if epochs is None:
         # In more dimensions rows can pass each other, and so settle sooner; not after densMAP's long steps.
@@ -90,7 +90,7 @@ def _last_phase(edges: Rows, settings: LayoutSettings, usual_epochs: float) -> P
 
 
 def _finish(
-    optimizer: Optimizer, edges: Rows, phase: Phase, adjusted: Callable[[Floats], Floats] = lambda now: now
+    optimizer: Optimizer, edges: Csr, phase: Phase, adjusted: Callable[[Floats], Floats] = lambda now: now
 ) -> Layout:
     settings, snapshots = optimizer.settings, []
     unit = np.float32(settings.curve.unit)

@@ -11,7 +11,7 @@ import numpy as np
 from umap_ext.layout.forces import CALM, FIRST_POWER, MOMENTUM, POWER_MEMORY, edge_pull, repulsion
 from umap_ext.layout.lanes import IN_ORDER, MOST_UNROLLED, SQUARE, add_scaled, gather, scatter, squared_length
 from umap_ext.layout.pulls import PULLS, PullTable, pull_table
-from umap_ext.runtime.arrays import CACHE_LINE, Array, Floats, Ids, Rows, aligned_full
+from umap_ext.runtime.arrays import CACHE_LINE, Array, Csr, Floats, Ids, aligned_full
 from umap_ext.runtime.atomics import fetch_add, yield_core
 from umap_ext.runtime.devices import with_twin
 from umap_ext.runtime.jit import inlined, kernel
@@ -48,7 +48,7 @@ class Sampling(NamedTuple):
 class Start(NamedTuple):
     """A graph whose vertex `order[i]` is numbered i, with its arrays by that number."""
 
-    edges: Rows
+    edges: Csr
     order: Ids
     positions: Floats
     mobility: Floats

@@ -10,7 +10,7 @@ from umap_ext.runtime.jit import formula
 from umap_ext.runtime.vectors import Lanes
 
 # Added to squared distances. They bound the forces as clipping would, but alike in every direction.
-SOFT_PULL, SOFT_PUSH = 0.012, 0.02
+ATTRACTION_SOFTENING, REPULSION_SOFTENING = 0.012, 0.02
 TENSION = 0.04
 MOMENTUM, POWER_MEMORY = 0.5, 0.88  # Adam's two decay rates
 FIRST_POWER = 0.1  # so that the first steps are not blown up
@@ -30,7 +30,7 @@ def similarity(squared: Lanes, b: float) -> Lanes:
 @formula
 def attraction(squared: Lanes, b: float) -> Lanes:
     """The slope of log(1 + d ** 2b), over 2b d."""
-    softened = squared + SOFT_PULL
+    softened = squared + ATTRACTION_SOFTENING
     power = softened**b
     return power / (softened * (power + 1))
 
@@ -44,4 +44,4 @@ def edge_pull(squared: Lanes, b: float) -> Lanes:
 @formula
 def repulsion(squared: Lanes, b: float) -> Lanes:
     """The slope of log(1 + d ** -2b), over -2b d."""
-    return 1 / ((squared + SOFT_PUSH) * (squared**b + 1))
+    return 1 / ((squared + REPULSION_SOFTENING) * (squared**b + 1))

@@ -7,7 +7,7 @@ from umap_ext.layout import start as starts
 from umap_ext.layout.coarsening import Level, coarsen
 from umap_ext.layout.optimizer import Optimizer, Phase
 from umap_ext.layout.settings import LayoutSettings
-from umap_ext.runtime.arrays import Floats, Ids, Rows
+from umap_ext.runtime.arrays import Csr, Floats, Ids
 from umap_ext.runtime.groups import Groups
 
 # Under weak repulsion clusters gather. Short steps keep the arrangement that the data gave the start;
@@ -30,7 +30,7 @@ SHUFFLED_RUN = 32_768
 
 
 def multilevel_start(
-    edges: Rows, locate: starts.Locator | None, settings: LayoutSettings, rng: np.random.Generator
+    edges: Csr, locate: starts.Locator | None, settings: LayoutSettings, rng: np.random.Generator
 ) -> tuple[Floats, Ids, Floats]:
     """Return the vertices' positions, an order in which nearby ones come together, and their stiffness."""
     levels = coarsen(edges, rng)
@@ -115,7 +115,7 @@ def _orders(levels: list[Level], rng: np.random.Generator) -> list[Ids]:
     return orders[::-1]
 
 
-def order_and_stiffness(edges: Rows, rng: np.random.Generator) -> tuple[Ids, Floats]:
+def order_and_stiffness(edges: Csr, rng: np.random.Generator) -> tuple[Ids, Floats]:
     """Return what `multilevel_start` does beside the positions."""
     levels = coarsen(edges, rng)
     return _orders(levels, rng)[0], _last_stiffness(levels)

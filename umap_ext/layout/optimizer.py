@@ -13,7 +13,7 @@ from umap_ext.layout.epochs import MOST_PUSHES, TILE, TOGETHER, Sampling, Start,
 from umap_ext.layout.forces import fading
 from umap_ext.layout.pulls import PULLS
 from umap_ext.layout.settings import LayoutSettings
-from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
+from umap_ext.runtime.arrays import Array, Csr, Floats, Ids, Rows
 from umap_ext.runtime.devices import use_device
 
 WORK_BETWEEN_CHECKS = 4e8  # interactions times dimensions: about a tenth of a second
@@ -34,7 +34,7 @@ class Phase:
     last_repulsion: float
 
 
-def _evened(edges: Rows) -> Rows:
+def _evened(edges: Csr) -> Rows:
     """Raise the weak edges of a graph with hubs, if its map is small enough to have room for them.
 
     Hubs take the strong edges, and would draw a row away from all its other neighbours.
@@ -47,7 +47,7 @@ def _evened(edges: Rows) -> Rows:
     )
 
 
-def _turns(edges: Rows) -> int:
+def _turns(edges: Csr) -> int:
     count = edges.shape[0]
     return 16 if count < SMALL else 8 if count < 30_000 or edges.nnz > MANY_EDGES * count else FEWEST_TURNS
 
@@ -69,7 +69,7 @@ class Optimizer:
 
     def __init__(
         self,
-        edges: Rows,
+        edges: Csr,
         start: Floats,
         order: Ids,
         stands_for: Ids,

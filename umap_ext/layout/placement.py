@@ -4,7 +4,7 @@ import numpy as np
 
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.forces import attraction
-from umap_ext.runtime.arrays import Array, Floats, Ids, Rows, aligned_full, round_up
+from umap_ext.runtime.arrays import Array, Csr, Floats, Ids, aligned_full, round_up
 from umap_ext.runtime.devices import with_twin
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import run_kernel
@@ -12,7 +12,7 @@ from umap_ext.runtime.vectors import LANES, Lanes, lane_sum, load, splat, store
 
 STEPS = 8
 TRACE = 1e-12  # added to each weight, so that a row without any still has a position
-SEATS = 16  # nearest neighbours that are tried as the first position
+START_CANDIDATES = 16  # nearest neighbours that are tried as the first position
 
 
 @with_twin("placement")
@@ -38,7 +38,7 @@ def beside(positions: Floats) -> Array:
     return positions.min(axis=0) - np.ptp(positions, axis=0) / 20
 
 
-def with_isolated_beside(positions: Floats, edges: Rows) -> Floats:
+def with_isolated_beside(positions: Floats, edges: Csr) -> Floats:
     """Return a copy in which the vertices without edges are off the map."""
     positions, isolated = np.array(positions, np.float32, order="C"), np.diff(edges.indptr) == 0
     if isolated.any() and not isolated.all():
@@ -77,7 +77,7 @@ def _settle(
             for axis in range(dims):
                 around[axis, place] = (positions[neighbors[row, place], axis] - nearest[axis]) / unit
         best, most = 0, np.float32(0)
-        for seat in range(min(SEATS, neighbors.shape[1])):
+        for seat in range(min(START_CANDIDATES, neighbors.shape[1])):
             support = zero
             for at in range(0, len(pulls), LANES):
                 support += load(own_weights, at) / (1 + _squared_distances(around, at, around[:, seat]))

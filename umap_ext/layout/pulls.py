@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umap_ext.runtime.arrays import Array, Floats, Ids, Rows, aligned_full, round_up
+from umap_ext.runtime.arrays import Array, Csr, Floats, Ids, aligned_full, round_up
 from umap_ext.runtime.devices import with_twin
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import run_kernel
@@ -22,7 +22,7 @@ class PullTable(NamedTuple):
     shares: Floats  # of each vertex's weight that leaves it, rather than looping back
 
 
-def csr_parts(edges: Rows) -> tuple[Array, Array, Floats]:
+def csr_parts(edges: Csr) -> tuple[Array, Array, Floats]:
     """Return row starts, columns and weights. Unsigned columns spare numba its test for negative indices."""
     return (
         edges.indptr.astype(np.uint64),
@@ -32,7 +32,7 @@ def csr_parts(edges: Rows) -> tuple[Array, Array, Floats]:
 
 
 @with_twin("pulls")
-def pull_table(edges: Rows, order: Ids, turns: int, rng: np.random.Generator) -> PullTable:
+def pull_table(edges: Csr, order: Ids, turns: int, rng: np.random.Generator) -> PullTable:
     """Draw the table. In it, vertex `order[i]` is numbered i."""
     blocks, numbers = round_up(len(order), LANES) // LANES, np.empty(len(order), np.uint32)
     numbers[order] = np.arange(len(order))

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from umap_ext.layout.embedding import lay_out, take_in
+from umap_ext.layout.embedding import lay_out, update_layout
 from umap_ext.layout.settings import Layout, LayoutSettings
-from umap_ext.runtime.arrays import Array, Floats, Rows
+from umap_ext.runtime.arrays import Array, Csr, Floats
 from umap_ext.runtime.progress import Stopwatch
 
 RADIUS = 4.0  # a flat map's area; on the unit sphere every row would be within reach of every other
@@ -15,7 +15,7 @@ COVERED = 0.9  # the share of the surface over which the start is spread
 
 
 def lay_out_on_sphere(
-    edges: Rows,
+    edges: Csr,
     lay_out_flat: Callable[[LayoutSettings], Layout],
     known: int,
     settings: LayoutSettings,
@@ -27,7 +27,7 @@ def lay_out_on_sphere(
     else:
         angles = settings.init
     settings = dataclasses.replace(settings, n_components=3, init=RADIUS * _points(angles), radius=RADIUS)
-    layout = take_in(edges, known, settings, watch) if known else lay_out(edges, None, settings, watch)
+    layout = update_layout(edges, known, settings, watch) if known else lay_out(edges, None, settings, watch)
     return Layout(_angles(layout.positions), [_angles(points) for points in layout.snapshots])
 
 

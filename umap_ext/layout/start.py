@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import randomized_svd
 
 from umap_ext.layout.coarsening import Level
-from umap_ext.runtime.arrays import Array, Floats, Rows
+from umap_ext.runtime.arrays import Array, Csr, Floats, Rows
 from umap_ext.runtime.groups import Groups
 
 # Gives the mean coordinates, in the data, of each group of vertices.
@@ -60,13 +60,13 @@ def distance_start(points: Floats, paths: Rows | None, dims: int, rng: np.random
     return positions + 1e-6 * rng.standard_normal(positions.shape)
 
 
-def separate_parts(edges: Rows, sizes: Array) -> float:
+def separate_parts(edges: Csr, sizes: Array) -> float:
     """Count the parts of a graph that no edge joins, small ones counting for little."""
     shares = np.bincount(connected_components(edges, directed=False)[1], sizes) / sizes.sum()
     return float(1 / np.square(shares).sum())
 
 
-def _smoothest(edges: Rows, guess: Array) -> Array:
+def _smoothest(edges: Csr, guess: Array) -> Array:
     """Give each connected part its smoothest functions, turned, scaled and placed to be like `guess`."""
     parts = Groups.of(connected_components(edges, directed=False)[1])
     dims = guess.shape[1]
@@ -96,14 +96,14 @@ def spectral_start(levels: list[Level], guess: Array, depth: int) -> Array:
     return start
 
 
-def effective_degrees(edges: Rows) -> Array:
+def effective_degrees(edges: Csr) -> Array:
     """Return how many others each vertex is linked to, weak links counting for little."""
     between = sparse.triu(edges, 1) + sparse.tril(edges, -1)
     totals, roots = (np.asarray(m.sum(axis=1), np.float64).ravel() for m in (between, between.sqrt()))
     return roots**2 / np.maximum(totals, 1e-300)
 
 
-def _smooth(edges: Rows, values: Array, steps: int) -> Array:
+def _smooth(edges: Csr, values: Array, steps: int) -> Array:
     lazy = edges + sparse.diags(np.asarray(edges.sum(axis=1)).ravel() / 2 + 1e-12)
     degrees = np.asarray(lazy.sum(axis=1))
     for _ in range(steps):

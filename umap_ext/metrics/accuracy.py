@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 from sklearn.model_selection import StratifiedKFold
 
-from umap_ext.inputs.targets import UNLABELLED, is_minus_one
+from umap_ext.data.targets import UNLABELLED, is_minus_one
 from umap_ext.metrics.checks import check_count, check_counts, check_labels, check_map, labelled_rows
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.seeds import draw_seed

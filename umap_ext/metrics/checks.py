@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from umap_ext.inputs.containers import reject_nested
-from umap_ext.inputs.targets import UNLABELLED, Labels, check_targets
+from umap_ext.data.containers import reject_nested
+from umap_ext.data.targets import UNLABELLED, Labels, check_targets
 from umap_ext.runtime.arrays import Array
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from umap_ext.inputs.targets import UNLABELLED, Labels
+from umap_ext.data.targets import UNLABELLED, Labels
 from umap_ext.metrics.checks import labelled_rows
 from umap_ext.metrics.rulers import Ruler
 from umap_ext.runtime.arrays import Array, Ids

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from umap_ext.labels.screening import guided_rows
+from umap_ext.graph.labels.screening import supervised_rows
 from umap_ext.metrics.checks import check_labels, check_map, labelled_rows
 from umap_ext.metrics.projection import Scores, applicable_scores, score_map
 from umap_ext.metrics.rulers import Ruler, ruler_of_space
@@ -138,7 +138,7 @@ def _score(model: Any, labels: Any, notes: list[str]) -> Scores | None:
         notes.append("Distance on the map is taken as Euclidean, which output_metric is not.")
     if labels is None:
         notes.append("Pass labels for neighborhood_hit and distance_consistency.")
-    elif seen := np.count_nonzero(guided_rows(model)[labelled]):
+    elif seen := np.count_nonzero(supervised_rows(model)[labelled]):
         notes.append(
             f"The labels or values given to fit shaped this map, for {seen:,} of the {len(labelled):,} "
             "labelled rows. So neighborhood_hit and distance_consistency are no evidence of classes in the "

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from umap_ext.inputs.blocks import mapping_of
-from umap_ext.inputs.rows import check_rows, reject_non_finite
-from umap_ext.inputs.similarities import reject_similarities
+from umap_ext.data.blocks import mapping_of
+from umap_ext.data.rows import check_rows, reject_non_finite
+from umap_ext.data.similarities import reject_similarities
 from umap_ext.metrics.ranks import Source, products_to_scores
 from umap_ext.neighbors.spaces.base import Space
 from umap_ext.neighbors.spaces.choice import choose_space, resolve_metric
 from umap_ext.neighbors.spaces.euclidean import score_candidates, squared_norms
 from umap_ext.neighbors.spaces.placed import IN_CACHE, PlacedRows
-from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
+from umap_ext.runtime.arrays import Array, Csr, Floats, Ids
 
 NARROW = 16  # columns up to which a product is bound by its writes, and is best made within the cache
 
@@ -49,7 +49,7 @@ class MatrixRuler(Ruler):
 
     cost = 0.0
 
-    def __init__(self, matrix: Rows) -> None:
+    def __init__(self, matrix: Csr) -> None:
         if sparse.issparse(matrix) or matrix.shape[0] != matrix.shape[1]:
             raise ValueError("Scores need every distance: a precomputed X must be a dense, square matrix")
         reject_similarities(matrix)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from umap_ext.inputs.repeats import Repeats
+from umap_ext.data.repeats import Repeats
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.jit import kernel

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from umap_ext.inputs.rows import NonFiniteError, check_rows, reject_non_finite
+from umap_ext.data.rows import NonFiniteError, check_rows, reject_non_finite
 from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.backends.deferred import DeferredBackend
 from umap_ext.neighbors.backends.descent import GivenBackend
@@ -200,12 +200,12 @@ class GeneralizedIndex:
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle as the plain values of the model file, which outlive changes to these classes."""
-        from umap_ext.storage.indexes import index_state
+        from umap_ext.neighbors.state import index_state
 
         return index_state(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from umap_ext.storage.indexes import restore_index
+        from umap_ext.neighbors.state import restore_index
 
         restore_index(self, state)
 

@@ -2,8 +2,8 @@
 
 import warnings
 
-from umap_ext.inputs.blocks import is_dask
-from umap_ext.inputs.rows import check_rows
+from umap_ext.data.blocks import is_dask
+from umap_ext.data.rows import check_rows
 from umap_ext.neighbors.backends.base import Backend
 from umap_ext.neighbors.backends.descent import GivenBackend
 from umap_ext.neighbors.cluster.source import remote_space

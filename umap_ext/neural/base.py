@@ -11,12 +11,12 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from umap_ext.inputs.rows import check_columns, check_new_rows
+from umap_ext.data.rows import check_columns, check_new_rows
+from umap_ext.estimators.lazy import lazy_on_dask
 from umap_ext.neural.row_network import RowNetwork
 from umap_ext.neural.training import History, torch_threads
 from umap_ext.runtime.arrays import Rows
 from umap_ext.runtime.devices import Device, present_or_cpu, torch_device
-from umap_ext.scale.lazy import lazy_on_dask
 
 
 class NetworkEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -84,7 +84,7 @@ class NetworkEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file of plain arrays and JSON, which `umap_ext.load` opens."""
-        from umap_ext.storage.models import save
+        from umap_ext.estimators.saving import save
 
         save(self, path)
 

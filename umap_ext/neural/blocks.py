@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from umap_ext.inputs.rows import NonFiniteError, as_dense, reject_non_finite
+from umap_ext.data.rows import NonFiniteError, as_dense, reject_non_finite
 from umap_ext.runtime.arrays import Array, Rows
 
 VALUES_AT_ONCE = 2**22

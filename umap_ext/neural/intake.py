@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import row_norms
 from torch import Tensor, nn
 
-from umap_ext.inputs.rows import as_dense
+from umap_ext.data.rows import as_dense
 from umap_ext.neural.blocks import as_tensor
 from umap_ext.neural.scaling import Scaling
 from umap_ext.runtime.arrays import Array, Rows

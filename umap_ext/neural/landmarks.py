@@ -9,8 +9,8 @@ from scipy.linalg import orthogonal_procrustes
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.utils import check_array
 
-from umap_ext.inputs.rows import as_dense, stack_rows
-from umap_ext.inputs.targets import Labels, check_targets
+from umap_ext.data.rows import as_dense, stack_rows
+from umap_ext.data.targets import Labels, check_targets
 from umap_ext.neural.intake import values_per_row
 from umap_ext.runtime.arrays import Array, Floats, Rows
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from umap_ext.layout.curve import Curve
-from umap_ext.layout.forces import SOFT_PULL, SOFT_PUSH, fading
+from umap_ext.layout.forces import ATTRACTION_SOFTENING, REPULSION_SOFTENING, fading
 
 TINY = 1e-12
 
@@ -17,7 +17,7 @@ def umap_loss(
     `repulsion` is the weight of all a head's pushes together. It fades with distance as in the layout.
     """
     heads, tails = heads / curve.unit, tails / curve.unit
-    pulls = torch.log1p(((heads - tails).square().sum(1) + SOFT_PULL) ** curve.b)
+    pulls = torch.log1p(((heads - tails).square().sum(1) + ATTRACTION_SOFTENING) ** curve.b)
     # The heads are in random order, so any group of them is a fair sample of the map.
     size = min(n_others + 1, len(heads))
     groups = heads[: len(heads) // size * size].unflatten(0, (-1, size))
@@ -25,7 +25,7 @@ def umap_loss(
     lengths = groups.square().sum(2, keepdim=True)
     squared = torch.baddbmm(lengths + lengths.mT, groups, groups.mT, alpha=-2).clamp_min(0)
     fade = fading(heads.shape[1])
-    pushes = torch.log1p(torch.exp(-curve.b * fade * torch.log(squared + SOFT_PUSH))) / fade
+    pushes = torch.log1p(torch.exp(-curve.b * fade * torch.log(squared + REPULSION_SOFTENING))) / fade
     own = pushes.diagonal(dim1=1, dim2=2).sum()
     return (pulls * weights).mean() + (pushes.sum() - own) * (repulsion / (len(groups) * size * (size - 1)))
 

@@ -11,9 +11,9 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from umap_ext.estimator import STAGES, UMAP
-from umap_ext.inputs.rows import as_dense, check_dense_size, check_rows, reject_non_finite
-from umap_ext.labels.screening import guided_rows
+from umap_ext.data.rows import as_dense, check_dense_size, check_rows, reject_non_finite
+from umap_ext.estimators.umap import STAGES, UMAP
+from umap_ext.graph.labels.screening import supervised_rows
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.inverse import invert
 from umap_ext.neural.blocks import OverflowingRowError, as_tensor, by_blocks, rows_at_once
@@ -32,7 +32,7 @@ from umap_ext.neural.parametric_options import FEW_ROWS, ParametricOptions
 from umap_ext.neural.parametric_trainer import Trainer
 from umap_ext.neural.sampling import EdgeSampler
 from umap_ext.neural.training import DivergenceError, History, seeded
-from umap_ext.runtime.arrays import Array, Rows
+from umap_ext.runtime.arrays import Array, Csr, Rows
 from umap_ext.runtime.progress import Stopwatch
 from umap_ext.runtime.seeds import SEEDS, draw_seed
 
@@ -122,7 +122,7 @@ class ParametricUMAP(ParametricOptions):
     _only_for_fitting = ("reconstruction_validation",)
     network_: MapNetwork
     embedding_: Array
-    graph_: Rows
+    graph_: Csr
     recall_: float
     _remembered: Remembered
     _next_seed: int
@@ -263,7 +263,7 @@ class ParametricUMAP(ParametricOptions):
     ) -> History:
         distinct, curve, blur = umap._unique_index_, Curve(umap._a, umap._b), self._blur(umap)
         warm_steps, steps = self._steps(len(distinct), blur > 0)
-        size, guided = self._plan().batch_for(len(distinct)), bool(guided_rows(umap).any())
+        size, guided = self._plan().batch_for(len(distinct)), bool(supervised_rows(umap).any())
         first_rate, later_rate = self._rates(afresh, warm_steps > 0, guided)
         with watch.stage("warm_start"):
             landmarks = Landmarks.among(data.positions)

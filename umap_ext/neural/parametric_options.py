@@ -11,9 +11,9 @@ import torch
 from sklearn.utils._param_validation import Interval, StrOptions
 from torch import nn
 
-from umap_ext.estimator import UMAP
-from umap_ext.inputs.rows import check_rows, reject_non_finite
-from umap_ext.labels.screening import guided_rows
+from umap_ext.data.rows import check_rows, reject_non_finite
+from umap_ext.estimators.umap import UMAP
+from umap_ext.graph.labels.screening import supervised_rows
 from umap_ext.layout.curve import Curve
 from umap_ext.neighbors.backends.base import Backend
 from umap_ext.neural.base import NetworkEstimator
@@ -300,7 +300,7 @@ class ParametricOptions(NetworkEstimator):
 
     def _is_mostly_labelled(self, umap: UMAP) -> bool:
         """Say whether most rows have a class label that shaped this map."""
-        return self.target_metric == "categorical" and bool(guided_rows(umap).mean() > 0.5)
+        return self.target_metric == "categorical" and bool(supervised_rows(umap).mean() > 0.5)
 
     def _objective(self, curve: Curve, guided: bool, device: torch.device, blur: float) -> Objective:
         mixed = self.mixed_precision

@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from umap_ext.estimator import UMAP
-from umap_ext.inputs.rows import check_rows, reject_non_finite
+from umap_ext.data.rows import check_rows, reject_non_finite
+from umap_ext.estimators.umap import UMAP
 from umap_ext.neighbors.index import GeneralizedIndex
+from umap_ext.neighbors.state import index_from_file, index_to_file
 from umap_ext.neural.anchors import Anchored
 from umap_ext.neural.blocks import row_groups
 from umap_ext.neural.projection_options import USUAL_ANCHORS, ProjectionOptions
@@ -21,7 +22,6 @@ from umap_ext.runtime.arrays import Array, Rows
 from umap_ext.runtime.progress import Stopwatch
 from umap_ext.runtime.seeds import draw_seed
 from umap_ext.storage.checks import is_plain, shaped
-from umap_ext.storage.maps import index_from_file, index_to_file
 
 NETWORKS = {"anchored": Anchored, "nnp": NNP, "pat": PAT}
 

@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import type_of_target
 
-from umap_ext.inputs.containers import reject_nested
+from umap_ext.data.containers import reject_nested
 from umap_ext.neural.blocks import VALUES_AT_ONCE
 from umap_ext.neural.scaling import stretch, unit_factors
 from umap_ext.runtime.arrays import Array, Rows

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from umap_ext.runtime.arrays import Array, Rows
+from umap_ext.runtime.arrays import Array, Csr
 
 
 class EdgeSampler:
     """Draw heads evenly from the `distinct` rows, and a tail for each by the weights of its edges."""
 
-    def __init__(self, edges: Rows, distinct: Array, rng: np.random.Generator) -> None:
+    def __init__(self, edges: Csr, distinct: Array, rng: np.random.Generator) -> None:
         edges = edges if len(distinct) == edges.shape[0] else edges[distinct][:, distinct]
         self.edges, self.distinct, self.rng = edges, distinct.astype(np.int64), rng
         self.totals = np.append(0, np.cumsum(edges.data, dtype=np.float64))

@@ -5,7 +5,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from umap_ext.inputs.rows import reject_non_finite
+from umap_ext.data.rows import reject_non_finite
 from umap_ext.neural.blocks import finite_blocks
 from umap_ext.runtime.arrays import Array, Rows
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from umap_ext.inputs.targets import UNLABELLED, Labels
+from umap_ext.data.targets import UNLABELLED, Labels
 from umap_ext.metrics.checks import check_labels
 from umap_ext.plot.canvas import Axes, add_legend, palette
 from umap_ext.runtime.arrays import Array

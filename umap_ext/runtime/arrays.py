@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
 
 type Array = NDArray[Any]
 type Floats = NDArray[np.float32]
 type Ids = NDArray[np.int32]
-# A two-dimensional array or a scipy CSR matrix, which scipy does not annotate.
-type Rows = Any
+type Csr = csr_matrix[Any]
+type Rows = Array | Csr
 
 CACHE_LINE = 64
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from umap_ext.inputs.blocks import is_chunked
-from umap_ext.inputs.parquet import ParquetRows
+from umap_ext.data.blocks import is_chunked
+from umap_ext.data.parquet import ParquetRows
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.extras import require
 

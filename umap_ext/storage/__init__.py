@@ -1,1 +1,1 @@
-"""The model file: plain arrays and JSON, under a version number and a checksum."""
+"""Trees of plain values, and the files that hold them."""

@@ -15,11 +15,14 @@ from typing import IO, Any
 import numpy as np
 from scipy import sparse
 
-from umap_ext.inputs.blocks import BLOCK_VALUES, in_one_array, in_scratch_file
+from umap_ext.data.blocks import BLOCK_VALUES, in_one_array, in_scratch_file
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.replacing import replacing
 from umap_ext.runtime.threads import in_background
 
+type State = dict[str, Any]  # a branch of the tree
+
+FORMAT_VERSION = 2
 DIGEST_LENGTH = 64
 TREE = "tree.json"
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from umap_ext.inputs.rows import as_canonical_csr
+from umap_ext.data.rows import as_canonical_csr
 from umap_ext.runtime.arrays import Rows
 from umap_ext.study.columns import Record
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from umap_ext.estimator import UMAP
+from umap_ext.estimators.umap import UMAP
 from umap_ext.metrics import knn_accuracy, procrustes_distance, recall
 from umap_ext.neighbors.backends.base import Task
 from umap_ext.neighbors.backends.exact import ExactBackend

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import umap_ext
-from umap_ext.estimator import UMAP
-from umap_ext.inputs.rows import check_rows, reject_non_finite
+from umap_ext.data.rows import check_rows, reject_non_finite
+from umap_ext.estimators.umap import UMAP
 from umap_ext.metrics.accuracy import FOLDS
 from umap_ext.metrics.checks import check_count, check_counts, check_labels, labelled_rows
 from umap_ext.runtime.arrays import Array, Rows

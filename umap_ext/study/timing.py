@@ -5,7 +5,7 @@ from typing import Any
 
 from numba.core.event import install_timer
 
-from umap_ext.estimator import UMAP
+from umap_ext.estimators.umap import UMAP
 from umap_ext.runtime.arrays import Rows
 
 NEGLIGIBLE = 0.01  # share of a fit's time

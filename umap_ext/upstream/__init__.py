@@ -1,1 +1,1 @@
-"""The only importer of umap-learn, which does the rare jobs on our neighbours."""
+"""The only importer of umap-learn."""

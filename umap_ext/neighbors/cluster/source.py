@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from umap_ext.inputs.blocks import as_stated, in_scratch_file, row_blocks
-from umap_ext.inputs.repeats import find_repeats, hash_rows
-from umap_ext.inputs.rows import NonFiniteError, reject_non_finite
+from umap_ext.data.blocks import as_stated, in_scratch_file, row_blocks
+from umap_ext.data.repeats import find_repeats, hash_rows
+from umap_ext.data.rows import NonFiniteError, reject_non_finite
 from umap_ext.neighbors.spaces.base import Metric
 from umap_ext.neighbors.spaces.dense import DenseSpace
 from umap_ext.neighbors.spaces.placed import IN_CACHE, PlacedRows, SourceChangedError

@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from umap_ext.inputs.repeats import Repeats, find_repeats, keep_rows
-from umap_ext.inputs.rows import as_dense, check_dense_size, stack_rows
+from umap_ext.data.repeats import Repeats, find_repeats, keep_rows
+from umap_ext.data.rows import as_dense, check_dense_size, stack_rows
 from umap_ext.neighbors.shortlists import empty_shortlists, listed_ids, offer_block
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.groups import Groups

@@ -7,7 +7,7 @@ from typing import Any
 
 from scipy import sparse
 
-from umap_ext.inputs.rows import may_be_dense
+from umap_ext.data.rows import may_be_dense
 from umap_ext.neighbors.spaces.base import Metric, Space
 from umap_ext.neighbors.spaces.dense import DenseSpace
 from umap_ext.neighbors.spaces.function import FunctionSpace

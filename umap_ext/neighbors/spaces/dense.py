@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from umap_ext.inputs.repeats import Repeats, find_repeats, hash_rows
-from umap_ext.inputs.rows import NonFiniteError, as_dense, check_dense_size, reject_non_finite
+from umap_ext.data.repeats import Repeats, find_repeats, hash_rows
+from umap_ext.data.rows import NonFiniteError, as_dense, check_dense_size, reject_non_finite
 from umap_ext.neighbors.spaces.base import Metric, Space
 from umap_ext.neighbors.spaces.euclidean import exact_euclidean, score_candidates
 from umap_ext.neighbors.spaces.gathering import read_only

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from scipy import sparse
 
-from umap_ext.inputs.rows import as_canonical_csr, as_dense, reject_non_finite
+from umap_ext.data.rows import as_canonical_csr, as_dense, reject_non_finite
 from umap_ext.neighbors.spaces.base import Metric, Space
 from umap_ext.neighbors.spaces.tables import DIFFERENCES, SETS, csr_arrays, search_by_tables
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from umap_ext.inputs.blocks import in_one_array, in_scratch_file, mapping_of, row_blocks
+from umap_ext.data.blocks import in_one_array, in_scratch_file, mapping_of, row_blocks
 from umap_ext.neighbors.spaces.gathering import can_gather, copy_as_bytes, read_only
 from umap_ext.neighbors.spaces.placed import IN_CACHE, PlacedRows
 from umap_ext.runtime.arrays import Array, Rows

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from umap_ext.inputs.blocks import BLOCK_VALUES, ScratchMap, mapping_of
-from umap_ext.inputs.repeats import hash_rows
+from umap_ext.data.blocks import BLOCK_VALUES, ScratchMap, mapping_of
+from umap_ext.data.repeats import hash_rows
 from umap_ext.neighbors.spaces.euclidean import score_candidates
 from umap_ext.neighbors.spaces.gathering import can_gather, gather, score_gathered
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows, aligned_full

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from umap_ext.inputs.equal_distances import first_copies
-from umap_ext.inputs.repeats import Repeats
-from umap_ext.inputs.rows import MAX_ROWS, as_dense, reject_non_finite
-from umap_ext.inputs.similarities import reject_similar_queries, reject_similarities
+from umap_ext.data.equal_distances import first_copies
+from umap_ext.data.repeats import Repeats
+from umap_ext.data.rows import MAX_ROWS, as_dense, reject_non_finite
+from umap_ext.data.similarities import reject_similar_queries, reject_similarities
 from umap_ext.neighbors.contract import FAR
 from umap_ext.neighbors.shortlists import EMPTY, empty_shortlists, listed_ids, offer_block
 from umap_ext.neighbors.spaces.base import Metric, Space, landmarks

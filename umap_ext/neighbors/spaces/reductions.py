@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from umap_ext.inputs.rows import reject_degrees
+from umap_ext.data.rows import reject_degrees
 from umap_ext.neighbors.spaces.base import Metric
 from umap_ext.runtime.arrays import Array
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from umap_ext.inputs.rows import as_canonical_csr, reject_non_finite
+from umap_ext.data.rows import as_canonical_csr, reject_non_finite
 from umap_ext.neighbors.spaces.base import Metric, Space
 from umap_ext.neighbors.spaces.reductions import FIXED, VOID, Reduction
 from umap_ext.neighbors.spaces.tables import SQUARES, csr_arrays, search_by_tables

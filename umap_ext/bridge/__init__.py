@@ -1,0 +1,1 @@
+"""Our graphs, laid out by umap-learn's optimisers."""

@@ -1,0 +1,91 @@
+"""UMATO, which lays out a few hubs first and the other vertices around them."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from umap_ext.bridge.options import SAMPLING, Params, Pipeline, tuning
+from umap_ext.bridge.running import may_race, negative_rate
+from umap_ext.bridge.start import coordinates
+from umap_ext.data.rows import check_dense_size
+from umap_ext.graph.vertices import Vertices
+from umap_ext.layout.embedding import lay_out
+from umap_ext.layout.settings import Layout, LayoutSettings
+from umap_ext.neighbors.spaces.dense import DenseSpace
+from umap_ext.neighbors.spaces.function import FunctionSpace, plain_distance
+from umap_ext.neighbors.spaces.sparse import SparseSpace
+from umap_ext.runtime.arrays import Array, Csr, Rows
+from umap_ext.runtime.progress import Stopwatch
+from umap_ext.upstream.distances import named_distance
+
+FOLLOWER, HUB = 1, 2  # roles in `umato_hub_info_`; 0 is an outlier
+DENSE_AT_ONCE = 4096  # sparse rows that umap-learn makes dense together, beside the hubs
+
+
+def lay_out_hubs(edges: Csr, vertices: Vertices, settings: LayoutSettings, params: Params) -> Layout:
+    from umap_ext.upstream.library import default_n_hubs, umato_embedding
+
+    count, hub_count = edges.shape[0], params["umato_n_hubs"]
+    if hub_count is not None and hub_count >= count:
+        raise ValueError(f"umato_n_hubs ({hub_count}) must be less than the {count} distinct rows")
+    if count <= 3 or not edges.nnz:  # there is nothing to choose hubs by
+        positions = lay_out(edges, vertices.locate, settings, Stopwatch()).positions
+        return Layout(positions, extras=_attributes(np.arange(count), np.full(count, HUB), vertices, params))
+    near, own = vertices.neighbors.indices, np.arange(count)[:, None]
+    joined = (edges[own, near].toarray() > 0) | (near == own)
+    rows, metric = _rows_and_metric(vertices)
+    if sparse.issparse(rows):
+        check_dense_size(min(count, DENSE_AT_ONCE + (hub_count or default_n_hubs(count))), rows.shape[1])
+    positions, roles = umato_embedding(
+        rows,
+        edges,
+        np.where(joined, near, -1),
+        settings.n_components,
+        settings.curve.a,
+        settings.curve.b,
+        settings.epochs,
+        "pca" if isinstance(settings.init, str) and settings.init == "auto" else settings.init,
+        np.random.RandomState(settings.seed),
+        metric,
+        {},
+        n_hubs=hub_count,
+        global_epochs=params["umato_global_epochs"],
+        learning_rate=settings.learning_rate,
+        repulsion_strength=settings.repulsion_strength,
+        negative_sample_rate=negative_rate(settings),
+        optimizer=Pipeline.of(params).optimizer,
+        parallel=may_race(params["random_state"]),
+        verbose=settings.verbose,
+        tqdm_kwds=dict(settings.tqdm_kwds),
+        **tuning(params, SAMPLING),
+    )
+    return Layout(positions, extras=_attributes(roles["hubs"], roles["hub_info"], vertices, params))
+
+
+def _rows_and_metric(vertices: Vertices) -> tuple[Rows, Any]:
+    """Return rows, and a metric of dense float32 rows, by which UMATO can compare any two vertices."""
+    space, stored = vertices.index.space, vertices.stored
+    if isinstance(space, DenseSpace) and space.metric.name in ("euclidean", "manhattan"):
+        return space.rows[stored], named_distance(space.metric.name)  # centred, so an offset costs no digits
+    if isinstance(space, DenseSpace | SparseSpace):
+        if isinstance(space, DenseSpace):
+            rows = space.restore(stored).astype(np.float32)
+        else:
+            rows = (space.rows if space.residue is None else space.residue)[stored]
+        return rows, plain_distance(*FunctionSpace(space.metric, rows.shape[1], False).function)
+    if isinstance(space, FunctionSpace) and space.rows.dtype == np.float32 and not space.metric.allow_nan:
+        if not space.is_sparse:
+            return space.rows[stored], plain_distance(*space.function)
+        if not callable(space.metric.name):
+            dense = FunctionSpace(space.metric, space.width, False)
+            return space.rows[stored], plain_distance(*dense.function)
+    return coordinates(vertices), named_distance("euclidean")
+
+
+def _attributes(hubs: Array, roles: Array, vertices: Vertices, params: Params) -> dict[str, Array]:
+    """Number the hubs and roles as `graph_` is numbered. The copies of a hub follow it."""
+    if not params["unique"]:
+        hubs, roles = vertices.first[hubs], np.minimum(roles, FOLLOWER)[vertices.of_row]
+        roles[hubs] = HUB
+    return {"umato_hubs_": hubs.astype(np.int64), "umato_hub_info_": roles.astype(np.int8)}

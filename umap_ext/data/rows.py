@@ -1,0 +1,145 @@
+"""Check a table of rows without copying or widening it."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from umap_ext.data.blocks import in_scratch_file, is_chunked, is_dask, row_blocks
+from umap_ext.data.containers import is_annotated, reject_nested, table_in
+from umap_ext.runtime.arrays import Array, Rows
+
+MAX_ROWS = 2**31 - 1  # row ids are int32
+MAX_DENSIFIED = 2**31  # values, which is 8 GiB as float32
+LARGEST_ANGLES = np.array([np.pi / 2, 2 * np.pi]) + 0.01  # of latitude and longitude, with room for rounding
+
+
+class NonFiniteError(ValueError):
+    """The rows hold NaN or infinity."""
+
+
+def check_rows(X: Any, unread: bool = False) -> Rows:
+    """Return a numeric two-dimensional array or CSR matrix. Its values are checked when they are read.
+
+    Chunked rows (Dask, Zarr, Parquet) become a memory map of a scratch file, or stay as they are if `unread`.
+    An AnnData stands for its `X`.
+    """
+    if is_chunked(X := table_in(X)):
+        X = _check_chunked(X)
+        return X if unread else in_scratch_file(row_blocks(X), X.shape, X.dtype)
+    if np.ma.is_masked(X):
+        raise ValueError("X has masked values: fill them in or drop their rows")
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "buif"):
+        reject_nested(X, "X")
+        if hasattr(X, "iloc") and X.ndim == 2 and len({hasattr(kind, "fill_value") for kind in X.dtypes}) > 1:
+            check_dense_size(*X.shape)  # a frame stays sparse only if all its columns are
+        X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    if X.dtype.kind == "O":
+        X = X.astype(np.float64)  # a list that holds None, which becomes NaN
+    return _check_kind_and_count(X)
+
+
+def _check_chunked(X: Any) -> Any:
+    if is_dask(X) and np.isnan(X.shape).any():
+        X = X.copy().compute_chunk_sizes()
+    if len(X.shape) != 2 or 0 in X.shape:
+        raise ValueError(f"X must be a table with at least one row and one column, not of shape {X.shape}")
+    if is_dask(X) and type(X._meta) is not np.ndarray and not isinstance(X._meta, np.memmap):
+        raise ValueError(
+            f"The chunks of a Dask array must be plain numpy arrays, not {type(X._meta).__name__}"
+        )
+    return _check_kind_and_count(X)
+
+
+def _check_kind_and_count(X: Rows) -> Rows:
+    if X.dtype.kind not in "buif":
+        raise ValueError(f"X must hold numbers, not {X.dtype}")
+    if X.shape[0] > MAX_ROWS:
+        raise ValueError(f"X has {X.shape[0]:,} rows; the limit is {MAX_ROWS:,}")
+    return X
+
+
+def check_new_rows(model: Any, X: Any) -> Rows:
+    """Also require the columns that `model` was fitted on."""
+    rows = check_rows(X)
+    if rows.shape[1] != model.n_features_in_:
+        reject_non_finite(rows)  # scikit-learn's convention names this cause first
+    check_columns(model, X, rows, reset=False)
+    if getattr(model, "metric", None) == "haversine" and rows.shape[1] == 2:
+        reject_degrees(as_dense(rows))  # a network places rows without the metric
+    return rows
+
+
+def check_columns(model: Any, X: Any, rows: Rows, reset: bool = True) -> None:
+    """Note the number and the names of the columns of `X`, or else require those that were noted."""
+    if is_annotated(X):
+        X = X.var.iloc[:, :0].T if X.var_names.is_unique else rows
+    validate_data(model, X if hasattr(X, "shape") else rows, skip_check_array=True, reset=reset)
+
+
+def reject_degrees(places: Array) -> None:
+    """Require latitudes and longitudes in radians. NaN and infinity are left to `reject_non_finite`."""
+    outside = np.isfinite(places) & ((places > LARGEST_ANGLES) | (places < -LARGEST_ANGLES))
+    if outside.any():
+        row, column = divmod(int(outside.argmax()), 2)
+        raise ValueError(
+            f"The haversine metric needs latitude and then longitude, in radians, but X has a "
+            f"{('latitude', 'longitude')[column]} of {places[row, column]:g}. Convert degrees with "
+            "np.radians(X), and check the order of the columns."
+        )
+
+
+def reject_non_finite(X: Rows, allow_nan: bool = False) -> None:
+    """Name the first NaN or infinity, if there is one."""
+    if X.dtype.kind != "f":
+        return
+    before = 0
+    for values in [X.data] if sparse.issparse(X) else row_blocks(X):
+        bad = np.isinf(values) if allow_nan else ~np.isfinite(values)
+        if bad.any():
+            at = int(bad.argmax())
+            if sparse.issparse(X):
+                row, column = int(np.searchsorted(X.indptr, at, side="right")) - 1, X.indices[at]
+            else:
+                row, column = divmod(before + at, X.shape[1])
+            cause = "NaN" if np.isnan(values.flat[at]) else "infinity"
+            raise NonFiniteError(f"Input X contains {cause}, first in row {row}, column {column}")
+        before += values.size
+
+
+def may_be_dense(count: int, width: int) -> bool:
+    return int(count) * int(width) <= MAX_DENSIFIED
+
+
+def check_dense_size(count: int, width: int) -> None:
+    """Call this for all the sparse rows that will be dense at one time, even if they come in blocks."""
+    if not may_be_dense(count, width):
+        raise ValueError(
+            f"This metric, index or method needs dense rows, and {count:,} x {width:,} sparse values are "
+            f"past the limit of {MAX_DENSIFIED:,}. Use fewer rows, reduce them with TruncatedSVD, or use the "
+            "default index and a metric with a sparse form, such as euclidean or cosine."
+        )
+
+
+def as_dense(X: Rows, dtype: Any = None) -> Array:
+    """Given a `dtype`, return a copy of that type, with no wider one on the way."""
+    if not sparse.issparse(X):
+        return X if dtype is None else np.array(X, dtype, order="C")
+    check_dense_size(*X.shape)
+    return (X if dtype is None else as_canonical_csr(X, dtype)).toarray()
+
+
+def as_canonical_csr(X: Rows, dtype: Any) -> Rows:
+    """Return a CSR copy with sorted columns, none of them repeated and no stored zeros."""
+    X = sparse.csr_matrix(X, dtype=dtype, copy=True)
+    X.sum_duplicates()
+    X.eliminate_zeros()
+    return X
+
+
+def stack_rows(first: Rows, second: Rows) -> Rows:
+    if sparse.issparse(first):
+        return sparse.vstack([first, second], format="csr")
+    return np.concatenate([first, second])

@@ -1,0 +1,155 @@
+"""KNeighborsTransformer: any of our indexes as a scikit-learn transformer."""
+
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from umap_ext.data.rows import check_columns, check_rows
+from umap_ext.neighbors.backends.base import Backend
+from umap_ext.neighbors.contract import Neighbors
+from umap_ext.neighbors.index import MAX_NEIGHBORS, GeneralizedIndex
+from umap_ext.runtime.arrays import Rows
+from umap_ext.runtime.devices import Device
+
+
+class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Turn rows into a sparse graph of their nearest fitted rows.
+
+    The graph suits scikit-learn's estimators with `metric="precomputed"`, and the transformer suits
+    scanpy's `pp.neighbors(transformer=...)`. Every row of the CSR result has the same number of
+    entries, nearest first. In `fit_transform` the first is the row itself, at a stored distance of 0.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=15
+        As in scikit-learn, a row gets `n_neighbors + 1` entries in "distance" mode, so that it has
+        `n_neighbors` besides itself, and `n_neighbors` in "connectivity" mode. With fewer fitted
+        rows than that, all are listed.
+    mode : {"distance", "connectivity"}, default="distance"
+        Whether an entry holds the distance or 1.
+    metric, metric_kwds, nearest_neighbor_backend, use_pynndescent, faiss_index_factory_str
+        As for `GeneralizedIndex`.
+    faiss_kwds, pynndescent_kwds, target_recall, force_approximation_algorithm
+        As for `GeneralizedIndex`.
+    ensure_all_finite, random_state, n_jobs, device
+        As for `GeneralizedIndex`.
+
+    Attributes
+    ----------
+    neighbor_index_ : GeneralizedIndex
+    recall_ : float
+        Of the graph of the fitted rows, estimated on a sample that is searched exactly.
+    n_samples_fit_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only where `X` had string column names.
+
+    Examples
+    --------
+    >>> from umap_ext import KNeighborsTransformer
+    >>> transformer = KNeighborsTransformer(n_neighbors=1)
+    >>> transformer.fit_transform([[0.0], [1.0], [5.0]]).toarray().tolist()
+    [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 4.0, 0.0]]
+    >>> transformer.transform([[4.0]]).indices.tolist()
+    [2, 1]
+    """
+
+    # GeneralizedIndex checks the other parameters.
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "n_neighbors": [Interval(Integral, 1, MAX_NEIGHBORS, closed="left")],
+        "mode": [StrOptions({"distance", "connectivity"})],
+        "metric_kwds": [dict, None],
+        "faiss_kwds": [dict, None],
+        "pynndescent_kwds": [dict, None],
+        "n_jobs": [Integral, None],
+    }
+
+    def __init__(
+        self,
+        n_neighbors: int = 15,
+        *,
+        mode: str = "distance",
+        metric: Any = "euclidean",
+        metric_kwds: dict[str, Any] | None = None,
+        nearest_neighbor_backend: str | Backend = "auto",
+        use_pynndescent: bool | None = None,
+        faiss_index_factory_str: str | None = None,
+        faiss_kwds: dict[str, Any] | None = None,
+        pynndescent_kwds: dict[str, Any] | None = None,
+        target_recall: float | None = None,
+        force_approximation_algorithm: bool = False,
+        ensure_all_finite: bool | str = True,
+        random_state: Any = None,
+        n_jobs: int | None = -1,
+        device: Device | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.mode = mode
+        self.metric = metric
+        self.metric_kwds = metric_kwds
+        self.nearest_neighbor_backend = nearest_neighbor_backend
+        self.use_pynndescent = use_pynndescent
+        self.faiss_index_factory_str = faiss_index_factory_str
+        self.faiss_kwds = faiss_kwds
+        self.pynndescent_kwds = pynndescent_kwds
+        self.target_recall = target_recall
+        self.force_approximation_algorithm = force_approximation_algorithm
+        self.ensure_all_finite = ensure_all_finite
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.device = device
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Index the rows of `X`. `y` is ignored."""
+        self._fit(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> sparse.csr_matrix:
+        """Index the rows of `X` and return their graph, of shape (n_samples, n_samples). `y` is ignored."""
+        rows = self._fit(X)
+        return self._as_matrix(self.neighbor_index_.neighbor_graph, rows)
+
+    def transform(self, X: Any) -> sparse.csr_matrix:
+        """Return the graph from the rows of `X` to the fitted rows, of shape (n_queries, n_samples_fit_)."""
+        check_is_fitted(self)
+        rows = check_rows(X)
+        check_columns(self, X, rows, reset=False)
+        count = min(self._entries_in_a_row(), self.n_samples_fit_)
+        return self._as_matrix(self.neighbor_index_.query(rows, count), rows)
+
+    def _fit(self, X: Any) -> Rows:
+        count, rows = self._entries_in_a_row(), check_rows(X, unread=True)
+        options = self.get_params(deep=False) | {"n_neighbors": count}
+        del options["mode"]
+        # scanpy takes an attribute named `index_` for a PyNNDescent index.
+        self.neighbor_index_ = GeneralizedIndex(rows, **options)
+        check_columns(self, X, rows)
+        self.recall_ = self.neighbor_index_.recall
+        self.n_samples_fit_ = self._n_features_out = rows.shape[0]
+        return rows
+
+    def _entries_in_a_row(self) -> int:
+        self._validate_params()
+        return int(self.n_neighbors) + (self.mode == "distance")
+
+    def _as_matrix(self, neighbors: Neighbors, rows: Rows) -> sparse.csr_matrix:
+        indices, distances = neighbors
+        dtype = np.float32 if rows.dtype == np.float32 else np.float64
+        values = distances.astype(dtype) if self.mode == "distance" else np.ones(indices.shape, dtype)
+        starts = np.arange(0, indices.size + 1, indices.shape[1])
+        return sparse.csr_matrix(
+            (values.ravel(), indices.flatten(), starts), (len(indices), self.n_samples_fit_)
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

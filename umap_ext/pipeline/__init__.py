@@ -1,0 +1,1 @@
+"""Fit, transform and update, as functions over `FittedMap`."""
