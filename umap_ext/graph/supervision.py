@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.utils import gen_batches
 
 from umap_ext.data.blocks import BLOCK_VALUES
 from umap_ext.data.targets import Labels, Targets, is_known
@@ -95,7 +94,8 @@ def _measure(index: GeneralizedIndex, values: Array, ones: Ids, others: Ids) -> 
     space, distinct = index.space, index.space.repeats.inverse
     if space.metric.name == "precomputed":  # the index keeps only the nearest
         return values[ones, others]
-    runs = gen_batches(len(ones), max(BLOCK_VALUES // index.n_features, 1))
+    step = max(BLOCK_VALUES // index.n_features, 1)
+    runs = (slice(start, start + step) for start in range(0, len(ones), step))
     scores = [space.scores(space.rows[distinct[ones[run]]], distinct[others[run], None]) for run in runs]
     return space.finish(np.concatenate(scores))[:, 0]
 
