@@ -6,9 +6,9 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components, floyd_warshall
 from scipy.spatial.distance import cdist
-from sklearn.utils.extmath import randomized_svd
 
 from umap_ext.layout.coarsening import Level
+from umap_ext.layout.pca import principal_components
 from umap_ext.runtime.arrays import Array, Csr, Floats, Rows
 from umap_ext.runtime.groups import Groups
 
@@ -32,8 +32,7 @@ def group_means(groups: Groups, locate: Locator, rng: np.random.Generator) -> Fl
 
 def principal_start(points: Array, dims: int, rng: np.random.Generator) -> Array:
     """Return principal components, with a little noise so that no axis is empty."""
-    left, lengths, _ = randomized_svd(points, dims, n_iter=4, random_state=int(rng.integers(2**31)))
-    components = left * lengths
+    components = principal_components(points, dims, int(rng.integers(2**31)))
     start = rng.standard_normal((len(points), dims)) * (1e-3 * np.median(np.abs(components[:, 0])) + 1e-12)
     start[:, : components.shape[1]] += components
     return start
