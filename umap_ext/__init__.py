@@ -59,5 +59,10 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"module 'umap_ext' has no attribute {name!r}")
 
 
+def _new(name: str) -> Any:
+    """Return a blank instance of a public class. Pickles name this function, so it must stay as it is."""
+    return object.__new__(__getattr__(name))
+
+
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})

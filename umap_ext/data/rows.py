@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from umap_ext.data.blocks import in_scratch_file, is_chunked, is_dask, row_blocks
@@ -28,17 +27,30 @@ def check_rows(X: Any, unread: bool = False) -> Rows:
     """
     if is_chunked(X := table_in(X)):
         X = _check_chunked(X)
-        return X if unread else in_scratch_file(row_blocks(X), X.shape, X.dtype)
+        return X if unread else read_chunks(X)
     if np.ma.is_masked(X):
         raise ValueError("X has masked values: fill them in or drop their rows")
-    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "buif"):
-        reject_nested(X, "X")
+    is_array = type(X) in (np.ndarray, sparse.csr_matrix, sparse.csr_array)
+    if not (is_array and X.ndim == 2 and 0 not in X.shape and X.dtype.kind in "buif"):
         if hasattr(X, "iloc") and X.ndim == 2 and len({hasattr(kind, "fill_value") for kind in X.dtypes}) > 1:
             check_dense_size(*X.shape)  # a frame stays sparse only if all its columns are
-        X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+        X = as_array(X, "X", accept_sparse="csr", ensure_all_finite=False)
     if X.dtype.kind == "O":
         X = X.astype(np.float64)  # a list that holds None, which becomes NaN
     return _check_kind_and_count(X)
+
+
+def read_chunks(rows: Any) -> Rows:
+    """Return checked rows in a form that can be read in any order."""
+    return in_scratch_file(row_blocks(rows), rows.shape, rows.dtype) if is_chunked(rows) else rows
+
+
+def as_array(value: Any, name: str, **options: Any) -> Any:
+    """Convert a frame, a list or the like by scikit-learn's `check_array`, which is slow to import."""
+    from sklearn.utils import check_array
+
+    reject_nested(value, name)
+    return check_array(value, input_name=name, **options)
 
 
 def _check_chunked(X: Any) -> Any:
