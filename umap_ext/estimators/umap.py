@@ -212,7 +212,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UMAPParameters):
 
         def lay_out_flat(settings: LayoutSettings) -> Layout:
             if guide is not None and vertices is not None:
-                return lay_out_classes(edges, vertices.locate, guide, settings, watch)
+                return lay_out_classes(edges, vertices.locate, *guide.classes, guide.odds, settings, watch)
             return lay_out(edges, None if vertices is None else vertices.locate, settings, watch)
 
         if known and self._keeps_force_law():

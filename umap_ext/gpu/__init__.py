@@ -1,1 +1,1 @@
-"""The array kernels of a fit, in torch. `runtime.devices.with_twin` sends the stages here."""
+"""The array kernels of a fit, in torch. `runtime.devices.gpu_dispatch` sends the stages here."""

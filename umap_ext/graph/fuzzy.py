@@ -9,7 +9,7 @@ from scipy import sparse
 from umap_ext.graph.memberships import memberships
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.runtime.arrays import Array, Csr, Floats, Ids, Rows
-from umap_ext.runtime.devices import with_twin
+from umap_ext.runtime.devices import gpu_dispatch
 from umap_ext.runtime.jit import formula, kernel
 from umap_ext.runtime.matrices import square_matrix
 from umap_ext.runtime.threads import run_kernel
@@ -30,7 +30,7 @@ def disconnect(neighbors: Neighbors, limit: float, undefined: Array, undefined_n
     return Neighbors(neighbors.indices, np.where(cut, np.float32(np.inf), neighbors.distances))
 
 
-@with_twin("graph")
+@gpu_dispatch("graph")
 def build_fuzzy_graph(
     neighbors: Neighbors, local_connectivity: float = 1.0, union_share: float = 1.0
 ) -> FuzzyGraph:

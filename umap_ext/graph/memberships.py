@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from umap_ext.runtime.arrays import Floats, aligned_empty, round_up
-from umap_ext.runtime.devices import with_twin
+from umap_ext.runtime.devices import gpu_dispatch
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import run_kernel
 from umap_ext.runtime.vector_math import decay
@@ -25,7 +25,7 @@ class Memberships(NamedTuple):
     rhos: Floats
 
 
-@with_twin("graph")
+@gpu_dispatch("graph")
 def memberships(distances: Floats, local_connectivity: float) -> Memberships:
     """Let `local_connectivity` neighbours weigh 1, and all but the first sum to log2(k)."""
     count, k = distances.shape

@@ -6,7 +6,7 @@ import numpy as np
 
 from umap_ext.layout.pulls import PULLS, csr_parts, prefetch_edges, pull_table
 from umap_ext.runtime.arrays import Array, Csr, Floats, Ids, Rows
-from umap_ext.runtime.devices import with_twin
+from umap_ext.runtime.devices import gpu_dispatch
 from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.jit import kernel
 from umap_ext.runtime.matrices import square_matrix
@@ -63,7 +63,7 @@ def _gather(links: Array, labels: Ids, sizes: Ids, votes: Ids) -> None:
             sizes[best] += 1
 
 
-@with_twin("coarsening")
+@gpu_dispatch("coarsening")
 def contract(edges: Csr, groups: Groups) -> Rows:
     parts = csr_parts(edges)
     ends = np.concatenate([[0], np.cumsum(np.diff(edges.indptr)[groups.members])])[groups.starts]

@@ -13,7 +13,7 @@ from umap_ext.layout.lanes import IN_ORDER, MOST_UNROLLED, SQUARE, add_scaled, g
 from umap_ext.layout.pulls import PULLS, PullTable, pull_table
 from umap_ext.runtime.arrays import CACHE_LINE, Array, Csr, Floats, Ids, aligned_full
 from umap_ext.runtime.atomics import fetch_add, yield_core
-from umap_ext.runtime.devices import with_twin
+from umap_ext.runtime.devices import gpu_dispatch
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import run_together, thread_count
 from umap_ext.runtime.vectors import LANES, Lanes, load, scratch_floats, splat, square_root, store
@@ -85,7 +85,7 @@ class Epochs:
         run_together(lambda: _run_epochs(*arguments), threads)
 
 
-@with_twin("epochs")
+@gpu_dispatch("epochs")
 def prepare_epochs(start: Start, sampling: Sampling, rng: np.random.Generator) -> Epochs:
     return Epochs(start, sampling, rng)
 

@@ -17,7 +17,7 @@ FIRST_POWER = 0.1  # so that the first steps are not blown up
 CALM = 0.06  # forces below this are not scaled up, so a separate cluster stops drifting
 
 
-def fading(dims: int) -> float:
+def repulsion_decay(dims: int) -> float:
     """The factor on repulsion's exponent. In more dimensions far rows outnumber near ones."""
     return 1 + min(0.25 * math.log2(max(dims / 2, 1)), 0.5)
 

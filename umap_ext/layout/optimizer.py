@@ -10,7 +10,7 @@ import numpy as np
 from umap_ext.graph.operations import with_weights
 from umap_ext.layout.density import DensityTerm
 from umap_ext.layout.epochs import MOST_PUSHES, TILE, TOGETHER, Sampling, Start, prepare_epochs
-from umap_ext.layout.forces import fading
+from umap_ext.layout.forces import repulsion_decay
 from umap_ext.layout.pulls import PULLS
 from umap_ext.layout.settings import LayoutSettings
 from umap_ext.runtime.arrays import Array, Csr, Floats, Ids, Rows
@@ -59,7 +59,10 @@ def _sampling(
     pushes = min(max(pushes, TOGETHER), MOST_PUSHES)
     # In a large map each pusher is a cache miss, and many vertices can share one unnoticed.
     sharing = 1 if vertices < 30_000 else 4 if vertices < 200_000 else TILE
-    pull, push = np.float32(settings.curve.b), np.float32(settings.curve.b * fading(settings.n_components))
+    pull, push = (
+        np.float32(settings.curve.b),
+        np.float32(settings.curve.b * repulsion_decay(settings.n_components)),
+    )
     seed, radius = np.uint64(rng.integers(2**63)), np.float32(settings.radius / settings.curve.unit)
     return Sampling(np.uint64(rows), pushers, pushes, sharing, pull, push, seed, radius)
 

@@ -5,7 +5,7 @@ import numpy as np
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.forces import attraction
 from umap_ext.runtime.arrays import Array, Csr, Floats, Ids, aligned_full, round_up
-from umap_ext.runtime.devices import with_twin
+from umap_ext.runtime.devices import gpu_dispatch
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import run_kernel
 from umap_ext.runtime.vectors import LANES, Lanes, lane_sum, load, splat, store
@@ -15,7 +15,7 @@ TRACE = 1e-12  # added to each weight, so that a row without any still has a pos
 START_CANDIDATES = 16  # nearest neighbours that are tried as the first position
 
 
-@with_twin("placement")
+@gpu_dispatch("placement")
 def place(neighbors: Ids, weights: Floats, positions: Floats, curve: Curve) -> Floats:
     """Return the positions at which the neighbours' pulls balance.
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from umap_ext.runtime.arrays import Array, Csr, Floats, Ids, aligned_full, round_up
-from umap_ext.runtime.devices import with_twin
+from umap_ext.runtime.devices import gpu_dispatch
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import run_kernel
 from umap_ext.runtime.vectors import LANES, prefetch
@@ -31,7 +31,7 @@ def csr_parts(edges: Csr) -> tuple[Array, Array, Floats]:
     )
 
 
-@with_twin("pulls")
+@gpu_dispatch("pulls")
 def pull_table(edges: Csr, order: Ids, turns: int, rng: np.random.Generator) -> PullTable:
     """Draw the table. In it, vertex `order[i]` is numbered i."""
     blocks, numbers = round_up(len(order), LANES) // LANES, np.empty(len(order), np.uint32)

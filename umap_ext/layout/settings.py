@@ -33,6 +33,10 @@ class LayoutSettings:
     verbose: bool = False
     tqdm_kwds: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def automatic_init(self) -> bool:
+        return isinstance(self.init, str) and self.init in ("auto", "recursive")
+
     def start_only(self) -> LayoutSettings:
         """Ask for the start alone, on which another layout will build."""
         return replace(self, epochs=0, snapshots=None, verbose=False)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from umap_ext.layout.curve import Curve
-from umap_ext.layout.forces import ATTRACTION_SOFTENING, REPULSION_SOFTENING, fading
+from umap_ext.layout.forces import ATTRACTION_SOFTENING, REPULSION_SOFTENING, repulsion_decay
 
 TINY = 1e-12
 
@@ -24,7 +24,7 @@ def umap_loss(
     groups = groups - groups.detach().mean(1, keepdim=True)
     lengths = groups.square().sum(2, keepdim=True)
     squared = torch.baddbmm(lengths + lengths.mT, groups, groups.mT, alpha=-2).clamp_min(0)
-    fade = fading(heads.shape[1])
+    fade = repulsion_decay(heads.shape[1])
     pushes = torch.log1p(torch.exp(-curve.b * fade * torch.log(squared + REPULSION_SOFTENING))) / fade
     own = pushes.diagonal(dim1=1, dim2=2).sum()
     return (pulls * weights).mean() + (pushes.sum() - own) * (repulsion / (len(groups) * size * (size - 1)))

@@ -62,7 +62,7 @@ def use_device(device: Device) -> Iterator[None]:
         _active.reset(token)
 
 
-def with_twin[Function: Callable[..., Any]](module: str) -> Callable[[Function], Function]:
+def gpu_dispatch[Function: Callable[..., Any]](module: str) -> Callable[[Function], Function]:
     """Hand a call to the function of the same name in `umap_ext.gpu.<module>`, if a device is in use."""
 
     def decorate(function: Function) -> Function:
