@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from umap_ext import GeneralizedIndex, KNeighborsTransformer
+from umap_ext.neighbors.backends.base import Task
 from umap_ext.neighbors.backends.faiss import building, searching
 from umap_ext.neighbors.backends.faiss.backend import FaissBackend
 from umap_ext.neighbors.backends.faiss.effort import Effort
@@ -80,7 +81,7 @@ def test_finds_neighbours_quietly_and_survives_storage(factory, capfd):
 def test_answers_depend_on_neither_threads_nor_batch(factory):
     one, three = indexed(factory, n_jobs=1), indexed(factory, n_jobs=3)
     assert_same(one.neighbor_graph, three.neighbor_graph)
-    np.testing.assert_array_equal(*(index.backend.__getstate__()["index"] for index in (one, three)))
+    np.testing.assert_array_equal(*(index.backend.to_plain()["state"]["index"] for index in (one, three)))
     queries = one.space.prepare(NEW)
     alone = np.vstack([one.backend.search(query[None], K) for query in queries])
     np.testing.assert_array_equal(three.backend.search(queries, K), alone)
@@ -180,15 +181,11 @@ def test_update_leaves_the_old_backend_whole(factory, known):
     assert_same(before.query(NEW), answer)
 
 
-def test_state_is_plain_data_that_loads_without_the_space():
+def test_state_is_plain_data():
     index = indexed("HNSW8", metric="minkowski", metric_kwds={"p": 3}, faiss_kwds={"efSearch": np.int64(9)})
-    text = json.dumps(
-        index.backend.__getstate__(), default=lambda a: {"dtype": a.dtype.str, "of": a.tolist()}
-    )
-    loaded = FaissBackend.__new__(FaissBackend)
-    loaded.__setstate__(
-        json.loads(text, object_hook=lambda d: np.array(d["of"], d["dtype"]) if "of" in d else d)
-    )
+    text = json.dumps(index.backend.to_plain(), default=lambda a: {"dtype": a.dtype.str, "of": a.tolist()})
+    state = json.loads(text, object_hook=lambda d: np.array(d["of"], d["dtype"]) if "of" in d else d)
+    loaded = FaissBackend.from_plain(state, Task(index.space, K, 0))
     queries = index.space.prepare(NEW)
     np.testing.assert_array_equal(loaded.search(queries, K), index.backend.search(queries, K))
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from umap_ext import GeneralizedIndex
+from umap_ext.neighbors.backends.base import Task
 from umap_ext.neighbors.backends.faiss import apart
 from umap_ext.neighbors.backends.faiss.backend import FaissBackend
 
@@ -93,26 +94,27 @@ def test_thread_count_is_restored_even_after_an_error():
         faiss.omp_set_num_threads(before)
 
 
-def load(state):
-    FaissBackend.__new__(FaissBackend).__setstate__(state)
+def load(index, /, **changes):
+    state = index.backend.to_plain()["state"] | changes
+    FaissBackend.from_plain({"state": state}, Task(index.space, 5, 0))
 
 
 def test_loading_refuses_lists_in_another_file(tmp_path):
-    state = indexed("IVF4,Flat").backend.__getstate__()
     index = faiss.index_factory(12, "IVF4,Flat")
     index.train(X)
     lists = faiss.OnDiskInvertedLists(4, index.code_size, str(tmp_path / "lists"))
     index.replace_invlists(lists)
     index.add(X)
     with pytest.raises(ValueError, match="another file"):
-        load(state | {"index": faiss.serialize_index(index)})
+        load(indexed("IVF4,Flat"), index=faiss.serialize_index(index))
 
 
 def test_loading_refuses_damage():
-    state = indexed("HNSW8").backend.__getstate__()
-    for change in ({"index": state["index"][:-100]}, {"index": state["index"][:0]}, {"count": 301}):
+    index = indexed("HNSW8")
+    data = faiss.serialize_index(index.backend.index)
+    for change in ({"index": data[:-100]}, {"index": data[:0]}, {"count": 301}):
         with pytest.raises(ValueError, match="damaged"):
-            load(state | change)
+            load(index, **change)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks, and sends itself a signal")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from llvmlite.binding import get_host_cpu_features
 
 from umap_ext.neighbors.backends.partition.cells import code_cells, scan
-from umap_ext.neighbors.shortlists import empty_shortlists, listed_ids
+from umap_ext.runtime.top_k import empty_top_k, key_ids
 
 PRODUCTS = """
 import numba, numpy as np
@@ -47,7 +47,7 @@ def test_no_product_overflows_so_each_row_is_its_own_nearest(seed, width, power)
     rows, ids = np.vstack([rows, -rows]), np.arange(6, dtype=np.int32)
     cells, keys = (
         code_cells(rows, ids, np.array([6]), np.zeros((1, width), np.float32)),
-        empty_shortlists(6, 6),
+        empty_top_k(6, 6),
     )
     scan(rows, ids, np.zeros((6, 1), np.int32), cells, keys)
-    np.testing.assert_array_equal(listed_ids(keys)[:, 0], ids)
+    np.testing.assert_array_equal(key_ids(keys)[:, 0], ids)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from umap_ext.neighbors.shortlists import empty_shortlists, listed_ids, offer_block
+from umap_ext.runtime.top_k import empty_top_k, insert_block, key_ids
 from umap_ext.runtime.vector_math import decay, rough_power
 from umap_ext.runtime.vectors import lane_max, lane_sum, load, load_rest, store
 
@@ -37,8 +37,8 @@ def test_a_partial_load_stops_at_the_end_of_the_row(length):
 
 
 @given(st.lists(st.floats(-1e6, 1e6, width=32), min_size=1, max_size=100), st.integers(1, 40))
-def test_a_shortlist_is_the_start_of_a_stable_sort(values, length):
-    distances, keys = np.array([values], np.float32) + 0, empty_shortlists(1, length)
-    offer_block(keys, distances, 0)
+def test_a_top_k_list_is_the_start_of_a_stable_sort(values, length):
+    distances, keys = np.array([values], np.float32) + 0, empty_top_k(1, length)
+    insert_block(keys, distances, 0)
     expected = np.argsort(distances[0], kind="stable")[: keys.shape[1]].tolist()
-    assert listed_ids(keys)[0].tolist() == expected + [-1] * (keys.shape[1] - len(expected))
+    assert key_ids(keys)[0].tolist() == expected + [-1] * (keys.shape[1] - len(expected))

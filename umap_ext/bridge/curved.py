@@ -12,9 +12,9 @@ from umap_ext.bridge.output_metric import output_metric
 from umap_ext.graph.fuzzy import as_matrix
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.placement import START_CANDIDATES
-from umap_ext.neighbors.shortlists import empty_shortlists, listed_ids, offer_block
 from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.threads import for_blocks
+from umap_ext.runtime.top_k import empty_top_k, insert_block, key_ids
 
 STEPS = 24
 ROWS_BLENDED = 15
@@ -87,9 +87,9 @@ def invert_upstream(
     def blend(start: int, stop: int) -> None:
         distances = np.empty((stop - start, len(positions)), np.float32)
         tabulate(points[start:stop].copy(), positions.copy(), arguments, distances)
-        keys = empty_shortlists(stop - start, min(ROWS_BLENDED, len(positions)))
-        offer_block(keys, distances, 0)
-        near = listed_ids(keys)
+        keys = empty_top_k(stop - start, min(ROWS_BLENDED, len(positions)))
+        insert_block(keys, distances, 0)
+        near = key_ids(keys)
         weights = (np.take_along_axis(distances, near, axis=1).astype(np.float64) + 1e-9) ** -2
         weights /= weights.sum(axis=1, keepdims=True)
         used = np.unique(near)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from umap_ext.gpu.arrays import blocks, download, upload
-from umap_ext.gpu.cells import Centres, by_cell, cluster, frame_of
+from umap_ext.gpu.cells import Centroids, by_cell, cluster, frame_of
 from umap_ext.gpu.nearest import Frame, nearest
 from umap_ext.gpu.space import DeviceSpace
 from umap_ext.neighbors.backends.base import Backend, Task
@@ -23,7 +23,7 @@ class DeviceBackend(Backend):
     efforts = ()  # a search for more candidates meets the same cells
     space: DeviceSpace
     frame: Frame
-    centres: Centres
+    centres: Centroids
     members: tuple[torch.Tensor, ...]
     probes: Ids | None = None  # the cells that each cell meets; None where all meet
 
@@ -83,7 +83,7 @@ class DeviceBackend(Backend):
         if self.probes is None:
             return nearest(queries, self.space.take, self.space.everyone(), _shortlist(k), self.frame)
         found = queries.new_empty(len(queries), _shortlist(k), dtype=torch.int32)
-        for cell, places in enumerate(by_cell(self.centres.homes(queries), len(self.members))):
+        for cell, places in enumerate(by_cell(self.centres.assign(queries), len(self.members))):
             if len(places):
                 found[places] = self._search_cell(queries[places], cell, k)
         return found

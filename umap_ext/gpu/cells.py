@@ -14,7 +14,7 @@ ROUNDS = 6
 
 
 @dataclass(frozen=True)
-class Centres:
+class Centroids:
     points: torch.Tensor
     frame: Frame
 
@@ -22,7 +22,7 @@ class Centres:
         everyone = torch.arange(len(self.points), dtype=torch.int32, device=queries.device)
         return nearest(queries, lambda ids: self.points[ids], everyone, count, self.frame)
 
-    def homes(self, queries: torch.Tensor) -> torch.Tensor:
+    def assign(self, queries: torch.Tensor) -> torch.Tensor:
         return self.nearest(queries, 1)[:, 0]
 
 
@@ -37,17 +37,17 @@ def by_cell(homes: torch.Tensor, count: int) -> tuple[torch.Tensor, ...]:
     return homes.argsort(stable=True).int().split(homes.bincount(minlength=count).tolist())
 
 
-def cluster(space: DeviceSpace, count: int, rng: np.random.Generator) -> tuple[Centres, torch.Tensor]:
+def cluster(space: DeviceSpace, count: int, rng: np.random.Generator) -> tuple[Centroids, torch.Tensor]:
     """Return about `count` centres, each with members, and the nearest to each row."""
     total, width = space.rows.shape
     sample = space.take(upload(rng.choice(total, min(SAMPLE_PER_CELL * count, total), False), space.device))
-    centres = Centres(sample[:count], frame_of(sample))
+    centres = Centroids(sample[:count], frame_of(sample))
     for _ in range(ROUNDS):
-        homes, order = centres.homes(sample).sort(stable=True)
+        homes, order = centres.assign(sample).sort(stable=True)
         sizes = homes.unique_consecutive(return_counts=True)[1]
-        centres = Centres(torch.segment_reduce(sample[order], "mean", lengths=sizes), centres.frame)
+        centres = Centroids(torch.segment_reduce(sample[order], "mean", lengths=sizes), centres.frame)
     runs = blocks(total, 8 * width, space.device)
-    used, homes = torch.cat([centres.homes(space.block_of(space.rows, run)) for run in runs]).unique(
+    used, homes = torch.cat([centres.assign(space.block_of(space.rows, run)) for run in runs]).unique(
         return_inverse=True
     )
-    return Centres(centres.points[used], centres.frame), homes
+    return Centroids(centres.points[used], centres.frame), homes

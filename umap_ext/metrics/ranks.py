@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umap_ext.neighbors.shortlists import EMPTY, insert, key_distance, lanes_within, make_key, offer
 from umap_ext.neighbors.spaces.euclidean import pair_score
 from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.jit import inlined, kernel
+from umap_ext.runtime.top_k import EMPTY, insert, insert_run, key_distance, lanes_within, make_key
 from umap_ext.runtime.vectors import LANES, lowest_bit
 
 
@@ -60,7 +60,7 @@ def products_to_scores(lines: Floats, norms: Floats, own: Ids) -> None:
 def list_nearest(lines: Floats, ids: Ids, source: Source, k: int, keys: Array) -> None:
     for query in range(len(lines)):
         line, own, best = lines[query], ids[query], keys[query]
-        offer(best, line, 0)
+        insert_run(best, line, 0)
         if not source.error:
             continue
         last = key_distance(best[k - 1])

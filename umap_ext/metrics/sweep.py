@@ -7,10 +7,10 @@ import numpy as np
 
 from umap_ext.metrics.ranks import list_nearest, rank_excess
 from umap_ext.metrics.rulers import Ruler
-from umap_ext.neighbors.shortlists import empty_shortlists, listed_ids
 from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.jit import kernel, summing
 from umap_ext.runtime.threads import for_blocks, serial_blas, thread_count
+from umap_ext.runtime.top_k import empty_top_k, key_ids
 
 IN_MEMORY = 2**27  # scores that all threads together hold at once
 IN_CACHE = 2**17  # scores that a thread works through at once
@@ -46,9 +46,9 @@ def sweep(data: Ruler, shown: Ruler, ids: Ids, map_neighbors: Ids, wanted: Colle
         if "intrusions" in wanted:
             rank_excess(lines, own, data.source, map_neighbors[part], out.intrusions[part])
         if "neighbors" in wanted or "extrusions" in wanted:
-            keys = empty_shortlists(len(own), k)
+            keys = empty_top_k(len(own), k)
             list_nearest(lines, own, data.source, k, keys)
-            out.neighbors[part] = listed_ids(keys[:, :k])
+            out.neighbors[part] = key_ids(keys[:, :k])
         if "extrusions" in wanted:
             map_lines[selves] = np.inf
             rank_excess(map_lines, own, shown.source, out.neighbors[part], out.extrusions[part])

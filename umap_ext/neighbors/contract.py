@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umap_ext.neighbors.shortlists import EMPTY, empty_shortlists, insert, key_distance, make_key
 from umap_ext.neighbors.spaces.base import Space
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.jit import kernel
 from umap_ext.runtime.threads import run_kernel
+from umap_ext.runtime.top_k import EMPTY, empty_top_k, insert, key_distance, make_key
 from umap_ext.runtime.vectors import lanes_at_most, load
 
 FAR = np.float32(3e38)  # stands for a score that is infinite or not a number
@@ -39,7 +39,7 @@ def best_of(candidates: Ids, scores: Floats, k: int, own: Ids | None) -> Neighbo
     own = np.full(len(scores), -1, np.int32) if own is None else own
 
     def select(start: int, stop: int) -> None:
-        _select(start, stop, candidates, scores, own, empty_shortlists(1, k)[0], *out)
+        _select(start, stop, candidates, scores, own, empty_top_k(1, k)[0], *out)
 
     run_kernel(select, len(scores), candidates.shape[1] * (4 + k / 16))
     return out

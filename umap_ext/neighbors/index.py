@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from umap_ext.data.rows import NonFiniteError, check_rows, reject_non_finite
+from umap_ext.neighbors.autotune import build_first_good, warn_of_low_recall
 from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.backends.deferred import DeferredBackend
 from umap_ext.neighbors.backends.descent import GivenBackend
@@ -24,7 +25,6 @@ from umap_ext.neighbors.recall import Recall
 from umap_ext.neighbors.refinement import search_graph, search_queries
 from umap_ext.neighbors.spaces.base import Space
 from umap_ext.neighbors.spaces.choice import resolve_metric
-from umap_ext.neighbors.tuning import build_first_good, warn_of_low_recall
 from umap_ext.runtime.arrays import Array, Ids, Rows
 from umap_ext.runtime.devices import Device, use_device
 from umap_ext.runtime.heap import return_freed_memory

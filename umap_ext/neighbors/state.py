@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from umap_ext.data.repeats import Repeats, hash_rows
+from umap_ext.neighbors.autotune import tune
 from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.backends.deferred import DeferredBackend
 from umap_ext.neighbors.backends.descent import (
@@ -15,11 +16,8 @@ from umap_ext.neighbors.backends.descent import (
     RinndBackend,
 )
 from umap_ext.neighbors.backends.exact import ExactBackend
+from umap_ext.neighbors.backends.faiss.backend import FaissBackend
 from umap_ext.neighbors.backends.partition.backend import PartitionBackend
-from umap_ext.neighbors.backends.partition.planning import Plan
-from umap_ext.neighbors.backends.partition.products import PANEL
-from umap_ext.neighbors.backends.partition.projection import Projection
-from umap_ext.neighbors.backends.partition.voting import BALLOT
 from umap_ext.neighbors.choice import SearchOptions
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.index import GeneralizedIndex
@@ -31,8 +29,6 @@ from umap_ext.neighbors.spaces.function import BIT_METRICS, FunctionSpace
 from umap_ext.neighbors.spaces.placed import PlacedRows
 from umap_ext.neighbors.spaces.precomputed import PrecomputedSpace
 from umap_ext.neighbors.spaces.sparse import SparseSpace
-from umap_ext.neighbors.tuning import tune
-from umap_ext.runtime.groups import Groups
 from umap_ext.storage.archive import FORMAT_VERSION, State, StreamedRows
 from umap_ext.storage.checks import ids_below, is_plain, shaped
 
@@ -154,12 +150,9 @@ def _backend_state(backend: Backend) -> State:
     if isinstance(backend, DescentBackend) and type(backend) in DESCENTS.values():
         return {"kind": backend.name, "graph": backend.graph, "options": backend.options}
     if type(backend) is PartitionBackend:
-        projection = backend.projection and [backend.projection.basis, backend.projection.mean]
-        votes = backend.narrow_votes.astype(np.int32)
-        layout = {"cell_of": backend.groups.labels, "votes": votes, "projection": projection}
-        return {"kind": "partition", "plan": vars(backend.plan), **layout}
-    if type(backend).__module__.startswith("umap_ext.neighbors.backends.faiss"):
-        return {"kind": "faiss", "state": backend.__getstate__()}
+        return {"kind": "partition", **backend.to_plain()}
+    if type(backend) is FaissBackend:
+        return {"kind": "faiss", **backend.to_plain()}
     return {"kind": "custom", "built": backend}
 
 
@@ -167,15 +160,12 @@ def _backend(state: State, task: Task, options: SearchOptions) -> Backend:
     kind, count = state["kind"], task.space.rows.shape[0]
     backend: Any
     if kind == "partition":
-        return _partition(state, task)
+        return PartitionBackend.from_plain(state, task)
+    if kind == "faiss":
+        return FaissBackend.from_plain(state, task)
     if kind == "deferred":
         backend = DeferredBackend(options, str(state.get("name", kind)))
         backend.build(task)
-    elif kind == "faiss":
-        from umap_ext.neighbors.backends.faiss.backend import FaissBackend
-
-        backend = FaissBackend.__new__(FaissBackend)
-        backend.__setstate__(state["state"])
     elif kind in ("given", *DESCENTS):
         graph = ids_below(state["graph"], count, count, None, lowest=-1)
         backend = GivenBackend(graph) if kind == "given" else DESCENTS[kind](state["options"])
@@ -187,23 +177,6 @@ def _backend(state: State, task: Task, options: SearchOptions) -> Backend:
         backend.build(task)
         if kind == "custom":
             tune(backend, task)
-    return backend
-
-
-def _partition(state: State, task: Task) -> PartitionBackend:
-    """The cells' codes follow from the rows, so they are made again rather than stored."""
-    backend, (count, width) = PartitionBackend(), task.space.rows.shape
-    backend.plan, backend.projection = Plan(**state["plan"]), None
-    if min(backend.plan.k, backend.plan.shortlist, backend.plan.near_probes) < 1:
-        raise ValueError("the partition index has an empty plan")
-    if state["projection"] is not None:
-        basis, mean = state["projection"]
-        basis = shaped(basis, np.float32, width, basis.shape[1] // PANEL * PANEL)
-        backend.projection = Projection(basis, shaped(mean, np.float32, width))
-    groups = Groups.of(ids_below(state["cell_of"], count, count))
-    votes = ids_below(state["votes"], len(groups), count, BALLOT)
-    backend.narrow_votes = votes.astype(np.min_scalar_type(len(groups)))
-    backend.rows, backend.groups, backend.visit_order = task.space.rows, groups, groups.members
     return backend
 
 

@@ -4,11 +4,11 @@ import threading
 from dataclasses import replace
 from typing import Any
 
+from umap_ext.neighbors.autotune import build_first_good
 from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.backends.exact import ExactBackend
 from umap_ext.neighbors.choice import SearchOptions
 from umap_ext.neighbors.refinement import search_graph
-from umap_ext.neighbors.tuning import build_first_good
 from umap_ext.runtime.arrays import Array, Rows
 from umap_ext.runtime.progress import Stopwatch
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from umap_ext.neighbors.autotune import build_first_good
 from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.backends.partition.clustering import cluster
 from umap_ext.neighbors.choice import SearchOptions
@@ -12,7 +13,6 @@ from umap_ext.neighbors.contract import Neighbors, completed, rank
 from umap_ext.neighbors.refinement import search_graph
 from umap_ext.neighbors.spaces.dense import DenseSpace
 from umap_ext.neighbors.spaces.euclidean import exact_euclidean, score_candidates
-from umap_ext.neighbors.tuning import build_first_good
 from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.jit import kernel

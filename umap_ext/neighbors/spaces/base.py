@@ -11,10 +11,10 @@ from scipy import sparse
 
 from umap_ext.data.repeats import Repeats, find_repeats, keep_rows
 from umap_ext.data.rows import as_dense, check_dense_size, stack_rows
-from umap_ext.neighbors.shortlists import empty_shortlists, listed_ids, offer_block
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.threads import for_blocks, thread_count
+from umap_ext.runtime.top_k import empty_top_k, insert_block, key_ids
 
 QUERY_VALUES = 2**25  # queries are prepared and searched in batches of about this many values
 SPARSE_WIDTH = 4096  # the most values that a sparse row is reckoned to store
@@ -138,7 +138,7 @@ class Space(ABC):
     def offer_rows(self, keys: Array, queries: Rows, start: int, stop: int) -> None:
         """Offer a run of rows to the shortlists of some queries."""
         candidates = np.tile(np.arange(start, stop, dtype=np.int32), (len(keys), 1))
-        offer_block(keys, self.scores(queries, candidates), start)
+        insert_block(keys, self.scores(queries, candidates), start)
 
 
 def landmarks(count: int) -> Ids:
@@ -157,7 +157,7 @@ def search_in_tiles(
     query_count = queries.shape[0]
     query_blocks = -(-query_count // query_block)
     shares = max(1, min(thread_count() // query_blocks, row_count // row_block))
-    keys = [empty_shortlists(query_count, k) for _ in range(shares)]
+    keys = [empty_top_k(query_count, k) for _ in range(shares)]
 
     def meet(first: int, last: int) -> None:
         def task(number: int, _: int) -> None:
@@ -172,4 +172,4 @@ def search_in_tiles(
 
     for first in range(0, row_count, 64 * row_block):  # short tasks, so that Ctrl-C is seen
         meet(first, min(first + 64 * row_block, row_count))
-    return listed_ids((keys[0] if shares == 1 else np.sort(np.hstack(keys), axis=1))[:, :k])
+    return key_ids((keys[0] if shares == 1 else np.sort(np.hstack(keys), axis=1))[:, :k])

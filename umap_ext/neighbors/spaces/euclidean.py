@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from umap_ext.neighbors.shortlists import EMPTY, insert, key_distance, lanes_within, make_key, offer
 from umap_ext.neighbors.spaces.base import search_in_tiles
 from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import run_kernel, serial_blas, thread_count
+from umap_ext.runtime.top_k import EMPTY, insert, insert_run, key_distance, lanes_within, make_key
 from umap_ext.runtime.vectors import (
     LANES,
     Lanes,
@@ -104,7 +104,7 @@ def _offer_products(
                 bounds[row] = (own + norms[row]) * (np.float32(1) + error) - dots[row] - dots[row]
             for place in range(len(highest)):
                 highest[place] = EMPTY
-            offer(highest, bounds, first_id)
+            insert_run(highest, bounds, first_id)
             limit = key_distance(highest[k - 1])
         for row in range(len(rows)):
             bounds[row] = (own + norms[row]) * (np.float32(1) - error) - dots[row] - dots[row]

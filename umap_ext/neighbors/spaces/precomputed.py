@@ -12,10 +12,10 @@ from umap_ext.data.repeats import Repeats
 from umap_ext.data.rows import MAX_ROWS, as_dense, reject_non_finite
 from umap_ext.data.similarities import reject_similar_queries, reject_similarities
 from umap_ext.neighbors.contract import FAR
-from umap_ext.neighbors.shortlists import EMPTY, empty_shortlists, listed_ids, offer_block
 from umap_ext.neighbors.spaces.base import Metric, Space, landmarks
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.threads import for_blocks
+from umap_ext.runtime.top_k import EMPTY, empty_top_k, insert_block, key_ids
 
 # As shares of a shortlist's longest distance:
 SAME = 1e-4  # the rounding by which two lists of one row may differ
@@ -57,8 +57,8 @@ class PrecomputedSpace(Space):
 
     def between(self, ids: Ids, others: Ids) -> Floats:
         """Beyond a row's shortlist the distance is taken as infinite."""
-        keys = self.rows[ids, : max(int((listed_ids(self.rows[np.unique(ids)]) >= 0).sum(axis=1).max()), 1)]
-        listed = listed_ids(keys)[:, None, :] == others[:, :, None]
+        keys = self.rows[ids, : max(int((key_ids(self.rows[np.unique(ids)]) >= 0).sum(axis=1).max()), 1)]
+        listed = key_ids(keys)[:, None, :] == others[:, :, None]
         distances = np.take_along_axis(_distances(keys), listed.argmax(axis=2), axis=1)
         return np.where(ids[:, None] == others, 0, np.where(listed.any(axis=2), distances, np.inf))
 
@@ -73,7 +73,7 @@ class PrecomputedSpace(Space):
         return self._shortlists(X)
 
     def _shortlists(self, X: Rows) -> Array:
-        keys = empty_shortlists(X.shape[0], self.kept)
+        keys = empty_top_k(X.shape[0], self.kept)
         columns = self.repeats.first if self.repeats.any and not sparse.issparse(X) else slice(None)
 
         def fill(start: int, stop: int) -> None:
@@ -85,7 +85,7 @@ class PrecomputedSpace(Space):
             if sparse.issparse(block):
                 _list_stored(block, self.repeats, keys[start:stop])
             else:
-                offer_block(keys[start:stop], np.ascontiguousarray(np.minimum(block, FAR), np.float32), 0)
+                insert_block(keys[start:stop], np.ascontiguousarray(np.minimum(block, FAR), np.float32), 0)
 
         for_blocks(fill, len(keys), 4096 if sparse.issparse(X) else 2**20 // X.shape[1])
         return keys
@@ -101,7 +101,7 @@ class PrecomputedSpace(Space):
             tied = _distances(keys[asking]) <= nearest[asking] + SAME * reach[asking]
             if not len(asking := asking[tied & (found[asking] < 0)]):
                 break
-            ids = listed_ids(keys[asking])
+            ids = key_ids(keys[asking])
             same = (queries[asking] == self.rows[ids]).all(axis=1)
             same[~same] = _same_lists(queries[asking[~same]], self.rows[ids[~same]], ids[~same])
             found[asking[same]] = ids[same]
@@ -122,7 +122,7 @@ class PrecomputedSpace(Space):
             raise ValueError(
                 f"A precomputed index answers for at most {queries.shape[1]} neighbours, not {k}"
             )
-        listed = listed_ids(queries[:, : k + 1])
+        listed = key_ids(queries[:, : k + 1])
         if (listed >= 0).all():
             return listed
         spare = np.arange(min(2 * k + 1, len(self.rows)), dtype=np.int32)  # at infinite distance
@@ -164,7 +164,7 @@ def _same_lists(queries: Array, fitted: Array, own: Ids) -> Array:
     reach = np.minimum(_reach(queries), _reach(fitted))[:, None].astype(np.float64)
 
     def nearness(keys: Array) -> Rows:
-        ids = listed_ids(keys)
+        ids = key_ids(keys)
         values = np.where(ids == own[:, None], 0, np.maximum(reach - _distances(keys), 0))
         lines, places = np.nonzero(values)
         return sparse.csr_matrix((values[lines, places], (lines, ids[lines, places])), (len(keys), MAX_ROWS))

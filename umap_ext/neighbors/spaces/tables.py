@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from umap_ext.neighbors.shortlists import offer_block
 from umap_ext.neighbors.spaces.base import search_in_tiles
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows, aligned_full
 from umap_ext.runtime.jit import inlined, kernel
+from umap_ext.runtime.top_k import insert_block
 from umap_ext.runtime.vectors import LANES, Lanes, absolute, load, splat, store
 
 SQUARES, DIFFERENCES, SETS = range(3)  # the orders of Euclidean, Manhattan and Jaccard distance
@@ -31,7 +31,7 @@ def search_by_tables(queries: Rows, rows: Rows, k: int, order: int) -> Ids:
         )
         scores = np.empty((stop - start, BLOCK), np.float32)
         _score_table(order, start, csr_arrays(rows), line_of, table, sizes, scores)
-        offer_block(keys, np.ascontiguousarray(scores.T), start)
+        insert_block(keys, np.ascontiguousarray(scores.T), start)
 
     return search_in_tiles(offer_rows, queries, rows.shape[0], k + SPARE, BLOCK, 2**15)
 

@@ -19,6 +19,7 @@ from umap_ext.neighbors.spaces.dense import DenseSpace
 from umap_ext.neighbors.spaces.euclidean import exact_euclidean
 from umap_ext.runtime.arrays import Array, Ids, Rows
 from umap_ext.runtime.threads import thread_count
+from umap_ext.storage.archive import State
 
 GRAPH_CHUNK = 8192  # rows whose spare candidates are held at once
 RETRAINING_GROWTH = 2
@@ -164,34 +165,19 @@ class FaissBackend(Backend):
 
         return faiss.rev_swig_ptr(self.index.get_xb(), self.count * self.index.d).reshape(self.count, -1)
 
-    def __copy__(self) -> Self:
-        """Share the index, which no method alters, instead of writing it out and reading it back."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
+    def to_plain(self) -> State:
+        state = {name: getattr(self, name) for name in ("factory", "string", "count", "trained_count")}
+        state |= {"kwds": dict(self.kwds), "index": to_bytes(self.index), "metric": asdict(self.metric)}
+        return {"state": state | {"levels": dict(self.effort.levels), "k": self.effort.k}}
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Return plain values and arrays only, which is what a model file can hold."""
-        state: dict[str, Any] = {"factory": self.factory, "kwds": dict(self.kwds)}
-        if self.index is None:
-            return state
-        return state | {
-            "index": to_bytes(self.index),
-            "string": self.string,
-            "metric": asdict(self.metric),
-            "levels": dict(self.effort.levels),
-            "k": self.effort.k,
-            "count": self.count,
-            "trained_count": self.trained_count,
-        }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        FaissBackend.__init__(self, state["factory"], state["kwds"])
-        if "index" not in state:
-            return
+    @classmethod
+    def from_plain(cls, state: State, task: Task) -> Self:
+        state = state["state"]
+        self = cls(state["factory"], state["kwds"])
         self.index, self.string = from_bytes(state["index"]), state["string"]
         self.metric = FaissMetric(**state["metric"])
         self.effort = Effort(self.kwds, dict(state["levels"]), state["k"])
         self.count, self.trained_count = state["count"], state["trained_count"]
-        if not 0 < self.count <= self.index.ntotal:
+        if not task.space.rows.shape[0] == self.count <= self.index.ntotal:
             raise ValueError(f"The stored Faiss index is damaged: it does not hold {self.count} rows")
+        return self

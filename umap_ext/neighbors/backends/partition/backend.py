@@ -1,6 +1,7 @@
 """The `partition` backend: cluster, probe the nearest cells, then probe those that neighbours vote for."""
 
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -9,13 +10,16 @@ from umap_ext.neighbors.backends.partition import planning
 from umap_ext.neighbors.backends.partition.batches import BatchedSearch
 from umap_ext.neighbors.backends.partition.cells import Cells, code_cells
 from umap_ext.neighbors.backends.partition.clustering import Router, cluster
+from umap_ext.neighbors.backends.partition.products import PANEL
 from umap_ext.neighbors.backends.partition.projection import Projection, fit_projection
 from umap_ext.neighbors.backends.partition.search import ROUTER_REACH, Search, candidates_in
-from umap_ext.neighbors.backends.partition.voting import ballots, find_suitors
+from umap_ext.neighbors.backends.partition.voting import BALLOT, ballots, find_suitors
 from umap_ext.neighbors.spaces.euclidean import exact_euclidean
 from umap_ext.neighbors.spaces.placed import means_of
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows, aligned_empty
 from umap_ext.runtime.groups import Groups
+from umap_ext.storage.archive import State
+from umap_ext.storage.checks import ids_below, shaped
 
 MAX_WIDTH = 2**16  # beyond it most codes would round to zero
 PROJECTED_WIDTHS = (128, 512)
@@ -143,3 +147,28 @@ class PartitionBackend(Backend):
             for count, quorum in [*plan.rounds, plan.rounds[-1] if plan.rounds else LEAST_ROUND]:
                 search.probe(self.votes, more(count), quorum)
         return search.candidates()
+
+    def to_plain(self) -> State:
+        """The codes follow from the rows, so they are made again rather than stored."""
+        return {
+            "plan": vars(self.plan),
+            "cell_of": self.groups.labels,
+            "votes": self.narrow_votes.astype(np.int32),
+            "projection": self.projection and [self.projection.basis, self.projection.mean],
+        }
+
+    @classmethod
+    def from_plain(cls, state: State, task: Task) -> Self:
+        self, (count, width) = cls(), task.space.rows.shape
+        self.plan, self.projection = planning.Plan(**state["plan"]), None
+        if min(self.plan.k, self.plan.shortlist, self.plan.near_probes) < 1:
+            raise ValueError("the partition index has an empty plan")
+        if state["projection"] is not None:
+            basis, mean = state["projection"]
+            basis = shaped(basis, np.float32, width, basis.shape[1] // PANEL * PANEL)
+            self.projection = Projection(basis, shaped(mean, np.float32, width))
+        groups = Groups.of(ids_below(state["cell_of"], count, count))
+        votes = ids_below(state["votes"], len(groups), count, BALLOT)
+        self.narrow_votes = votes.astype(np.min_scalar_type(len(groups)))
+        self.rows, self.groups, self.visit_order = task.space.rows, groups, groups.members
+        return self

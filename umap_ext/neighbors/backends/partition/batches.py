@@ -10,10 +10,10 @@ from umap_ext.neighbors.backends.partition.cells import Cells, for_batches
 from umap_ext.neighbors.backends.partition.clustering import Router
 from umap_ext.neighbors.backends.partition.history import MOST_BITS, claim, new_history
 from umap_ext.neighbors.backends.partition.search import Search
-from umap_ext.neighbors.shortlists import KEYS_PER_VECTOR
 from umap_ext.runtime.arrays import Array, Ids, Rows, aligned_empty, round_up
 from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.heap import return_freed_memory
+from umap_ext.runtime.top_k import KEYS_PER_VECTOR
 
 
 @dataclass

@@ -17,10 +17,10 @@ from umap_ext.neighbors.backends.partition.products import (
     WIDE_PRODUCT,
     multiply_tile,
 )
-from umap_ext.neighbors.shortlists import insert, key_distance, make_key
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows, aligned_empty, aligned_full, round_up
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import for_blocks, run_kernel, thread_count
+from umap_ext.runtime.top_k import insert, key_distance, make_key
 from umap_ext.runtime.vectors import (
     LANES,
     Lanes,

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from umap_ext.neighbors.backends.partition.cells import Cells, code_cells, for_batches, scan
-from umap_ext.neighbors.shortlists import empty_shortlists, listed_ids
 from umap_ext.neighbors.spaces.euclidean import exact_euclidean
 from umap_ext.neighbors.spaces.placed import PlacedRows, means_of
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.groups import Groups
+from umap_ext.runtime.top_k import empty_top_k, key_ids
 
 BRANCHES = 64
 SPLITTING_ROUNDS = 12
@@ -34,9 +34,9 @@ class Router:
 
 def _nearest_centres(rows: Rows, order: Ids, home: Ids, centres: Cells, count: int) -> Ids:
     def nearest(rows: Floats, order: Ids, home: Ids) -> Ids:
-        keys = empty_shortlists(len(rows), count)
+        keys = empty_top_k(len(rows), count)
         scan(rows, order, home[:, None], centres, keys, nearest_only=count == 1)
-        return listed_ids(keys[:, :count])
+        return key_ids(keys[:, :count])
 
     if isinstance(rows, np.ndarray):
         return nearest(rows, order, home)

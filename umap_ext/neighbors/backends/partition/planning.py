@@ -7,9 +7,9 @@ import numpy as np
 from umap_ext.neighbors.backends.base import Task
 from umap_ext.neighbors.backends.partition.history import claim
 from umap_ext.neighbors.backends.partition.search import BY_DISTANCE, Search
-from umap_ext.neighbors.shortlists import KEYS_PER_VECTOR, listed_ids
 from umap_ext.runtime.arrays import Array, Ids, round_up
 from umap_ext.runtime.groups import Groups
+from umap_ext.runtime.top_k import KEYS_PER_VECTOR, key_ids
 
 MOST_NEAR_PROBES = 32
 FEWEST_PROBES = 4
@@ -61,7 +61,7 @@ def first_plan(task: Task, trial: Search, cell_of: Ids) -> tuple[Plan, bool]:
     probes = min(trial.depth, max(FEWEST_PROBES, int(enough[0]) + 1) if len(enough) else 8)
     lengths = np.geomspace(task.k, trial.keys.shape[1], 12) + KEYS_PER_VECTOR - 0.5
     for length in np.unique(lengths.astype(int) // KEYS_PER_VECTOR * KEYS_PER_VECTOR).tolist():
-        hidden = found.sum(axis=1) - task.sample.found(listed_ids(trial.keys[:, :length]))
+        hidden = found.sum(axis=1) - task.sample.found(key_ids(trial.keys[:, :length]))
         if suffices := np.maximum(hidden, 0).sum() <= truth.size * allowed / 2.5:
             break
     return Plan(task.k, length, probes), bool(suffices)

@@ -8,9 +8,9 @@ from umap_ext.neighbors.backends.partition.cells import Cells, scan
 from umap_ext.neighbors.backends.partition.clustering import Router
 from umap_ext.neighbors.backends.partition.history import claim, new_history
 from umap_ext.neighbors.backends.partition.voting import elect
-from umap_ext.neighbors.shortlists import empty_shortlists
 from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.groups import Groups
+from umap_ext.runtime.top_k import empty_top_k
 
 ROUTER_REACH = 128
 BY_DISTANCE = 0  # as a quorum: take the next nearest centres, whatever the votes
@@ -44,7 +44,7 @@ class Search:
         """Probe each query's home cell and its `near` ones."""
         own = home.labels[:, None]
         near = np.where(near == own, np.int32(-1), near)
-        keys = empty_shortlists(len(rows), length)
+        keys = empty_top_k(len(rows), length)
         for chosen in (own, near):  # the home cell first, which sets a tight limit for the others
             scan(rows, home.members, chosen, cells, keys)
         no_suitors = np.empty((len(rows), 0), np.int32)
@@ -83,6 +83,6 @@ class Search:
         return chosen
 
     def probe_every_cell(self) -> None:
-        self.keys, cell_count = empty_shortlists(*self.keys.shape), len(self.cells.origins)
+        self.keys, cell_count = empty_top_k(*self.keys.shape), len(self.cells.origins)
         for cells in np.array_split(np.arange(cell_count, dtype=np.int32), cell_count // 16 + 1):
             scan(self.rows, self.home.members, np.tile(cells, (len(self.rows), 1)), self.cells, self.keys)

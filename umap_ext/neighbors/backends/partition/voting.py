@@ -9,10 +9,10 @@ import functools
 import numpy as np
 
 from umap_ext.neighbors.backends.partition.history import was_probed
-from umap_ext.neighbors.shortlists import EMPTY, empty_shortlists, insert, listed_ids, make_key
 from umap_ext.runtime.arrays import Array, Ids, aligned_empty
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import for_blocks, run_kernel
+from umap_ext.runtime.top_k import EMPTY, empty_top_k, insert, key_ids, make_key
 from umap_ext.runtime.vectors import lanes_at_most, load, prefetch
 
 BALLOT = 16  # cells that each neighbour votes for: one cache line
@@ -31,7 +31,7 @@ def ballots(keys: Array, cell_of: Ids) -> Array:
 
 def find_suitors(keys: Array, order: Ids) -> Ids:
     """Return for each row the nearest rows that list it and belong on its list, but are not there."""
-    suitors, limits = empty_shortlists(len(keys), SUITORS), keys[:, -1].copy()
+    suitors, limits = empty_top_k(len(keys), SUITORS), keys[:, -1].copy()
 
     def propose(wave: Ids, start: int, stop: int) -> Array:
         offers = np.empty(((stop - start) * keys.shape[1], 2), np.int64)
@@ -40,7 +40,7 @@ def find_suitors(keys: Array, order: Ids) -> Ids:
     for wave in np.array_split(order, len(order) // WAVE + 1):
         for offers in for_blocks(functools.partial(propose, wave), len(wave), 2**16 // keys.shape[1]):
             _accept(offers, suitors)
-    return listed_ids(suitors)
+    return key_ids(suitors)
 
 
 def elect(
@@ -51,7 +51,7 @@ def elect(
 
     def elect_block(start: int, stop: int) -> None:
         tally, named = np.zeros(cell_count, np.int32), np.empty((VOTERS + SUITORS) * (BALLOT + 1), np.uint32)
-        best = empty_shortlists(1, count)[0]
+        best = empty_top_k(1, count)[0]
         _elect(order[start:stop], keys, suitors, votes, probed, quorum, tally, named, best, out)
 
     run_kernel(elect_block, len(order), 2 * min(keys.shape[1], VOTERS) * BALLOT)

@@ -1,7 +1,7 @@
-"""Sorted lists of the nearest rows seen so far, kept without a branch.
+"""Top-k selection: sorted lists of the nearest rows seen so far, kept without a branch.
 
 An entry is one int64 key: the distance above, the row id below. Keys order by distance and then by
-id, so a list does not depend on the order in which rows were offered to it.
+id, so a list does not depend on the order in which rows were inserted.
 """
 
 import numpy as np
@@ -26,12 +26,12 @@ EMPTY = 0x7F7FFFFF_FFFFFFFF  # the largest finite distance, and id -1
 LOWEST = -(2**63)
 
 
-def empty_shortlists(count: int, length: int) -> Array:
+def empty_top_k(count: int, length: int) -> Array:
     return aligned_full((count, round_up(length, KEYS_PER_VECTOR)), EMPTY, np.int64)
 
 
-def listed_ids(keys: Array) -> Ids:
-    """Return the ids in shortlists, with -1 in unfilled places."""
+def key_ids(keys: Array) -> Ids:
+    """Return the ids in keys, with -1 in unfilled places."""
     return keys.astype(np.int32)
 
 
@@ -68,8 +68,8 @@ def lanes_within(values: Floats, at: int, limit: float) -> int:
 
 
 @inlined
-def offer(keys: Array, distances: Floats, first_id: int) -> None:
-    """Offer consecutive rows to one shortlist."""
+def insert_run(keys: Array, distances: Floats, first_id: int) -> None:
+    """Insert rows with consecutive ids into one list."""
     for at in range(0, len(distances), LANES):
         lanes = lanes_within(distances, at, key_distance(keys[-1]))
         while lanes:
@@ -79,6 +79,6 @@ def offer(keys: Array, distances: Floats, first_id: int) -> None:
 
 
 @kernel
-def offer_block(keys: Array, distances: Floats, first_id: int) -> None:
+def insert_block(keys: Array, distances: Floats, first_id: int) -> None:
     for query in range(len(keys)):
-        offer(keys[query], distances[query], first_id)
+        insert_run(keys[query], distances[query], first_id)
