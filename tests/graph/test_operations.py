@@ -39,7 +39,7 @@ def test_a_faint_edge_counts_as_none(operator, one, other):
 
 
 @pytest.mark.parametrize("neighbors", [15, 50])
-def test_each_of_two_unrelated_views_has_a_say(neighbors):
+def test_each_of_two_unrelated_views_shapes_the_map(neighbors):
     views = [blobs(900, centres=10, seed=seed) for seed in (1, 2)]
     a, b = (UMAP(k, random_state=0).fit(X) for k, (X, _) in zip((neighbors, 15), views, strict=True))
     for both in (a * b, a + b):

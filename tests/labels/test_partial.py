@@ -69,7 +69,7 @@ def test_a_class_without_labels_keeps_its_own_cluster():
     rows, y = blobs(COUNT, gap=1.5)
     model = fitted(rows, np.where(HIDDEN | (y >= 3), -1, y), target_weight=0.9)
     assert clustering_accuracy(y, KMeans(6, n_init=10, random_state=0).fit_predict(model.embedding_)) > 0.98
-    assert model._guide.classes.strengths[y >= 3].mean() < 0.05
+    assert model._guide.classes.confidence[y >= 3].mean() < 0.05
 
 
 def test_a_fit_on_the_labelled_rows_alone_places_the_rest():

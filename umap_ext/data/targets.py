@@ -1,10 +1,11 @@
-"""Labels and values that guide a map."""
+"""The targets `y` of a supervised map: class labels or values."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from umap_ext.data.containers import reject_nested
 from umap_ext.runtime.arrays import Array, Ids
@@ -29,16 +30,12 @@ Targets = Labels | Array  # values are float64 rows, with NaN where unknown
 def check_targets(y: Any, count: int, metric: Any, earlier: Targets | None = None) -> Targets:
     """Read the targets of `count` rows, or take them as unknown if `y` is None. They follow `earlier`."""
     reject_nested(y, "y")
-    named = metric in NAMED_TARGETS if earlier is None else isinstance(earlier, Labels)
-    if named:
-        assert earlier is None or isinstance(earlier, Labels)
+    if isinstance(earlier, Labels) or (earlier is None and metric in NAMED_TARGETS):
         labels = _read_labels(np.full(count, np.nan) if y is None else y, earlier)
         _check_length(len(labels) - len(earlier or ()), count)
         return labels
-    assert not isinstance(earlier, Labels)
-    values = (
-        np.full((count, 1 if earlier is None else earlier.shape[1]), np.nan) if y is None else _read_values(y)
-    )
+    width = 1 if earlier is None else earlier.shape[1]
+    values = np.full((count, width), np.nan) if y is None else _read_values(y)
     _check_length(len(values), count)
     if earlier is None:
         return values
@@ -64,7 +61,7 @@ def is_minus_one(label: Any) -> bool:
 
 
 def are_signs(labels: Collection[Any]) -> bool:
-    """Say whether distinct labels are just -1 and 1. Those are two classes: one alone would guide nothing."""
+    """Say whether distinct labels are just -1 and 1. Those are two classes, as one alone has no effect."""
     others = [label for label in labels if not is_minus_one(label)]
     return len(others) == 1 < len(labels) and others[0] in (1, "1", "+1")
 
@@ -94,9 +91,9 @@ def _read_labels(y: Any, earlier: Labels | None) -> Labels:
             f"y must hold one label for each row, not have shape {labels.shape}. "
             "For several numeric targets, set target_metric='l2'."
         )
-    places = slice(None)
+    places: Array | slice = slice(None)
     if labels.dtype.kind != "O":
-        labels, places = np.unique(labels, return_inverse=True)  # type: ignore[assignment]
+        labels, places = np.unique(labels, return_inverse=True)
     known = [] if earlier is None else earlier.classes
     names = known + [None if _is_missing(label) else _plain(label) for label in labels.tolist()]
     classes = _classes(list(dict.fromkeys(name for name in names if name is not None)), known, labels.dtype)
@@ -124,26 +121,36 @@ def _read_values(y: Any) -> Array:
     return values.reshape(len(values), -1)
 
 
-def merge_copies(targets: Targets, vertex_of: Ids, count: int) -> Targets:
-    """Give each of `count` vertices the commonest known label of its rows, or their mean known value."""
+def merge_copies(targets: Targets, vertex_of: Ids, count: int, pairwise: bool = False) -> Targets:
+    """Give each of `count` vertices the commonest known label of its rows, or their mean known value.
+
+    `pairwise` values are distances between rows, so their columns are merged too.
+    """
     if count == len(vertex_of):
         return targets
-    if not isinstance(targets, Labels):
-        known = is_known(targets)
-        sums = np.zeros((count, targets.shape[1]))
-        np.add.at(sums, vertex_of[known], targets[known])
-        sizes = np.bincount(vertex_of[known], minlength=count)[:, None]
-        return np.where(sizes > 0, sums / np.maximum(sizes, 1), np.nan)
-    known, width = is_known(targets), max(len(targets.classes), 1)
-    pairs, votes = np.unique(
-        vertex_of[known].astype(np.int64) * width + targets.codes[known], return_counts=True
-    )
-    vertices, codes = np.divmod(pairs, width)
-    most, merged = np.zeros(count, np.int64), np.full(count, UNLABELLED, np.int32)
-    np.maximum.at(most, vertices, votes)
-    leading = votes == most[vertices]
-    alone = leading & (
-        np.bincount(vertices[leading], minlength=count)[vertices] == 1
-    )  # a tie settles nothing
-    merged[vertices[alone]] = codes[alone]
-    return Labels(merged, targets.classes)
+    known = is_known(targets)
+    if isinstance(targets, Labels):
+        return Labels(_modes(targets.codes[known], vertex_of[known], count), targets.classes)
+    means, of_column = _means(targets[known], vertex_of[known], count), vertex_of[: targets.shape[1]]
+    # Rows that an update added have no column.
+    if pairwise and of_column.max() + 1 < len(of_column) == targets.shape[1]:
+        means = _means(means.T, of_column, int(of_column.max()) + 1).T
+        np.fill_diagonal(means, 0)
+    return means
+
+
+def _means(values: Array, groups: Ids, count: int) -> Array:
+    sums, sizes = np.zeros((count, values.shape[1])), np.bincount(groups, minlength=count)[:, None]
+    np.add.at(sums, groups, values)
+    return np.where(sizes > 0, sums / np.maximum(sizes, 1), np.nan)
+
+
+def _modes(codes: Ids, groups: Ids, count: int) -> Ids:
+    """A tie counts as unlabelled."""
+    table = sparse.csr_array((np.ones(len(codes)), (groups, codes)), (count, codes.max(initial=0) + 1))
+    cells = table.tocoo()
+    top = cells.data == table.max(axis=1).toarray()[cells.row]
+    modes = np.full(count, UNLABELLED, np.int32)
+    modes[cells.row[top]] = cells.col[top]
+    modes[np.bincount(cells.row[top], minlength=count) > 1] = UNLABELLED
+    return modes

@@ -6,11 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from umap_ext.graph.fuzzy import symmetrise
-from umap_ext.runtime.arrays import Array, Csr, Floats, Ids, Rows
+from umap_ext.graph.tuning import UNSHARED_WEIGHT
+from umap_ext.runtime.arrays import Array, Csr, Floats, Ids
 
-USUAL_SUM = np.log2(15)  # of a row's memberships, at the default n_neighbors
-UNSHARED = 0.1  # an edge of one graph alone keeps this share, so an intersection does not fall apart
-TRACE = 1e-8  # nor does a difference
+DEFAULT_DEGREE = np.log2(15)  # the sum of a row's memberships, at the default n_neighbors
 
 
 @dataclass(frozen=True)
@@ -31,13 +30,13 @@ def edge_heads(edges: Csr) -> Ids:
     return np.repeat(np.arange(edges.shape[0], dtype=np.int32), np.diff(edges.indptr))
 
 
-def with_weights(edges: Csr, weights: Array) -> Rows:
+def with_weights(edges: Csr, weights: Array) -> Csr:
     return sparse.csr_matrix(
         (weights.astype(np.float32, copy=False), edges.indices, edges.indptr), edges.shape
     )
 
 
-def over_all_rows(edges: Csr, first: Ids, original: Ids) -> Rows:
+def over_all_rows(edges: Csr, first: Ids, original: Ids) -> Csr:
     """Renumber a graph of distinct rows by their `first` appearances, and tie each copy to its original."""
     count = len(original)
     if count == len(first):
@@ -50,28 +49,28 @@ def over_all_rows(edges: Csr, first: Ids, original: Ids) -> Rows:
     return sparse.csr_matrix((edges.data, first[edges.indices], np.cumsum(sizes)), (count, count)) + ties
 
 
-def reconnect(edges: Csr, weights: Array, even_out: bool = False) -> Rows:
-    """Give edges new weights, scaled so that each vertex again has one of weight 1.
+def reweight(edges: Csr, weights: Array, cap_degrees: bool = False) -> Csr:
+    """Give edges new weights, scaled so that each vertex again has one of weight 1 (local connectivity).
 
-    `even_out` also raises each vertex's weights to the power at which their sum is no more than is usual.
+    `cap_degrees` also raises each vertex's weights to the power at which their sum is at most the default.
     """
     sizes, strongest = np.diff(edges.indptr), np.zeros(edges.shape[0], weights.dtype)
     filled = sizes > 0
     if edges.nnz:
         strongest[filled] = np.maximum.reduceat(weights, edges.indptr[:-1][filled])
     weights = weights / np.repeat(np.maximum(strongest, np.finfo(weights.dtype).tiny), sizes)
-    if even_out:
-        weights = _evened_out(weights, edge_heads(edges), edges.shape[0], USUAL_SUM)
+    if cap_degrees:
+        weights = _with_capped_degrees(weights, edge_heads(edges), edges.shape[0], DEFAULT_DEGREE)
     return symmetrise(with_weights(edges, weights))
 
 
-def _evened_out(weights: Array, heads: Ids, count: int, wanted: float) -> Floats:
+def _with_capped_degrees(weights: Array, heads: Ids, count: int, degree: float) -> Floats:
     """The power is at least 1, or a vertex with few edges would count a faint one in full."""
     gaps, powers = -np.log(np.maximum(weights, 1e-300)), np.ones(count)
     for _ in range(16):  # Newton's steps on the logarithm of each sum, as for memberships
         weights = np.exp(-gaps * powers[heads])
         totals, slopes = np.bincount(heads, weights, count), np.bincount(heads, weights * gaps, count)
-        steps = np.log(np.maximum(totals / wanted, 1)) * totals / np.maximum(slopes, 1e-30)
+        steps = np.log(np.maximum(totals / degree, 1)) * totals / np.maximum(slopes, 1e-30)
         powers = np.minimum(powers + steps, 1e3)
     return weights
 
@@ -86,11 +85,11 @@ def combine(left: RowGraph, right: RowGraph, operator: str) -> RowGraph:
     heads, tails = first[edge_heads(support)], first[support.indices]
     a, b = left.weights(heads, tails), right.weights(heads, tails)
     if operator == "-":
-        weights = a * np.maximum(1 - b, TRACE)
+        weights = a * np.maximum(1 - b, 1e-8)  # so that the graph does not fall apart
     elif operator == "+":
         weights = a + b - a * b
     else:
-        # Or the graph with more neighbours would decide the map. A vertex lists edges, and is listed.
-        even_a, even_b = (_evened_out(side, heads, count, 2 * USUAL_SUM) for side in (a, b))
-        weights = np.sqrt(a * b) + UNSHARED * (even_a + even_b - even_a * even_b)
-    return RowGraph(over_all_rows(reconnect(support, weights, operator != "-"), first, original), original)
+        # Or the graph with more neighbours would decide the map. Degrees count both directions.
+        a_capped, b_capped = (_with_capped_degrees(side, heads, count, 2 * DEFAULT_DEGREE) for side in (a, b))
+        weights = np.sqrt(a * b) + UNSHARED_WEIGHT * (a_capped + b_capped - a_capped * b_capped)
+    return RowGraph(over_all_rows(reweight(support, weights, operator != "-"), first, original), original)

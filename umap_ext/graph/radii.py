@@ -6,11 +6,11 @@ from scipy import sparse
 from umap_ext.graph.fuzzy import as_matrix, build_fuzzy_graph
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.index import GeneralizedIndex
-from umap_ext.runtime.arrays import Array, Csr, Floats, Rows
+from umap_ext.runtime.arrays import Array, Csr, Floats
 
 
-def edge_lengths(neighbors: Neighbors, edges: Csr) -> Rows:
-    """Return the distance along each edge. One that the targets added, between strangers, counts as 0."""
+def edge_lengths(neighbors: Neighbors, edges: Csr) -> Csr:
+    """Return the distance along each edge. One that only the targets added counts as 0."""
     finite = np.where(np.isfinite(neighbors.distances), neighbors.distances, np.float32(0))
     directed = as_matrix(np.ascontiguousarray(neighbors.indices), finite, len(finite))
     return sparse.csr_matrix(directed.maximum(directed.T).multiply(edges > 0))

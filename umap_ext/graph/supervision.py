@@ -1,4 +1,4 @@
-"""Reshape a fuzzy graph by targets that have distances. Plain classes go through `umap_ext.graph.labels`."""
+"""Weigh a fuzzy graph by numeric, ordinal or string targets. Class labels go through `graph.labels`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,26 +10,21 @@ import numpy as np
 from umap_ext.data.blocks import BLOCK_VALUES
 from umap_ext.data.targets import Labels, Targets, is_known
 from umap_ext.graph.fuzzy import build_fuzzy_graph
-from umap_ext.graph.operations import edge_heads, over_all_rows, reconnect
+from umap_ext.graph.operations import edge_heads, over_all_rows, reweight
+from umap_ext.graph.tuning import EDGE_PENALTY, EDGES_PER_STEP, MAX_STEP, MISSING_PENALTY, TARGET_GRAPH_POWER
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.index import GeneralizedIndex
-from umap_ext.runtime.arrays import Array, Csr, Ids, Rows
+from umap_ext.runtime.arrays import Array, Csr, Ids
 
-DISCRETE_VALUES = ("ordinal", "count")
-PENALTY = 5.0  # at even weight, an edge between classes is multiplied by exp(-PENALTY)
-UNKNOWN_PENALTY = 1.0
-LARGEST_PENALTY = 60.0  # a row whose neighbours all differ from it must keep some edge
-SAMPLED_PAIRS = 4096
-LONGEST_STEP = 0.05  # as a ranked distance
-EDGES_PER_STEP = 19  # a row has one step each way for about this many edges, as it has at 15 neighbours
-# Edges between rows that share only their target blur the map, so they count only near the full weight.
-TARGETS_LEAD, LEAST_SHARE = 6, 1e-3
+MAX_PENALTY = 60.0  # a row whose neighbours all differ from it must keep some edge
 
 type Measure = Callable[[Ids, Ids], Array]
 
 
 @dataclass(frozen=True)
 class Supervision:
+    """`UMAP`'s `target_` parameters."""
+
     metric: Any
     metric_kwds: dict[str, Any]
     weight: float  # 0 ignores the targets, 1 puts them first
@@ -37,41 +32,48 @@ class Supervision:
     seed: int
 
     @property
-    def odds(self) -> float:
+    def weight_ratio(self) -> float:
+        """The weight of the targets over that of the data."""
         return self.weight / max(1 - self.weight, 1e-9)
 
 
-def supervise(edges: Csr, targets: Targets, how: Supervision) -> Rows:
-    known = is_known(targets)
-    if how.weight == 0 or not known.any():
-        return edges
-    heads, tails = edge_heads(edges), edges.indices
+def supervise(edges: Csr, targets: Targets, options: Supervision) -> Csr:
+    known, heads, tails = is_known(targets), edge_heads(edges), edges.indices
     both = known[heads] & known[tails]
-    if isinstance(targets, Labels) or how.metric in DISCRETE_VALUES:
-        return _weakened(edges, both, _discrete_distances(targets, heads[both], tails[both], known, how), how)
+    if isinstance(targets, Labels) or options.metric in ("ordinal", "count"):
+        return _penalised(
+            edges, both, _discrete_distances(targets, heads[both], tails[both], known, options), options
+        )
     rows, places = np.flatnonzero(known).astype(np.int32), np.cumsum(known, dtype=np.int32) - 1
     values = targets[rows]
     index = GeneralizedIndex(
-        values, how.n_neighbors, how.metric, how.metric_kwds, random_state=how.seed, n_jobs=None
+        values,
+        options.n_neighbors,
+        options.metric,
+        options.metric_kwds,
+        random_state=options.seed,
+        n_jobs=None,
     )
     measure, pairs = partial(_measure, index, values), (places[heads[both]], places[tails[both]])
-    distances = _ranked_distances(measure, index.space.repeats.inverse, *pairs, how.seed)
+    distances = _ranked_distances(measure, index.space.repeats.inverse, *pairs, options.seed)
     distances = _with_short_steps(distances, _along_one_axis(measure, len(values)), *pairs)
-    share = np.float32(min(how.weight**TARGETS_LEAD, 1 - LEAST_SHARE))
+    share = np.float32(
+        min(options.weight**TARGET_GRAPH_POWER, 0.999)
+    )  # a row without a target needs the rest
     by_targets = _graph_of_targets(index, rows, len(known))
-    mixed = (1 - share) * _weakened(edges, both, distances, how) + share * by_targets
-    return reconnect(mixed, mixed.data)
+    mixed = (1 - share) * _penalised(edges, both, distances, options) + share * by_targets
+    return reweight(mixed, mixed.data)
 
 
-def _weakened(edges: Csr, both: Array, distances: Array, how: Supervision) -> Rows:
+def _penalised(edges: Csr, both: Array, distances: Array, options: Supervision) -> Csr:
     """`distances` are between the targets of the edges whose ends `both` have one."""
-    penalties = np.full(edges.nnz, UNKNOWN_PENALTY * min(how.odds, 1))
-    penalties[both] = np.minimum(PENALTY * how.odds * distances, LARGEST_PENALTY)
-    return reconnect(edges, edges.data * np.exp(-penalties))
+    penalties = np.full(edges.nnz, MISSING_PENALTY * min(options.weight_ratio, 1))
+    penalties[both] = np.minimum(EDGE_PENALTY * options.weight_ratio * distances, MAX_PENALTY)
+    return reweight(edges, edges.data * np.exp(-penalties))
 
 
 def _discrete_distances(
-    targets: Targets, heads: Array, tails: Array, known: Array, how: Supervision
+    targets: Targets, heads: Array, tails: Array, known: Array, options: Supervision
 ) -> Array:
     from umap_ext.upstream.distances import discrete_distances
 
@@ -81,12 +83,12 @@ def _discrete_distances(
         values, codes = np.unique(np.where(known, targets[:, 0], targets[known][0]), return_inverse=True)
         classes = values.tolist()
     else:
-        raise ValueError(f"target_metric={how.metric!r} needs one value for each row")
+        raise ValueError(f"target_metric={options.metric!r} needs one value for each row")
     pairs, places = np.unique(
         codes[heads].astype(np.int64) * len(classes) + codes[tails], return_inverse=True
     )
     left, right = np.divmod(pairs, len(classes))
-    return discrete_distances(how.metric, how.metric_kwds, classes, codes[known], left, right)[places]
+    return discrete_distances(options.metric, options.metric_kwds, classes, codes[known], left, right)[places]
 
 
 def _measure(index: GeneralizedIndex, values: Array, ones: Ids, others: Ids) -> Array:
@@ -107,10 +109,10 @@ def _ranked_distances(measure: Measure, distinct: Ids, left: Ids, right: Ids, se
     """
     if not len(left):
         return np.zeros(0)
-    ones, others = np.random.default_rng(seed).integers(len(distinct), size=(2, SAMPLED_PAIRS))
-    usual = np.sort(measure(ones, others)[distinct[ones] != distinct[others]])
-    ranks = np.searchsorted(usual, measure(left, right), "right") + 1
-    return np.where(distinct[left] == distinct[right], 0, 2 * ranks / (len(usual) + 1))
+    ones, others = np.random.default_rng(seed).integers(len(distinct), size=(2, 4096))
+    sampled = np.sort(measure(ones, others)[distinct[ones] != distinct[others]])
+    ranks = np.searchsorted(sampled, measure(left, right), "right") + 1
+    return np.where(distinct[left] == distinct[right], 0, 2 * ranks / (len(sampled) + 1))
 
 
 def _along_one_axis(measure: Measure, count: int) -> Array:
@@ -120,28 +122,28 @@ def _along_one_axis(measure: Measure, count: int) -> Array:
     return measure(everyone, np.full_like(everyone, extreme))
 
 
-def _with_short_steps(distances: Array, heights: Array, heads: Ids, tails: Ids) -> Array:
+def _with_short_steps(distances: Array, positions: Array, heads: Ids, tails: Ids) -> Array:
     """Bring each row near its neighbours with the next higher and the next lower target.
 
     A gap among the targets of a cluster, as between whole numbers, would otherwise cut it in two.
     """
     # One step would not hold against many edges, so a long list is split into parts that each have their own.
-    parts = max(round(len(heads) / len(heights) / EDGES_PER_STEP), 1)
-    lists, rises = (
+    parts = max(round(len(heads) / len(positions) / EDGES_PER_STEP), 1)
+    lists, differences = (
         parts * heads.astype(np.int64) + np.arange(len(heads)) % parts,
-        heights[tails] - heights[heads],
+        positions[tails] - positions[heads],
     )
-    sides, gaps = 2 * lists + (rises > 0), np.where(rises == 0, np.inf, np.abs(rises))
-    least = np.full(2 * parts * len(heights), np.inf, gaps.dtype)
+    sides, gaps = 2 * lists + (differences > 0), np.where(differences == 0, np.inf, np.abs(differences))
+    least = np.full(2 * parts * len(positions), np.inf, gaps.dtype)
     np.minimum.at(least, sides, gaps)
-    steps = np.flatnonzero((gaps == least[sides]) & (rises != 0))
+    steps = np.flatnonzero((gaps == least[sides]) & (differences != 0))
     # Neighbours with equal targets share the weight of one step.
-    longest = LONGEST_STEP + np.log(np.bincount(sides[steps])[sides[steps]]) / PENALTY
+    longest = MAX_STEP + np.log(np.bincount(sides[steps])[sides[steps]]) / EDGE_PENALTY
     distances[steps] = np.minimum(distances[steps], longest)
     return distances
 
 
-def _graph_of_targets(index: GeneralizedIndex, rows: Ids, count: int) -> Rows:
+def _graph_of_targets(index: GeneralizedIndex, rows: Ids, count: int) -> Csr:
     """Link the rows whose targets are nearest."""
     repeats, (indices, distances) = index.space.repeats, index.distinct_graph
     # A value with n_neighbors copies is near nothing else, so whole numbers act as classes do.

@@ -1,1 +1,1 @@
-"""Class labels, whole or partial: predict the missing ones, and choose neighbours by them."""
+"""Supervised and semi-supervised graphs: predict the missing class labels, and choose neighbours by them."""

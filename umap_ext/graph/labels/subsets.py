@@ -1,31 +1,34 @@
-"""A bounded number of stored rows, against which every other row can be measured."""
+"""Subsets of the stored rows, small enough that every other row can be measured against them."""
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from umap_ext.graph.tuning import CENTRE_BUDGET, MAX_CENTRES
 from umap_ext.neighbors.spaces.base import Space
 from umap_ext.neighbors.spaces.dense import DenseSpace
 from umap_ext.runtime.arrays import Array, Ids
 from umap_ext.runtime.groups import Groups
 
-MOST = 4096
-WORK = 4e10  # multiplications in a matrix product: a few tenths of a second
-WITHOUT_PRODUCTS = 5  # times slower
+
+def take[Record: NamedTuple](record: Record, rows: Array | slice) -> Record:
+    """Index every array of a named tuple, such as `Neighbors`."""
+    return record._make(array[rows] for array in record)
 
 
-def affordable(space: Space) -> int:
+def max_centres(space: Space) -> int:
     """The number falls as the data grow, but only to a floor, so the cost is at most linear in the rows."""
-    floor = MOST // 2 if space.geometry == "euclidean" else MOST // 8
-    return int(np.clip(WORK / (pair_cost(space) * space.rows.shape[0]), floor, MOST))
+    floor = MAX_CENTRES // (2 if space.geometry == "euclidean" else 8)
+    return int(np.clip(CENTRE_BUDGET / (pair_cost(space) * space.rows.shape[0]), floor, MAX_CENTRES))
 
 
 def pair_cost(space: Space) -> float:
     """What it costs to measure two rows, as multiplications in a matrix product."""
     rows = space.rows
     values = (rows.nnz / rows.shape[0] if sparse.issparse(rows) else rows.shape[1]) + 32
-    return values * (1 if space.geometry == "euclidean" else WITHOUT_PRODUCTS)
+    return values * (1 if space.geometry == "euclidean" else 5)  # other metrics cannot use that product
 
 
 def shuffled_ranks(rows: Array, codes: Ids, rng: np.random.Generator) -> tuple[Array, Array]:

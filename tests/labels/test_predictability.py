@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from tests.samples import blobs, label_agreement
 from umap_ext import UMAP, GeneralizedIndex, load
-from umap_ext.graph.labels.evidence import Trial, judge
+from umap_ext.graph.labels.predictability import HeldOutScores, predictability
 
 COUNT = 900
 X, Y = blobs(COUNT, centres=3, gap=0.6)
@@ -56,10 +56,10 @@ def test_copies_do_not_predict_each_other_in_given_neighbours():
 
 
 @pytest.mark.parametrize("count", [40, 300])
-def test_chance_is_hardly_ever_trusted(count):
+def test_chance_is_hardly_ever_followed(count):
     index = GeneralizedIndex(X[:count])
     draws = [drawn(2 + seed % 7, count, seed=seed).astype(np.int32) for seed in range(60)]
-    assert sum(judge(index.space, index.distinct_graph, y, 0).trust > 0 for y in draws) <= 1
+    assert sum(predictability(index.space, index.distinct_graph, y, 0).confidence > 0 for y in draws) <= 1
 
 
 def test_an_update_with_random_labels_is_one_without():
@@ -107,8 +107,8 @@ def test_a_rare_real_class_is_kept_among_random_ones():
     rows, y = X.copy(), drawn(2)
     rows[:20], y[:20] = rows[:20] / 4 + 2, 2
     index = GeneralizedIndex(rows)
-    places, trust = judge(index.space, index.distinct_graph, y.astype(np.int32), 0)
-    assert places[0] == places[1] >= 0 and places[2] == 2 and trust == 1
+    class_map, confidence = predictability(index.space, index.distinct_graph, y.astype(np.int32), 0)
+    assert class_map[0] == class_map[1] >= 0 and class_map[2] == 2 and confidence == 1
 
 
 @pytest.mark.filterwarnings("error")
@@ -120,7 +120,9 @@ def test_weak_classes_with_ten_labels_each_are_all_kept():
         order = np.random.default_rng(seed).permutation(COUNT)
         shown = np.concatenate([order[y[order] == code][:10] for code in range(6)])
         codes = np.where(np.isin(np.arange(COUNT), shown), y, -1).astype(np.int32)
-        np.testing.assert_array_equal(judge(index.space, index.distinct_graph, codes, 0).places, range(6))
+        np.testing.assert_array_equal(
+            predictability(index.space, index.distinct_graph, codes, 0).class_map, range(6)
+        )
 
 
 @pytest.mark.filterwarnings("error")
@@ -131,17 +133,17 @@ def test_a_split_that_only_a_faint_column_shows_is_real():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_contrasts_are_cohens_d(seed):
+def test_effect_sizes_are_cohens_d(seed):
     rng = np.random.default_rng(seed)
     codes, scores = rng.integers(4, size=80), rng.random((80, 4)) * (rng.random((80, 4)) < 0.6)
-    trial = Trial(codes, sparse.csr_matrix(scores))
+    held_out = HeldOutScores(codes, sparse.csr_matrix(scores))
 
     def d(code, others):
         own, rest = scores[codes == code, code], scores[others, code]
         return (own.mean() - rest.mean()) / np.sqrt((own.var() + rest.var()) / 2)
 
-    np.testing.assert_allclose(trial.against_rest().size, [d(code, codes != code) for code in range(4)])
-    between = trial.between(np.array([0]), np.array([3]))
+    np.testing.assert_allclose(held_out.one_vs_rest().size, [d(code, codes != code) for code in range(4)])
+    between = held_out.one_vs_one(np.array([0]), np.array([3]))
     np.testing.assert_allclose(between.size, max(d(0, codes == 3), d(3, codes == 0)))
 
 
@@ -162,7 +164,7 @@ def test_labels_without_effect_get_one_warning_that_names_the_cause(y, options, 
     rows = np.tile(X[:100], (2, 1))
     with pytest.warns(UserWarning, match=f"y has no effect on the map: .*{cause}") as caught:
         model = fitted(rows, y, **options)
-    assert len(caught) == 1
+    assert [warning.filename for warning in caught] == [__file__]
     np.testing.assert_array_equal(model.embedding_, fitted(rows).embedding_)
 
 
