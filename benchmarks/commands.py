@@ -23,7 +23,7 @@ from benchmarks.datasets import load
 from benchmarks.tables import duration, print_header, print_row
 from benchmarks.timing import in_fresh_process, timed
 from umap_ext.files.dataset import read_dataset
-from umap_ext.files.options import Columns, Reading
+from umap_ext.files.options import ColumnOptions, ReadOptions
 
 COMMAND = "import sys; from umap_ext.cli.main import main; sys.exit(main())"
 LIBRARY = """
@@ -61,7 +61,7 @@ def _time_commands(X: np.ndarray, metric: str, folder: Path, rounds: int) -> Non
 
 def _time_csv(X: np.ndarray, path: Path, rounds: int) -> None:
     print_header("CSV", "size", "`pandas.read_csv`", "the command's reader", "speed-up")
-    read = partial(read_dataset, path, Reading(), Columns(feature_columns=["*"]))
+    read = partial(read_dataset, path, ReadOptions(), ColumnOptions(feature_columns=["*"]))
     for title, values in (("as it is", X), ("scaled to fractions", X / np.float32(np.abs(X).max() * 1.01))):
         csv.write_csv(_table(values), path)
         np.testing.assert_allclose(read().X[-100:], values[-100:], 1e-6)

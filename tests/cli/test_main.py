@@ -40,7 +40,7 @@ MISTAKES = {
 
 @pytest.mark.parametrize("line", MISTAKES)
 def test_a_mistake_is_one_line_before_any_long_work(command, table, monkeypatch, line):
-    monkeypatch.setattr(loading.Source, "embed_texts", None)  # every fit comes after it
+    monkeypatch.setattr(loading.InputFile, "embed_texts", None)  # every fit comes after it
     outcome = command(line, check=False)
     assert outcome.status in (1, 2)
     (message,) = outcome.err.splitlines()

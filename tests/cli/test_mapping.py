@@ -13,7 +13,7 @@ from scipy import sparse
 
 import umap_ext
 from umap_ext import UMAP
-from umap_ext.cli.mapping import Laps
+from umap_ext.cli.mapping import Stopwatch
 
 POSITIONS = ["umap0", "umap1"]
 
@@ -43,12 +43,12 @@ def test_a_table_gives_the_map_of_the_library_and_every_output(command, table):
 
 
 def test_says_how_much_of_the_time_was_compiling(monkeypatch):
-    laps, clock = Laps(), itertools.count(step=7)
-    assert "compiling" not in str(laps)
+    stopwatch, clock = Stopwatch(), itertools.count(step=7)
+    assert "compiling" not in str(stopwatch)
     monkeypatch.setattr(event, "timer", lambda: next(clock))
-    with laps.count_compiling():
+    with stopwatch.count_compiling():
         numba.njit(lambda: 1)()
-    assert str(laps).endswith("7 went to compiling")
+    assert str(stopwatch).endswith("7 went to compiling")
 
 
 def test_every_format_gives_one_map(command, digits):

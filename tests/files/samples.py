@@ -6,7 +6,7 @@ import io
 import numpy as np
 
 from umap_ext.files.dataset import read_dataset
-from umap_ext.files.options import Columns, Reading
+from umap_ext.files.options import ColumnOptions, ReadOptions
 
 HEADER = ["id", "name", "height", "weight", "age", "label"]
 ROWS = [
@@ -36,9 +36,11 @@ def read(path, content=None, fitted=None, allow_missing=False, **options):
     """Write the content, if any, and read the file with options of either group."""
     if content is not None:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-    reading = {name: options.pop(name) for name in list(options) if name in Reading.__dataclass_fields__}
-    return read_dataset(path, Reading(**reading), Columns(**options), fitted, allow_missing=allow_missing)
+    reading = {name: options.pop(name) for name in list(options) if name in ReadOptions.__dataclass_fields__}
+    return read_dataset(
+        path, ReadOptions(**reading), ColumnOptions(**options), fitted, allow_missing=allow_missing
+    )
 
 
 def carried(data):
-    return {name: column.to_pylist() for name, column in data.beside.columns.items()}
+    return {name: column.to_pylist() for name, column in data.carried.columns.items()}

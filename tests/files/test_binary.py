@@ -25,7 +25,7 @@ def test_npy_is_mapped_not_copied(tmp_path):
 def test_an_array_with_row_numbers_and_labels_among_its_columns(tmp_path):
     np.save(tmp_path / "a.npy", np.column_stack([np.arange(6), X]))
     np.testing.assert_array_equal(read(tmp_path / "a.npy").X, X)
-    np.testing.assert_array_equal(read(tmp_path / "a.npy", fitted=read(tmp_path / "a.npy").recipe).X, X)
+    np.testing.assert_array_equal(read(tmp_path / "a.npy", fitted=read(tmp_path / "a.npy").schema).X, X)
     np.testing.assert_array_equal(read(tmp_path / "a.npy", label_column="column4").X, X[:, :2])
 
 
@@ -84,10 +84,10 @@ def test_h5ad_and_its_genes_by_name(tmp_path, kind):
     whole[:, ::-1].copy().write_h5ad(tmp_path / "b.h5ad")
     data = read(tmp_path / "a.h5ad")
     assert carried(data) == {"obs_names": NAMES, "type": ["T", None, "B"] * 2, "reads": list(range(6))}
-    for rows in (data.X, read(tmp_path / "b.h5ad", fitted=data.recipe).X):
+    for rows in (data.X, read(tmp_path / "b.h5ad", fitted=data.schema).X):
         np.testing.assert_array_equal(sparse.csr_matrix(rows).toarray(), X)
     reduced = read(tmp_path / "a.h5ad", array="X_pca")
-    np.testing.assert_array_equal(read(tmp_path / "b.h5ad", fitted=reduced.recipe).X, X[:, :2])
+    np.testing.assert_array_equal(read(tmp_path / "b.h5ad", fitted=reduced.schema).X, X[:, :2])
 
 
 @pytest.mark.parametrize(

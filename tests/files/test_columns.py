@@ -95,7 +95,7 @@ def test_a_grid_of_measures_stays(tmp_path, levels):
 def test_a_year_that_tells_two_titles_apart_stays(tmp_path):
     table = MEASURES.assign(title=[f"film {n % 58}" for n in range(60)], year=1990 + np.arange(60) % 7)
     data = read(save(table[["title", "year", "a", "b"]], tmp_path / "a.csv"))
-    assert data.recipe.columns == ["year", "a", "b"]
+    assert data.schema.columns == ["year", "a", "b"]
 
 
 HASHES = RNG.integers(-(2**63), 2**63 - 1, 60)
@@ -110,7 +110,7 @@ def test_row_numbers_that_r_read_back_as_x(tmp_path):
 @pytest.mark.parametrize(
     "values", [np.cumsum(RNG.integers(1, 99, 60)), RNG.integers(10**7, 10**8, 60), HASHES]
 )
-def test_a_doubtful_column_is_the_users_to_settle(tmp_path, values):
+def test_an_ambiguous_column_is_the_users_to_settle(tmp_path, values):
     path = save(table := MEASURES.assign(account=values), tmp_path / "a.csv")
     with pytest.raises(ValueError, match=r"--id-column 'account'.*--feature-columns '\*'"):
         read(path)
@@ -120,9 +120,9 @@ def test_a_doubtful_column_is_the_users_to_settle(tmp_path, values):
 
 def test_features_by_name_and_pattern(tmp_path):
     path = save(MEASURES.assign(n=IDS["n"], b2=1.5), tmp_path / "a.csv")
-    assert read(path, feature_columns=["B*"]).recipe.columns == ["b", "b2"]
-    assert read(path, feature_columns=["N, a"]).recipe.columns == ["n", "a"]
-    assert read(path, feature_columns=["*"], color_column="a").recipe.columns == ["a", "b", "b2"]
+    assert read(path, feature_columns=["B*"]).schema.columns == ["b", "b2"]
+    assert read(path, feature_columns=["N, a"]).schema.columns == ["n", "a"]
+    assert read(path, feature_columns=["*"], color_column="a").schema.columns == ["a", "b", "b2"]
     for options, message in [
         ({"feature_columns": ["c*"]}, "No column matches"),
         ({"label_column": "kind"}, "no column 'kind' for --label-column. The columns are a, b, n, b2"),
@@ -141,22 +141,22 @@ def test_names_that_differ_only_in_case(tmp_path):
 
 
 def test_new_rows_are_matched_by_name(tmp_path):
-    recipe = read(tmp_path / "a.csv", as_csv()).recipe
+    schema = read(tmp_path / "a.csv", as_csv()).schema
     one_row = "AGE ;extra;Height;weight\n31;4;1,62;1055,5\n"
-    np.testing.assert_array_equal(read(tmp_path / "b.csv", one_row, recipe).X, X[:1])
+    np.testing.assert_array_equal(read(tmp_path / "b.csv", one_row, schema).X, X[:1])
     with pytest.raises(ValueError, match="lacks features that the model was fitted on: weight"):
-        read(tmp_path / "b.csv", "age,height,mass\n1,2,3\n", recipe)
-    renamed = read(tmp_path / "b.csv", None, recipe, feature_columns=["height,mass,age"])
+        read(tmp_path / "b.csv", "age,height,mass\n1,2,3\n", schema)
+    renamed = read(tmp_path / "b.csv", None, schema, feature_columns=["height,mass,age"])
     assert renamed.X.tolist() == [[2, 3, 1]]
     assert any("by their order" in note for note in renamed.notes)
-    np.testing.assert_array_equal(read(tmp_path / "b.csv", one_row, recipe, feature_columns=["*"]).X, X[:1])
+    np.testing.assert_array_equal(read(tmp_path / "b.csv", one_row, schema, feature_columns=["*"]).X, X[:1])
 
 
 def test_new_rows_without_names_go_by_order(tmp_path):
     rows = [[*row, 7] for row in X]
-    recipe = read(tmp_path / "a.csv", as_csv(rows), label_column="column4").recipe
+    schema = read(tmp_path / "a.csv", as_csv(rows), label_column="column4").schema
     for new in (rows, X, [[n, *row, "x"] for n, row in enumerate(X)]):
-        data = read(tmp_path / "b.csv", as_csv(new), recipe)
+        data = read(tmp_path / "b.csv", as_csv(new), schema)
         np.testing.assert_array_equal(data.X, X)
         assert any("by their order" in note for note in data.notes)
 
@@ -184,6 +184,6 @@ def test_new_rows_without_names_go_by_order(tmp_path):
 )
 def test_labels(tmp_path, cells, unlabelled, labels):
     data = read(tmp_path / "a.csv", as_csv([["x", "y"], *([0.5, cell] for cell in cells)]), label_column="y")
-    assert read_labels(data.beside, "y", unlabelled).values.tolist() == labels
+    assert read_labels(data.carried, "y", unlabelled).values.tolist() == labels
     assert carried(data) == {"y": cells}
-    assert not holds_quantities(data.beside, "y")
+    assert not holds_quantities(data.carried, "y")

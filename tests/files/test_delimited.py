@@ -74,7 +74,7 @@ FORMS = {
 def test_each_way_of_saving_gives_the_clean_table(tmp_path, form):
     data = read(tmp_path / "a.csv", FORMS[form])
     np.testing.assert_array_equal(data.X, X)
-    assert data.recipe.columns == ["height", "weight", "age"]
+    assert data.schema.columns == ["height", "weight", "age"]
     for at in (0, 1, 5):
         assert carried(data)[HEADER[at]] == [row[at] for row in ROWS]
 
@@ -196,7 +196,7 @@ SETTLED = [
 
 
 @pytest.mark.parametrize(("content", "message", "options"), SETTLED, ids=[case[1] for case in SETTLED])
-def test_doubt_is_an_error_that_names_the_way_out(tmp_path, content, message, options):
+def test_ambiguity_is_an_error_that_names_the_way_out(tmp_path, content, message, options):
     with pytest.raises(ValueError, match=message):
         read(tmp_path / "a.csv", content)
     if options:

@@ -53,7 +53,7 @@ MARKED = {
     "margins of pandas": joined(CLEAN, summary(CLEAN, "All", "mean")),
     "statistics": joined(CLEAN, *(summary(CLEAN, how, how) for how in ("sum", "mean", "std", "max"))),
 }
-DOUBTFUL = {
+AMBIGUOUS = {
     "no mark": (joined(CLEAN, summary(CLEAN, "")), r"row 17 \(line 18\), with the sums"),
     "the world first": (joined(summary(CLEAN, "World"), CLEAN), r"row 1 \(line 2\), with the sums"),
     "subtotals with no mark": (grouped("{}"), r"row 6 \(line 7\), row 8 .* and 1 more, with the sums"),
@@ -86,9 +86,9 @@ def test_rows_that_are_named_as_totals_and_add_up_are_left_out(tmp_path, form):
         assert len(read(tmp_path / "a.csv", allow_missing=True, **keeping)) == len(MARKED[form])
 
 
-@pytest.mark.parametrize("form", DOUBTFUL)
+@pytest.mark.parametrize("form", AMBIGUOUS)
 def test_a_name_or_a_sum_alone_is_the_users_to_settle(tmp_path, form):
-    table, message = DOUBTFUL[form]
+    table, message = AMBIGUOUS[form]
     with pytest.raises(ValueError, match=f"{message}.*--no-totals"):
         read(tmp_path / "a.csv", table.to_csv(index=False))
     assert_clean(read(tmp_path / "a.csv", totals=False))

@@ -8,8 +8,8 @@ import typer
 
 from umap_ext import __version__
 from umap_ext.cli.groups import with_groups
-from umap_ext.cli.options import Machine, MapOptions, Outputs
-from umap_ext.files.options import Columns, Reading
+from umap_ext.cli.options import MapOptions, Outputs, RunOptions
+from umap_ext.files.options import ColumnOptions, ReadOptions
 
 app = typer.Typer(
     add_completion=False,
@@ -50,10 +50,10 @@ def umap_ext(
 def embed(
     source: Input,
     outputs: Outputs,
-    columns: Columns,
+    columns: ColumnOptions,
     options: MapOptions,
-    reading: Reading,
-    machine: Machine,
+    reading: ReadOptions,
+    run: RunOptions,
     save_model: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The model, for transform.", rich_help_panel=Outputs.__doc__),
@@ -63,14 +63,14 @@ def embed(
         typer.Option(
             metavar="ADDRESS",
             help="A Dask cluster whose workers can read INPUT.",
-            rich_help_panel=Machine.__doc__,
+            rich_help_panel=RunOptions.__doc__,
         ),
     ] = None,
 ) -> None:
     """Map the rows of a file."""
     from umap_ext.cli import mapping
 
-    mapping.embed(source, outputs, columns, options, reading, machine, save_model, scheduler)
+    mapping.embed(source, outputs, columns, options, reading, run, save_model, scheduler)
 
 
 @app.command()
@@ -79,14 +79,14 @@ def transform(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="From embed --save-model, or model.save.")],
     source: Input,
     outputs: Outputs,
-    columns: Columns,
-    reading: Reading,
-    machine: Machine,
+    columns: ColumnOptions,
+    reading: ReadOptions,
+    run: RunOptions,
 ) -> None:
     """Place new rows on a saved map. Columns are matched by name."""
     from umap_ext.cli import mapping
 
-    mapping.transform(model, source, outputs, columns, reading, machine)
+    mapping.transform(model, source, outputs, columns, reading, run)
 
 
 @app.command()
@@ -96,9 +96,9 @@ def score(
     positions: Annotated[
         Path, typer.Argument(metavar="MAP", help="A position for each row, as embed writes.")
     ],
-    columns: Columns,
-    reading: Reading,
-    machine: Machine,
+    columns: ColumnOptions,
+    reading: ReadOptions,
+    run: RunOptions,
     metric: Metric = None,
     k: Annotated[int, typer.Option("--k", "-k", min=1, help="The size of a neighbourhood.")] = 7,
     sample_size: Annotated[
@@ -109,16 +109,16 @@ def score(
     """Score how faithful a map is to its data."""
     from umap_ext.cli import measuring
 
-    measuring.score(source, positions, columns, reading, machine, metric, k, sample_size, as_json)
+    measuring.score(source, positions, columns, reading, run, metric, k, sample_size, as_json)
 
 
 @app.command()
 @with_groups
 def study(
     source: Input,
-    columns: Columns,
-    reading: Reading,
-    machine: Machine,
+    columns: ColumnOptions,
+    reading: ReadOptions,
+    run: RunOptions,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="A row for each fit: .csv or .parquet."),
@@ -141,15 +141,13 @@ def study(
     from umap_ext.cli import measuring
 
     settings = {"n_neighbors": n_neighbors or [15], "repeats": repeats, "random_state": random_state}
-    measuring.study(source, columns, reading, machine, Outputs(output, plot), grid, metric, resume, settings)
+    measuring.study(source, columns, reading, run, Outputs(output, plot), grid, metric, resume, settings)
 
 
 @app.command()
 @with_groups
 def demo(outputs: Outputs) -> None:
     """Map handwritten digits, which need no download. With no output named, it writes demo.png."""
-    from umap_ext.cli import demonstration
+    from umap_ext.cli.demo import map_digits
 
-    demonstration.demo(
-        outputs if any(outputs.by_flag().values()) else replace(outputs, plot=Path("demo.png"))
-    )
+    map_digits(outputs if any(outputs.by_flag().values()) else replace(outputs, plot=Path("demo.png")))

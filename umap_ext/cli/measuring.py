@@ -12,10 +12,10 @@ import pyarrow as pa
 
 import umap_ext
 from umap_ext.cli import results
-from umap_ext.cli.loading import Source, check_metric, default_metric
-from umap_ext.cli.options import Machine, MapOptions, Outputs
+from umap_ext.cli.loading import InputFile, check_metric, default_metric
+from umap_ext.cli.options import MapOptions, Outputs, RunOptions
 from umap_ext.cli.terminal import say, working
-from umap_ext.files.options import Columns, Reading
+from umap_ext.files.options import ColumnOptions, ReadOptions
 from umap_ext.files.positions import read_positions
 from umap_ext.files.writing import TABLES, write_table
 from umap_ext.metrics.report import score_text
@@ -24,18 +24,20 @@ from umap_ext.runtime.extras import require
 NAMED_GRIDS = ("short", "published")
 
 
-def _source(path: Path, columns: Columns, reading: Reading, machine: Machine, metric: str) -> Source:
+def _source(
+    path: Path, columns: ColumnOptions, reading: ReadOptions, run: RunOptions, metric: str
+) -> InputFile:
     if columns.text_column:
         check_metric(metric)
-    return Source(path, reading, columns, machine, allow_missing=metric == "nan_euclidean")
+    return InputFile(path, reading, columns, run, allow_missing=metric == "nan_euclidean")
 
 
 def score(
     path: Path,
     map_path: Path,
-    columns: Columns,
-    reading: Reading,
-    machine: Machine,
+    columns: ColumnOptions,
+    reading: ReadOptions,
+    run: RunOptions,
     metric: str | None,
     k: int,
     sample_size: int,
@@ -43,14 +45,14 @@ def score(
 ) -> None:
     metric = metric or default_metric(columns)
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
-        source = _source(path, columns, reading, machine, metric)
+        source = _source(path, columns, reading, run, metric)
         Y, labels = read_positions(map_path, source.data), source.targets()
         if 2 * k >= len(Y):
             raise ValueError(f"--k {k} must be less than half the number of rows, which is {len(Y)}")
         X = source.embed_texts()
     with working("Scoring"):
         scores = umap_ext.metrics.projection_scores(
-            X, Y, labels, k, metric=metric, sample_size=sample_size, n_jobs=machine.n_jobs
+            X, Y, labels, k, metric=metric, sample_size=sample_size, n_jobs=run.n_jobs
         )
     if as_json:
         print(json.dumps({name: value if math.isfinite(value) else None for name, value in scores.items()}))
@@ -62,9 +64,9 @@ def score(
 
 def study(
     path: Path,
-    columns: Columns,
-    reading: Reading,
-    machine: Machine,
+    columns: ColumnOptions,
+    reading: ReadOptions,
+    run: RunOptions,
     outputs: Outputs,
     grid: str,
     metric: str | None,
@@ -78,9 +80,9 @@ def study(
         grid if grid_file is None else _read_grid(grid_file),
         metric or default_metric(columns),
     )
-    source = _source(path, columns, reading, machine, metric)
+    source = _source(path, columns, reading, run, metric)
     labels, X = source.targets(), source.embed_texts()
-    shared: dict[str, Any] = {"metric": metric, "n_jobs": machine.n_jobs, "device": machine.device}
+    shared: dict[str, Any] = {"metric": metric, "n_jobs": run.n_jobs, "device": run.device}
     with working("Fitting each setting") as shown:
         fits = umap_ext.study.run(X, labels, candidates, path=journal, progress=shown, **settings, **shared)
     if outputs.output:
@@ -132,6 +134,6 @@ def _as_options(parameters: dict[str, Any]) -> str:
         text, flag = value if isinstance(value, str) else json.dumps(value), f"--{name.replace('_', '-')}"
         if name in MapOptions.__dataclass_fields__:
             words += [flag, text]
-        elif name not in Machine.__dataclass_fields__:
+        elif name not in RunOptions.__dataclass_fields__:
             words += ["--param", f"{name}={text}"]
     return shlex.join(words)

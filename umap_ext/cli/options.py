@@ -28,7 +28,7 @@ class Outputs:
 
 
 @dataclass(frozen=True)
-class Machine:
+class RunOptions:
     """Running"""
 
     text_model: str | None = option(

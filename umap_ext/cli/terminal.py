@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 
 def one_line(text: object) -> str:
-    """Join lines, and keep control characters in a file's text from steering the terminal."""
+    """Join lines, and keep control characters in a file's text from controlling the terminal."""
     joined = " ".join(line.strip() for line in str(text).splitlines())
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in joined)
 
@@ -17,7 +17,7 @@ def say(*lines: str) -> None:
         print(one_line(line), flush=True)
 
 
-class _Relay(io.TextIOBase):
+class _ProgressStream(io.TextIOBase):
     """Takes the place of standard error, to show a library's progress bar beside the clock."""
 
     encoding = "ascii"
@@ -52,5 +52,7 @@ def working(title: str) -> Iterator[bool]:
         *columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False
     ) as shown:
         task = shown.add_task(one_line(title), total=None, bar="")
-        with contextlib.redirect_stderr(_Relay(lambda text: shown.update(task, bar=text), console.print)):
+        with contextlib.redirect_stderr(
+            _ProgressStream(lambda text: shown.update(task, bar=text), console.print)
+        ):
             yield True

@@ -9,13 +9,13 @@ import pyarrow as pa
 from scipy import sparse
 
 from umap_ext.files.contents import Column, Contents
-from umap_ext.files.options import Reading, listed
+from umap_ext.files.options import ReadOptions, listed
 from umap_ext.runtime.extras import require
 
 USUAL_NAMES = ("X", "x", "data", "embeddings", "vectors", "features")
 
 
-def read_npy(path: Path, options: Reading) -> Contents:
+def read_npy(path: Path, options: ReadOptions) -> Contents:
     return _from_array(_mapped(path), {})
 
 
@@ -38,7 +38,7 @@ def _mapped(path: Path) -> Any:
         ) from error
 
 
-def read_npz(path: Path, options: Reading) -> Contents:
+def read_npz(path: Path, options: ReadOptions) -> Contents:
     with zipfile.ZipFile(path) as archive:
         names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
         if {"format", "shape", "data"} <= set(names):
@@ -55,10 +55,10 @@ def read_npz(path: Path, options: Reading) -> Contents:
         raise ValueError(
             f"Name the array of features with --array. It holds {listed(described, 20) or 'none'}"
         )
-    beside = [name for name, shape in shapes.items() if name != chosen and shape == shapes[chosen][:1]]
+    columns = [name for name, shape in shapes.items() if name != chosen and shape == shapes[chosen][:1]]
     with np.load(path, allow_pickle=False) as arrays:
-        contents = _from_array(arrays[chosen], {name: _column(arrays[name]) for name in beside})
-    if len(names) > 1 + len(beside):
+        contents = _from_array(arrays[chosen], {name: _column(arrays[name]) for name in columns})
+    if len(names) > 1 + len(columns):
         contents.notes.append(f"Read the array {chosen}; --array chooses another")
     return contents
 
@@ -77,9 +77,9 @@ def _column(values: Any) -> Column:
     return pa.array(values.astype(str if values.dtype.kind == "S" else values.dtype.newbyteorder("=")))
 
 
-def _from_array(array: Any, beside: dict[str, Column]) -> Contents:
+def _from_array(array: Any, columns: dict[str, Column]) -> Contents:
     if array.dtype.names and array.ndim == 1:
-        return Contents({name: _column(array[name]) for name in array.dtype.names} | beside)
+        return Contents({name: _column(array[name]) for name in array.dtype.names} | columns)
     if array.dtype.kind not in "buif":
         raise ValueError(f"It holds {array.dtype.name} values, not real numbers")
     if array.ndim < 2 or 0 in array.shape:
@@ -93,10 +93,10 @@ def _from_array(array: Any, beside: dict[str, Column]) -> Contents:
         array = array.reshape(len(array), -1)
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
-    return Contents(beside, array, named=False, notes=notes)
+    return Contents(columns, array, named=False, notes=notes)
 
 
-def read_h5ad(path: Path, options: Reading) -> Contents:
+def read_h5ad(path: Path, options: ReadOptions) -> Contents:
     """Read one matrix, the names of its columns and the cells' annotations, and leave the rest on disk."""
     h5py, read = require("h5py", "cli"), require("anndata.io", "cli").read_elem
     with h5py.File(path, "r") as file:

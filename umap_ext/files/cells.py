@@ -2,18 +2,19 @@
 
 import re
 
-SPACERS = " '\u2019\u00a0\u2009\u202f"  # these group thousands wherever they are used
+GROUP_SEPARATORS = " '\u2019\u00a0\u2009\u202f"  # these group thousands wherever they are used
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "?", ".", "\\n"})
-TRUTHS = {"true": "1", "false": "0"}
+BOOLEANS = {"true": "1", "false": "0"}
 
-_DIGITS = rf"(?:(?:\d+|\d{{1,3}}(?:[.,{SPACERS}]\d{{2,3}})*[.,{SPACERS}]\d{{3}})(?:[.,]\d*)?|[.,]\d+)"
+_MARK = f"[.,{GROUP_SEPARATORS}]"
+_DIGITS = rf"(?:(?:\d+|\d{{1,3}}(?:{_MARK}\d{{2,3}})*{_MARK}\d{{3}})(?:[.,]\d*)?|[.,]\d+)"
 _SIGNS = "-+\u2212$\u20ac\u00a3\u00a5 \u00a0"
 # Wider than what can be read, so that a column of "$5" or "(12)" is refused instead of being left out.
 _NUMBER_LIKE = re.compile(
     rf"""(["']?)(?:[{_SIGNS}(]*(?:{_DIGITS}(?:e[-+]?\d+)?|inf)[{_SIGNS})%]*|true|false)\1""", re.I
 )
 # What Python prints round numbers, as in [np.float32(0.5), np.float32(1.0)] or tensor([[0.5, 1.0]]).
-WRAPPING = r"np\.\w+\(|^(?:array|tensor)\(|,\s*(?:dtype|device|grad_fn)=[^\]]*$|[\[\](){}]"
+VECTOR_SYNTAX = r"np\.\w+\(|^(?:array|tensor)\(|,\s*(?:dtype|device|grad_fn)=[^\]]*$|[\[\](){}]"
 _LIST = re.compile(r"\[\s*[-+]?[\d.]+(?:e[-+]?\d+)?[,\s]\s*[-+]?[\d.].*\]", re.I | re.S)
 # Other forms need three fractions, since "(40.7, -73.9)" and "1,2,3" are seldom vectors.
 _FRACTION = r"[-+]?\d+(?:\.\d*(?:e[-+]?\d+)?|e-\d+)"
@@ -39,7 +40,7 @@ def is_number_like(cell: str) -> bool:
 
 def is_vector_like(cell: str) -> bool:
     return bool(
-        _LIST.fullmatch(cell := cell.strip()) or _FRACTIONS.fullmatch(re.sub(WRAPPING, "", cell).strip())
+        _LIST.fullmatch(cell := cell.strip()) or _FRACTIONS.fullmatch(re.sub(VECTOR_SYNTAX, "", cell).strip())
     )
 
 

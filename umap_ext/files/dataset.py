@@ -12,11 +12,11 @@ from umap_ext.files.arrays import read_npy_column
 from umap_ext.files.contents import Column, Contents, as_text, is_vectors
 from umap_ext.files.features import Features
 from umap_ext.files.matching import are_among, matrix_features, needs_splitting, table_features
-from umap_ext.files.names import Names, unnamed
+from umap_ext.files.names import ColumnNames, unnamed
 from umap_ext.files.numbers import kind_of
-from umap_ext.files.options import Columns, Reading, listed
-from umap_ext.files.reading import blaming, read_contents
-from umap_ext.files.recipe import Recipe
+from umap_ext.files.options import ColumnOptions, ReadOptions, listed
+from umap_ext.files.reading import errors_naming, read_contents
+from umap_ext.files.schema import InputSchema
 from umap_ext.files.totals import without_totals
 
 ROLES = ("label_column", "color_column", "text_column")
@@ -26,9 +26,9 @@ ROLES = ("label_column", "color_column", "text_column")
 class Dataset:
     X: Any  # None until the texts are embedded
     texts: list[str] | None
-    beside: Contents  # the columns that are carried to the output
+    carried: Contents  # the columns that are copied to the output
     roles: dict[str, str]  # from an option in ROLES to its column
-    recipe: Recipe
+    schema: InputSchema
     notes: list[str]
 
     def __len__(self) -> int:
@@ -37,25 +37,25 @@ class Dataset:
 
 def read_dataset(
     path: Path,
-    reading: Reading,
-    columns: Columns,
-    fitted: Recipe | None = None,
+    reading: ReadOptions,
+    columns: ColumnOptions,
+    fitted: InputSchema | None = None,
     *,
     allow_missing: bool = False,
     as_dask: bool = False,
 ) -> Dataset:
-    """Read rows to fit or, given the recipe of a `fitted` model, rows to place on its map."""
+    """Read rows to fit or, given the schema of a `fitted` model, rows to place on its map."""
     expected = columns.names() + ((fitted.columns or []) if fitted and fitted.named else [])
     if fitted and path.suffix.lower() == ".h5ad":
         reading = replace(reading, array=reading.array or fitted.array)
     contents = read_contents(path, reading, expected, as_dask)
     extra = {} if columns.metadata is None else _metadata(columns.metadata, reading, expected)
-    with blaming(path):
+    with errors_naming(path):
         contents = without_totals(contents, reading)
         if needs_splitting(contents, columns, extra, fitted):
             split = {unnamed(at): pa.array(values) for at, values in enumerate(contents.matrix.T)}
             contents, extra = replace(contents, columns=split, matrix=None), contents.columns | extra
-        names = Names(list(contents.columns | extra))
+        names = ColumnNames(list(contents.columns | extra))
         roles = _roles(names, columns, fitted)
         ids = [names.find(name, "--id-column") for name in names.split(columns.id_column)]
         if "text_column" in roles:
@@ -68,36 +68,36 @@ def read_dataset(
             taken = ids + [name for role, name in roles.items() if role != "color_column" or not wanted]
             features = table_features(contents, taken, wanted, fitted, reading, allow_missing)
         notes, width = list(contents.notes), len(contents.columns)
-        recipe = Recipe(features.names or None, contents.named, width, reading.array)
+        schema = InputSchema(features.names or None, contents.named, width, reading.array)
         used = set(features.names if contents.matrix is None else ()) - set(roles.values())
         if contents.whole is not None:
             if set(features.names) != used:
                 raise ValueError("In a table that stays on disk, --color-column cannot be a feature too")
             contents = contents.whole(features.names)
             features = features._replace(X=contents.matrix)
-        beside = replace(contents, columns=_carried(contents, extra, used, columns.metadata))
-        texts = _texts(beside.columns[roles["text_column"]], notes) if "text_column" in roles else None
-    if fitted and texts is None and not (recipe.named and are_among(fitted, features.names)):
+        carried = replace(contents, columns=_carried(contents, extra, used, columns.metadata))
+        texts = _texts(carried.columns[roles["text_column"]], notes) if "text_column" in roles else None
+    if fitted and texts is None and not (schema.named and are_among(fitted, features.names)):
         notes.append(
             "The file and the model do not share column names, so features are matched by their order"
         )
-    notes += _describe(features, beside.columns, roles)
-    recipe = replace(recipe, text_column=roles.get("text_column"), label_column=roles.get("label_column"))
-    return Dataset(features.X, texts, beside, roles, recipe, notes)
+    notes += _describe(features, carried.columns, roles)
+    schema = replace(schema, text_column=roles.get("text_column"), label_column=roles.get("label_column"))
+    return Dataset(features.X, texts, carried, roles, schema, notes)
 
 
-def _roles(names: Names, columns: Columns, fitted: Recipe | None) -> dict[str, str]:
+def _roles(names: ColumnNames, columns: ColumnOptions, fitted: InputSchema | None) -> dict[str, str]:
     given = {role: name for role in ROLES if (name := getattr(columns, role)) is not None}
     if fitted and fitted.named and fitted.label_column in names.names and "label_column" not in given:
         given.setdefault("color_column", fitted.label_column)
     return {role: names.find(name, f"--{role.replace('_', '-')}") for role, name in given.items()}
 
 
-def _metadata(path: Path, reading: Reading, expected: list[str]) -> dict[str, Column]:
+def _metadata(path: Path, reading: ReadOptions, expected: list[str]) -> dict[str, Column]:
     if path.suffix.lower() == ".npy":
-        with blaming(path):
+        with errors_naming(path):
             return {path.stem: read_npy_column(path)}
-    contents = read_contents(path, Reading(encoding=reading.encoding), expected)
+    contents = read_contents(path, ReadOptions(encoding=reading.encoding), expected)
     if contents.matrix is not None or contents.whole is not None:
         raise ValueError(f"--metadata {path} must be a table that fits in memory, such as a CSV file")
     return contents.columns

@@ -20,9 +20,9 @@ from pyarrow import csv
 from umap_ext.files.cells import is_number_like, shown
 from umap_ext.files.contents import SAVED_INDEX, Column, Contents, row_number
 from umap_ext.files.dialect import Dialect, sniff
-from umap_ext.files.header import Top, find_top, ragged
+from umap_ext.files.header import Header, find_header, ragged
 from umap_ext.files.names import repeated, unnamed
-from umap_ext.files.options import Reading, listed
+from umap_ext.files.options import ReadOptions, listed
 from umap_ext.runtime.arrays import Array
 
 BLOCK = 2**24  # bytes parsed at once, which a row must not exceed
@@ -37,7 +37,7 @@ def _unzip(path: Path) -> bytes:
         return archive.read(names[0])
 
 
-UNPACKERS: dict[str, Callable[[Path], bytes]] = {
+DECOMPRESSORS: dict[str, Callable[[Path], bytes]] = {
     ".gz": lambda path: gzip.decompress(path.read_bytes()),
     ".bz2": lambda path: bz2.decompress(path.read_bytes()),
     ".xz": lambda path: lzma.decompress(path.read_bytes()),
@@ -46,31 +46,31 @@ UNPACKERS: dict[str, Callable[[Path], bytes]] = {
 }
 
 
-def read_delimited(path: Path, options: Reading, expected: Collection[str]) -> Contents:
-    text = _as_utf8(UNPACKERS.get(path.suffix.lower(), Path.read_bytes)(path), options.encoding)
+def read_delimited(path: Path, options: ReadOptions, expected: Collection[str]) -> Contents:
+    text = _as_utf8(DECOMPRESSORS.get(path.suffix.lower(), Path.read_bytes)(path), options.encoding)
     dialect = sniff(text, options, expected)
     if dialect.delimiter == " " and options.delimiter is None and b"  " in text and b'"' not in text:
         text = b"".join(b" ".join(line.split()) + b"\n" for line in text.splitlines())  # aligned columns
     if not (head := dialect.head(text, options.skip_rows or 0)):
         raise ValueError("It is empty" + (" below --skip-rows" if options.skip_rows else ""))
-    top = find_top(head, options, expected)
-    table, notes = _parse(text, dialect, top, options.skip_footer or 0), list[str]()
-    if top.titles:
-        notes.append(f"Skipped the title above the table: {shown(' '.join(top.titles[0].cells).strip())}")
-    if top.units:
-        notes.append(f"Skipped the units below the header: {shown(' | '.join(top.units.cells))}")
-    if top.names is None:
-        notes.append(f"There is no header, so the columns are {unnamed(0)} to {unnamed(top.width - 1)}")
-    given = top.names or [""] * top.width
+    header = find_header(head, options, expected)
+    table, notes = _parse(text, dialect, header, options.skip_footer or 0), list[str]()
+    if header.titles:
+        notes.append(f"Skipped the title above the table: {shown(' '.join(header.titles[0].cells).strip())}")
+    if header.units:
+        notes.append(f"Skipped the units below the header: {shown(' | '.join(header.units.cells))}")
+    if header.names is None:
+        notes.append(f"There is no header, so the columns are {unnamed(0)} to {unnamed(header.width - 1)}")
+    given = header.names or [""] * header.width
     names = [name or unnamed(at) for at, name in enumerate(given)]
     if twice := repeated(names):
         raise ValueError(
             f"More than one column is named {listed(twice)}. Rename them, or go by their places with "
-            f"--no-header --skip-rows {top.data_line - 1}"
+            f"--no-header --skip-rows {header.data_line - 1}"
         )
 
     def locate(row: int) -> str:
-        line = next(itertools.islice(dialect.records(text, top.data_line - 1), row, None)).line
+        line = next(itertools.islice(dialect.records(text, header.data_line - 1), row, None)).line
         return f"{row_number(row)} (line {line:,})"
 
     columns = {
@@ -78,11 +78,11 @@ def read_delimited(path: Path, options: Reading, expected: Collection[str]) -> C
         for name, own_name, column in zip(names, given, table.columns, strict=True)
         if own_name or column[0].as_py().strip() or not _holds(column, "").all()
     }
-    unheaded = len(list(itertools.takewhile(lambda name: not name, top.names or ())))
+    unheaded = len(list(itertools.takewhile(lambda name: not name, header.names or ())))
     index = dict.fromkeys(names[:unheaded], SAVED_INDEX)
     semicolons = dialect.delimiter == ";"
     contents = Contents(
-        columns, named=bool(top.names), index=index, locate=locate, semicolons=semicolons, notes=notes
+        columns, named=bool(header.names), index=index, locate=locate, semicolons=semicolons, notes=notes
     )
     if len(again := _repeated_headers(table, given)):  # as in files that were joined end to end
         return contents.without(
@@ -124,12 +124,12 @@ def _rows_like(table: Any, cells: list[str]) -> Array:
     return rows
 
 
-def _parse(text: bytes, dialect: Dialect, top: Top, footer: int) -> Any:
+def _parse(text: bytes, dialect: Dialect, header: Header, footer: int) -> Any:
     """Return the rows of data, as an Arrow table."""
-    uneven, names, skip = list[str](), [str(at) for at in range(top.width)], top.data_line - 1
+    uneven, names, skip = list[str](), [str(at) for at in range(header.width)], header.data_line - 1
     quoted = bool(dialect.quote) and dialect.quote.encode() in text
 
-    def judge(row: Any) -> str:
+    def skip_or_stop(row: Any) -> str:
         if row.text.replace(dialect.delimiter, "").replace(dialect.quote, "").strip():
             uneven.append(row.text)
         return "error" if len(uneven) > footer else "skip"
@@ -139,20 +139,20 @@ def _parse(text: bytes, dialect: Dialect, top: Top, footer: int) -> Any:
         quote_char=dialect.quote or False,
         escape_char=dialect.escape or False,
         newlines_in_values=quoted,
-        invalid_row_handler=judge,
+        invalid_row_handler=skip_or_stop,
     )
     reading = csv.ReadOptions(column_names=names, skip_rows=skip, block_size=BLOCK)
     typing = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
     try:
         table = csv.read_csv(pa.py_buffer(text), reading, parsing, typing)
     except pa.ArrowInvalid:
-        _check_rows(text, dialect, top, footer)
+        _check_rows(text, dialect, header, footer)
         raise
-    if len(empty := _rows_like(table, [""] * top.width)):
+    if len(empty := _rows_like(table, [""] * header.width)):
         table = table.take(np.delete(np.arange(len(table)), empty))
     # A stray quote vanishes, or swallows the lines below it, and Arrow does not mind.
     if uneven or (quoted and _may_misquote(table, dialect)):
-        _check_rows(text, dialect, top, footer)
+        _check_rows(text, dialect, header, footer)
     if len(table) <= footer - len(uneven):
         raise ValueError("It has no rows above --skip-footer")
     return table.slice(0, len(table) - footer + len(uneven))
@@ -167,10 +167,10 @@ def _may_misquote(table: Any, dialect: Dialect) -> bool:
     return any(pc.any(pc.match_substring_regex(column, "[\r\n]")).as_py() for column in columns)
 
 
-def _check_rows(text: bytes, dialect: Dialect, top: Top, footer: int) -> None:
+def _check_rows(text: bytes, dialect: Dialect, header: Header, footer: int) -> None:
     """Go through the file slowly, to name the first line that is at fault."""
     waiting: deque[Any] = deque()
-    for row in dialect.records(text, top.data_line - 1, strict=True):
+    for row in dialect.records(text, header.data_line - 1, strict=True):
         waiting.append(row)
-        if len(waiting) > footer and len((row := waiting.popleft()).cells) != top.width:
-            raise ragged(row, top.width)
+        if len(waiting) > footer and len((row := waiting.popleft()).cells) != header.width:
+            raise ragged(row, header.width)

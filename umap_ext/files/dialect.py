@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from umap_ext.files.cells import is_number_like
-from umap_ext.files.names import key
-from umap_ext.files.options import Reading
+from umap_ext.files.names import normalized
+from umap_ext.files.options import ReadOptions
 
 HEAD_ROWS, FEWEST_HEAD_ROWS, HEAD_CELLS = 400, 24, 10_000
 SNIFFED_LINES, SNIFFED_LENGTH = 40, 1000
@@ -81,7 +81,7 @@ def usual_width(rows: list[Record]) -> int:
     return Counter(len(row.cells) for row in reversed(lower)).most_common(1)[0][0] if rows else 0
 
 
-def sniff(text: bytes, options: Reading, expected: Collection[str]) -> Dialect:
+def sniff(text: bytes, options: ReadOptions, expected: Collection[str]) -> Dialect:
     skip = options.skip_rows or 0
     if options.delimiter is None:
         dialect = Dialect(_delimiter(text, skip, expected))
@@ -113,8 +113,8 @@ def _quotes_close(dialect: Dialect, text: bytes, skip: int) -> bool:
 def _delimiter(text: bytes, skip: int, expected: Collection[str]) -> str:
     first_lines = itertools.islice(_lines(text), skip, skip + SNIFFED_LINES)
     lines = [line[:SNIFFED_LENGTH].rstrip("\r\n") for line in first_lines]
-    first, second, *_ = [key(line).strip('"') for line in lines if line.strip()] + ["", ""]
-    if first in map(key, expected) and first not in re.split(r"\W*[,;|\t]\W*", second):
+    first, second, *_ = [normalized(line).strip('"') for line in lines if line.strip()] + ["", ""]
+    if first in map(normalized, expected) and first not in re.split(r"\W*[,;|\t]\W*", second):
         return WHOLE_LINES  # the header names one column, so its cells may hold any mark
     heads = {mark: Dialect(mark).head(text, skip) for mark in "\t;,|"}
     widths = {mark: usual_width(rows) for mark, rows in heads.items()}

@@ -9,16 +9,16 @@ import numpy as np
 
 from umap_ext.files.cells import is_missing, is_number_like, is_unit, is_vector_like, shown
 from umap_ext.files.dialect import Record, usual_width
-from umap_ext.files.names import key, unnamed
-from umap_ext.files.options import Reading
+from umap_ext.files.names import normalized, unnamed
+from umap_ext.files.options import ReadOptions
 
 LONG_RUN = 8  # so many numbers are not in order by chance
-JUDGED_CELLS = 4000
-CORNERS = ("id", "name", "index", "label", "sample", "gene", "date", "time")
+SAMPLED_CELLS = 4000
+FIRST_HEADER_CELLS = ("id", "name", "index", "label", "sample", "gene", "date", "time")
 YEARS = range(1900, 2101)
 
 
-class Top(NamedTuple):
+class Header(NamedTuple):
     names: list[str] | None  # blank where a column has none
     width: int
     data_line: int  # the first line of data
@@ -34,7 +34,7 @@ def ragged(row: Record, width: int) -> ValueError:
     )
 
 
-def find_top(rows: list[Record], options: Reading, expected: Collection[str]) -> Top:
+def find_header(rows: list[Record], options: ReadOptions, expected: Collection[str]) -> Header:
     """Tell titles, names and data apart in the first rows. `expected` are names that the user gave."""
     body = _Body(rows)
     at = 0 if options.skip_rows is not None else body.first_row(expected, options.header is not False)
@@ -47,22 +47,22 @@ def find_top(rows: list[Record], options: Reading, expected: Collection[str]) ->
         is_data = 2 * sum(map(is_number_like, cells)) > len(cells)
         is_wide = 2 * len(cells) > max(body.width, 2) and not cells[0].startswith("#")
         if is_data or (is_wide and not header and options.header is None):
-            raise ragged(title, body.width) if len(title.cells) != body.width else _in_doubt(title)
+            raise ragged(title, body.width) if len(title.cells) != body.width else _ambiguous(title)
     if not header:
-        return Top(None, body.width, first.line, titles)
+        return Header(None, body.width, first.line, titles)
     if (below := at + (options.header_rows or 1)) >= len(rows):
         raise ValueError("It has a header but no rows")
     if (names := body.names(first)) is None:
         raise ragged(first, body.width)
     if not options.header_rows and body.surely_units(below):
-        return Top(names, body.width, rows[below + 1].line, titles, rows[below])
+        return Header(names, body.width, rows[below + 1].line, titles, rows[below])
     if not options.header_rows and (units := list(itertools.takewhile(body.holds_units, rows[below:]))):
         raise ValueError(
             f"Line {units[0].line:,} has words above the numbers, as a row of units does: "
             f"{shown(' | '.join(units[0].cells))}. Pass --header-rows {1 + len(units)} to leave such rows "
             f"out, --skip-rows {units[0].line - 1} if it has the names, or --header-rows 1 if it is data"
         )
-    return Top(names, body.width, rows[below].line, titles)
+    return Header(names, body.width, rows[below].line, titles)
 
 
 def _filled(row: Record) -> list[str]:
@@ -74,12 +74,12 @@ def _is_value(cell: str) -> bool:
 
 
 def _mentions(row: Record, expected: Collection[str]) -> bool:
-    wanted = set(map(key, expected))
-    found = wanted.intersection(map(key, _filled(row)))
+    wanted = set(map(normalized, expected))
+    found = wanted.intersection(map(normalized, _filled(row)))
     return not all(map(is_number_like, found)) or (len(found) > 1 and found == wanted)
 
 
-def _in_doubt(row: Record, reason: str = "") -> ValueError:
+def _ambiguous(row: Record, reason: str = "") -> ValueError:
     return ValueError(
         f"Line {row.line:,} could be a title, column names or data{reason}. "
         "Pass --header or --no-header, with --skip-rows for any lines above the table"
@@ -94,12 +94,12 @@ def _numbers(cells: list[str]) -> np.ndarray:
 
 
 class _Body:
-    """What rows of data look like, judged by the lower half of the first rows."""
+    """What rows of data look like, going by the lower half of the first rows."""
 
     def __init__(self, rows: list[Record]) -> None:
         self.rows, self.width = rows, usual_width(rows)
         full = [row.cells for row in rows if len(row.cells) == self.width]
-        self.lower = full[len(full) // 2 :][-max(JUDGED_CELLS // self.width, 3) :]
+        self.lower = full[len(full) // 2 :][-max(SAMPLED_CELLS // self.width, 3) :]
         self.columns = [
             [cell for cell in cells if not is_missing(cell)] for cells in zip(*self.lower, strict=True)
         ]
@@ -186,7 +186,7 @@ class _Body:
         if len(row.cells) != self.width:
             return not all(map(_is_value, _filled(row)))
         if not self.numeric:
-            return not {unnamed(at) for at in range(self.width)}.intersection(map(key, expected))
+            return not {unnamed(at) for at in range(self.width)}.intersection(map(normalized, expected))
         cells = self._in_numeric(row.cells)
         words = [cell for cell in cells if not (_is_value(cell) or is_missing(cell))]
         if len(words) > sum(map(_is_value, cells)):
@@ -201,15 +201,15 @@ class _Body:
         ):
             return True  # as pandas numbers its columns
         if words:
-            raise _in_doubt(row, f": it has {shown(words[0])} in {unnamed(row.cells.index(words[0]))}")
+            raise _ambiguous(row, f": it has {shown(words[0])} in {unnamed(row.cells.index(words[0]))}")
         scale = _is_scale(numbers) and not _is_scale(below)
         if no_corner or scale or (counts and (numbers[0] == 0 or len(numbers) > 2)) or self._stands_out(row):
-            raise _in_doubt(row, ": it is unlike the rows below")
+            raise _ambiguous(row, ": it is unlike the rows below")
         return False
 
     def _stands_out(self, row: Record) -> bool:
         """Say whether a row starts as headers do, or has distinct whole numbers above fractions."""
-        if key(row.cells[0]) in CORNERS and row.cells[0] not in self.columns[0]:
+        if normalized(row.cells[0]) in FIRST_HEADER_CELLS and row.cells[0] not in self.columns[0]:
             return True
         cells = [cell.strip() for cell in self._in_numeric(row.cells)]
         if len(self.lower) < 3 or len(set(cells)) < max(len(cells), 2) or not all(map(str.isdecimal, cells)):

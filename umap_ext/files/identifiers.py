@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from umap_ext.files.contents import SAVED_INDEX, Column, is_text
-from umap_ext.files.names import key
+from umap_ext.files.names import normalized
 from umap_ext.files.numbers import sample
 from umap_ext.runtime.arrays import Array
 
@@ -21,10 +21,10 @@ FIRST_SERIAL, SERIALS = (
     10_000,
     range(25_569, 54_789),
 )  # days as spreadsheets count them: 1927, and 1970 to 2049
-DOUBTFUL = "doubtful"
+AMBIGUOUS = "ambiguous"
 FEWEST_COUNTING, FEWEST_SORTED, FEWEST_DISTINCT = 3, 8, 20
 LONG_NUMBER = 10**6
-GLANCE = 256
+FIRST_VALUES = 256
 
 
 def words_of(name: str) -> list[str]:
@@ -47,16 +47,16 @@ def _holds_dates(name: str, column: Column) -> bool:
 
 def named_as_id(name: str, column: Column) -> str | None:
     """Return the reason, if the name or the spelling shows that the column is no measure."""
-    if INDEX_NAME.fullmatch(key(name)):
+    if INDEX_NAME.fullmatch(normalized(name)):
         return SAVED_INDEX
     if is_text(column) and LEADING_ZERO.search("\n".join(sample(column).drop_null().to_pylist())):
         return "leading zeros"
     words = words_of(name) or [""]
     if _holds_dates(" ".join(words), column):
         return "dates"
-    if {words[0], words[-1]} & ID_WORDS or ID_NAME.fullmatch(key(name)):
+    if {words[0], words[-1]} & ID_WORDS or ID_NAME.fullmatch(normalized(name)):
         reason = "id"
-    elif key(name) in LABEL_NAMES:
+    elif normalized(name) in LABEL_NAMES:
         reason = "see --label-column"
     else:
         return None
@@ -66,14 +66,14 @@ def named_as_id(name: str, column: Column) -> str | None:
 
 
 def _distinct_and_whole(values: Array) -> bool:
-    glance = values[:GLANCE]
-    if values.ndim != 1 or len(set(glance.tolist())) < len(glance) or np.any(glance % 1):
+    first = values[:FIRST_VALUES]
+    if values.ndim != 1 or len(set(first.tolist())) < len(first) or np.any(first % 1):
         return False
     return not np.any(values % 1) and len(np.unique(values)) == len(values)
 
 
-def judge_values(values: Array, first: bool) -> str | None:
-    """Return "row number" or "id" for a column that is surely one, and DOUBTFUL for one that may be."""
+def classify_by_values(values: Array, first: bool) -> str | None:
+    """Return "row number" or "id" for a column that is surely one, and AMBIGUOUS for one that may be."""
     count = len(values)
     if count < FEWEST_COUNTING or not _distinct_and_whole(values):
         return None
@@ -88,5 +88,5 @@ def judge_values(values: Array, first: bool) -> str | None:
     long = count >= FEWEST_SORTED and usual >= LONG_NUMBER and np.abs(values).max() < 10 * usual
     shuffled = span == count and (first or count >= FEWEST_SORTED)
     if (in_order and count >= FEWEST_SORTED) or long or shuffled or (first and count >= FEWEST_DISTINCT):
-        return DOUBTFUL
+        return AMBIGUOUS
     return None

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from umap_ext.files.cells import is_missing
 from umap_ext.files.contents import Contents, as_text
-from umap_ext.files.names import key
-from umap_ext.files.numbers import Numbers, kind_of
+from umap_ext.files.names import normalized
+from umap_ext.files.numbers import NumberParser, kind_of
 from umap_ext.runtime.arrays import Array
 
 WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})(\.0*|,00?)?")
@@ -19,7 +19,7 @@ SCIENTIFIC = re.compile(r"-?\d(\.\d+)?e\+0\d", re.IGNORECASE)
 NO_NUMBER = frozenset({"na", "nan", "null", "<na>", "#n/a", "\\n"})  # as R, numpy and databases write a gap
 MINUS_ONE = "\u22121"  # as a class: the library takes "-1" for unlabelled
 MOST_NUMBERED_CLASSES = 50
-SLIP = 4  # a spelling this many times rarer than another is a slip
+MISSPELLING_RATIO = 4  # a spelling this many times rarer than another is a misspelling
 
 
 class Labels(NamedTuple):
@@ -34,16 +34,16 @@ def _plain(text: str) -> str:
     return match[1] if match else text
 
 
-def _slips(counts: Counter[str]) -> dict[str, str]:
+def _misspellings(counts: Counter[str]) -> dict[str, str]:
     """Map rare spellings such as "Cat" and "cat." to the usual "cat". Letters and signs such as Co stay."""
     usual: dict[str, str] = {}
-    slips = {}
+    misspellings = {}
     for text, count in counts.most_common():
-        word = key(text).removesuffix(".")
+        word = normalized(text).removesuffix(".")
         first = usual.setdefault(word if len(word) > 2 else unicodedata.normalize("NFKC", text), text)
-        if SLIP * count <= counts[first]:
-            slips[text] = first
-    return slips
+        if MISSPELLING_RATIO * count <= counts[first]:
+            misspellings[text] = first
+    return misspellings
 
 
 def holds_quantities(contents: Contents, name: str) -> bool:
@@ -57,7 +57,7 @@ def holds_quantities(contents: Contents, name: str) -> bool:
 
 
 def read_quantities(contents: Contents, name: str, decimal: str | None) -> Array:
-    return Numbers(contents, [name], decimal, allow_missing=True).read(name).astype(np.float64)
+    return NumberParser(contents, [name], decimal, allow_missing=True).read(name).astype(np.float64)
 
 
 def read_labels(contents: Contents, name: str, unlabelled: str | None) -> Labels:
@@ -65,8 +65,8 @@ def read_labels(contents: Contents, name: str, unlabelled: str | None) -> Labels
     cells = pc.utf8_trim_whitespace(as_text(column).fill_null(""))
     distinct = pc.unique(cells)
     typed, codes = distinct.to_pylist(), pc.index_in(cells, distinct).to_numpy()
-    slips = _slips(Counter(dict(zip(typed, np.bincount(codes).tolist(), strict=True))))
-    typed = [slips.get(text, text) for text in typed]
+    misspellings = _misspellings(Counter(dict(zip(typed, np.bincount(codes).tolist(), strict=True))))
+    typed = [misspellings.get(text, text) for text in typed]
     unknown = {"", "nan"} if column.type in ("float", "double") else {""}
     plain = list(map(_plain, typed))
     gaps = {text for text in plain if text.lower() in NO_NUMBER}
@@ -84,7 +84,7 @@ def read_labels(contents: Contents, name: str, unlabelled: str | None) -> Labels
     values = np.array([meanings[name] for name in names], object)[codes]
     known = sum(value is not None for value in values)
     summary = f"{name}, with {len(classes):,} classes on {known:,} of {len(values):,} rows"
-    summary += "".join(f". {slip!r} is read as {usual!r}" for slip, usual in list(slips.items())[:3])
+    summary += "".join(f". {rare!r} is read as {usual!r}" for rare, usual in list(misspellings.items())[:3])
     if unlabelled is None and "-1" in plain and "-1" not in classes:
         summary += ". -1 means unlabelled; pass --unlabelled '' if it is a class"
     elif markers := sorted(filter(is_missing, classes)):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from umap_ext.files.contents import Column, Contents, as_text
-from umap_ext.files.identifiers import DOUBTFUL, words_of
+from umap_ext.files.identifiers import AMBIGUOUS, words_of
 from umap_ext.runtime.arrays import Array
 
 MOST_LEVELS, FEWEST_NAMED, FEWEST_COUNTED = 4, 4, 9
@@ -21,8 +21,8 @@ AXES = ("x", "y", "z")  # a grid of these is measured
 SEPARATOR = pa.scalar("\x1f", pa.large_string())
 
 
-def judge_levels(contents: Contents, values: Mapping[str, Array]) -> dict[str, str]:
-    """Give a verdict on each column of `values` that is, or may be, such a level."""
+def classify_levels(contents: Contents, values: Mapping[str, Array]) -> dict[str, str]:
+    """Give the reason for each column of `values` that is, or may be, such a level."""
     names = list(contents.columns)[:MOST_LEVELS]
     for depth, inner in enumerate(names, 1):
         if inner in values and (values[inner].ndim > 1 or np.any(values[inner] % 1)):
@@ -34,7 +34,7 @@ def judge_levels(contents: Contents, values: Mapping[str, Array]) -> dict[str, s
         if all(map(LEVEL_NAME.fullmatch, levels.values())) and _are_a_key(columns):
             return dict.fromkeys(levels, "names the row with other columns")
         if inner in levels and levels[inner] not in AXES and _counts_within(values[inner], columns[:-1]):
-            return dict.fromkeys(levels, DOUBTFUL)
+            return dict.fromkeys(levels, AMBIGUOUS)
     return {}
 
 

@@ -6,18 +6,18 @@ import numpy as np
 
 from umap_ext.files.contents import Column, Contents
 from umap_ext.files.features import Features, choose_features, take_features
-from umap_ext.files.identifiers import GLANCE, judge_values
-from umap_ext.files.names import Names, repeated, unnamed
-from umap_ext.files.options import Columns, Reading, listed
-from umap_ext.files.recipe import Recipe
+from umap_ext.files.identifiers import FIRST_VALUES, classify_by_values
+from umap_ext.files.names import ColumnNames, repeated, unnamed
+from umap_ext.files.options import ColumnOptions, ReadOptions, listed
+from umap_ext.files.schema import InputSchema
 
 
 def table_features(
     contents: Contents,
     taken: list[str],
     wanted: list[str],
-    fitted: Recipe | None,
-    reading: Reading,
+    fitted: InputSchema | None,
+    reading: ReadOptions,
     allow_missing: bool,
 ) -> Features:
     present = list(contents.columns)
@@ -28,12 +28,12 @@ def table_features(
     return take_features(contents, _match(present, fitted.columns or []), reading, allow_missing)
 
 
-def matrix_features(contents: Contents, columns: Columns, fitted: Recipe | None) -> Features:
+def matrix_features(contents: Contents, columns: ColumnOptions, fitted: InputSchema | None) -> Features:
     X, names = contents.matrix, contents.matrix_names or []
     if columns.feature_columns and not names:
         raise ValueError("--feature-columns needs a table or a dense array")
     if columns.feature_columns:
-        own = Names(names)
+        own = ColumnNames(names)
         wanted = [own.find(name, "--feature-columns") for name in own.split(columns.feature_columns)]
     elif not (names and fitted and fitted.named and fitted.columns) or fitted.columns == names:
         return Features(X, names, {})
@@ -46,29 +46,32 @@ def matrix_features(contents: Contents, columns: Columns, fitted: Recipe | None)
 
 
 def needs_splitting(
-    contents: Contents, columns: Columns, extra: dict[str, Column], fitted: Recipe | None
+    contents: Contents, columns: ColumnOptions, extra: dict[str, Column], fitted: InputSchema | None
 ) -> bool:
     """A plain array becomes a table if one of its columns is named, or if the first numbers the rows."""
     X = contents.matrix
     if not isinstance(X, np.ndarray) or contents.named or X.shape[1] < 2:
         return False
-    own, others = Names([unnamed(at) for at in range(X.shape[1])]), Names([*contents.columns, *extra])
+    own, others = (
+        ColumnNames([unnamed(at) for at in range(X.shape[1])]),
+        ColumnNames([*contents.columns, *extra]),
+    )
     if columns.feature_columns or any(
         name in own and name not in others for name in own.split(columns.names())
     ):
         return True
     if fitted:
         return _has_columns_of(replace(contents, columns=dict.fromkeys(own.names)), fitted)
-    return judge_values(np.array(X[:GLANCE, 0]), True) == "row number"
+    return classify_by_values(np.array(X[:FIRST_VALUES, 0]), True) == "row number"
 
 
-def are_among(fitted: Recipe, present: list[str]) -> bool:
+def are_among(fitted: InputSchema, present: list[str]) -> bool:
     return bool(fitted.named and fitted.columns) and all(
-        map(Names(present).__contains__, fitted.columns or ())
+        map(ColumnNames(present).__contains__, fitted.columns or ())
     )
 
 
-def _has_columns_of(contents: Contents, fitted: Recipe) -> bool:
+def _has_columns_of(contents: Contents, fitted: InputSchema) -> bool:
     """Say whether the names of the fitted features mean the same in this table."""
     if fitted.columns is None or contents.named != fitted.named:
         return False
@@ -76,7 +79,7 @@ def _has_columns_of(contents: Contents, fitted: Recipe) -> bool:
 
 
 def _match(present: list[str], wanted: list[str]) -> list[str]:
-    names = Names(present)
+    names = ColumnNames(present)
     if absent := [name for name in wanted if name not in names]:
         raise ValueError(
             f"It lacks features that the model was fitted on: {listed(absent)}. It has {listed(present)}"

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from umap_ext.files.options import listed
 
 
-def key(name: str) -> str:
+def normalized(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
@@ -19,27 +19,27 @@ def repeated(names: Iterable[str]) -> list[str]:
     return [name for name, count in Counter(names).items() if count > 1]
 
 
-class Names:
+class ColumnNames:
     """The names of a file's columns."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names, self._alike = names, defaultdict(list)
         for name in names:
-            self._alike[key(name)].append(name)
+            self._alike[normalized(name)].append(name)
 
     def __contains__(self, wanted: str) -> bool:
-        return key(wanted) in self._alike
+        return normalized(wanted) in self._alike
 
-    def find(self, wanted: str, asker: str) -> str:
-        """Return the file's own spelling of a name that `asker` needs."""
-        alike = self._alike.get(key(wanted), [])
+    def find(self, wanted: str, needed_by: str) -> str:
+        """Return the file's own spelling of a name that `needed_by` needs."""
+        alike = self._alike.get(normalized(wanted), [])
         if not alike:
             present = f"The columns are {listed(self.names, 20)}" if self.names else "It has no named columns"
-            raise ValueError(f"There is no column {wanted!r} for {asker}. {present}")
+            raise ValueError(f"There is no column {wanted!r} for {needed_by}. {present}")
         if alike.count(wanted) == 1:
             return wanted
         if len(alike) > 1:
-            raise ValueError(f"{wanted!r}, for {asker}, could be any of the columns {listed(alike)}")
+            raise ValueError(f"{wanted!r}, for {needed_by}, could be any of the columns {listed(alike)}")
         return alike[0]
 
     def split(self, lists: Iterable[str] | None) -> list[str]:

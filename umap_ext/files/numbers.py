@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from umap_ext.files.cells import (
+    BOOLEANS,
+    GROUP_SEPARATORS,
     MISSING,
-    SPACERS,
-    TRUTHS,
-    WRAPPING,
+    VECTOR_SYNTAX,
     is_missing,
     is_number_like,
     is_vector_like,
@@ -24,7 +24,7 @@ from umap_ext.runtime.arrays import Array
 
 SAMPLE = 32  # cells from each of a column's start, middle and end
 PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # a fraction, or thousands
+AMBIGUOUS_NUMBER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # a fraction, or thousands
 ADVICE = "Mend it, or keep the column out of the map with --id-column or --label-column"
 
 
@@ -69,7 +69,7 @@ def _decimal_marks(cells: Iterable[str]) -> Iterable[str]:
     """Yield the decimal mark that each cell shows, if it leaves no doubt."""
     for cell in cells:
         marks = [character for character in cell if character in ".,"]
-        if marks and is_number_like(cell) and not EITHER.fullmatch(cell.strip()):
+        if marks and is_number_like(cell) and not AMBIGUOUS_NUMBER.fullmatch(cell.strip()):
             yield marks[-1] if marks.count(marks[-1]) == 1 else _other(marks[-1])
 
 
@@ -78,7 +78,7 @@ def _other(mark: str) -> str:
 
 
 @dataclass
-class Numbers:
+class NumberParser:
     """Reads columns that share a decimal mark."""
 
     contents: Contents
@@ -117,7 +117,7 @@ class Numbers:
 
     def _vectors(self, name: str, column: Column) -> Array:
         if is_text(column):
-            bare = pc.utf8_trim_whitespace(pc.replace_substring_regex(column, WRAPPING, ""))
+            bare = pc.utf8_trim_whitespace(pc.replace_substring_regex(column, VECTOR_SYNTAX, ""))
             column = pc.split_pattern_regex(bare, r"\s*,\s*|\s+")
         lengths = pc.list_value_length(column).fill_null(0).to_numpy()
         width = int(np.bincount(lengths).argmax())
@@ -160,10 +160,12 @@ class Numbers:
                 f'{place}, holds a number inside quotes, {text[:40]}. Pass --quote "\'" if cells are in '
                 "single quotes, remove any spaces in front of quotes, or carry the column with --id-column"
             )
-        if EITHER.fullmatch(text) or (any(_decimal_marks([text])) and re.fullmatch(r"[-+]?[\d.,]+", text)):
+        if AMBIGUOUS_NUMBER.fullmatch(text) or (
+            any(_decimal_marks([text])) and re.fullmatch(r"[-+]?[\d.,]+", text)
+        ):
             if not self.given_mark:
                 return ValueError(
-                    f"{place}, holds {shown(text)}, and the decimal mark is in doubt. "
+                    f"{place}, holds {shown(text)}, and the decimal mark is ambiguous. "
                     "Pass --decimal . or --decimal , (the other mark then groups thousands)"
                 )
             return ValueError(f"{place}, holds {shown(text)}, which is no number with --decimal {self.mark}")
@@ -200,18 +202,18 @@ def _swap_marks(chunk: Column) -> Column:
 def _read_written(cells: Column, mark: str | None, certain: bool) -> Column:
     """Read numbers as people write them. A cell that is not one, or could be either of two, gives null."""
     cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), "\u2212", "-")
-    for word, digit in TRUTHS.items():
+    for word, digit in BOOLEANS.items():
         cells = pc.if_else(pc.equal(pc.utf8_lower(cells), word), pa.scalar(digit, cells.type), cells)
-    point, groups = mark or ".", SPACERS
+    point, groups = mark or ".", GROUP_SEPARATORS
     grouped = r"^[-+]?[1-9]\d{{0,2}}([{0}]\d{{3}})+([{1}]\d*)?$"
-    # A lone 1,234 could be a slip for 1.234, so the column must show elsewhere that it groups thousands.
+    # A lone 1,234 could be a typo for 1.234, so the column must show elsewhere that it groups thousands.
     proof = rf"\d[{_other(point)}]\d{{3}}[.,]\d"
     if mark and (certain or pc.any(pc.match_substring_regex(cells, proof)).as_py()):
         groups += _other(point)
     is_grouped = pc.match_substring_regex(cells, grouped.format(groups, point))
     cells = pc.if_else(is_grouped, pc.replace_substring_regex(cells, f"[{groups}]", ""), cells)
     if mark is None:
-        valid = pc.invert(pc.match_substring_regex(cells, f"^{EITHER.pattern}$"))
+        valid = pc.invert(pc.match_substring_regex(cells, f"^{AMBIGUOUS_NUMBER.pattern}$"))
     else:
         valid = pc.invert(pc.match_substring(cells, _other(mark)))
         cells = pc.replace_substring(cells, mark, ".")

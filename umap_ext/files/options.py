@@ -20,7 +20,7 @@ def listed(names: Sequence[str], most: int = 8) -> str:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """How the file is written"""
 
     delimiter: str | None = option("What separates cells: a character, tab, space or none.", metavar="CHAR")
@@ -42,7 +42,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Columns:
+class ColumnOptions:
     """Which column is what"""
 
     label_column: str | None = option("Labels. A blank means unlabelled.", metavar="NAME")

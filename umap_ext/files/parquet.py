@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from umap_ext.data.parquet import index_columns, parquet_files
 from umap_ext.files.contents import SAVED_INDEX, Column, Contents, is_vectors
 from umap_ext.files.names import repeated
-from umap_ext.files.options import Reading, listed
+from umap_ext.files.options import ReadOptions, listed
 from umap_ext.scale.sources import open_rows
 
 MOST_VALUES = 2**28  # that are read at once; the features of a larger table stay on disk
@@ -104,7 +104,7 @@ def _contents(table: Any, from_folders: Collection[str]) -> Contents:
     return Contents(named, index=reasons | dict.fromkeys(from_folders, "from folder names"))
 
 
-def read_parquet(path: Path, options: Reading, as_dask: bool) -> Contents:
+def read_parquet(path: Path, options: ReadOptions, as_dask: bool) -> Contents:
     if not (files := parquet_files(path)):
         raise ValueError("The folder holds neither Parquet files nor a Zarr array")
     if not as_dask and sum(map(_count_values, files)) <= MOST_VALUES:

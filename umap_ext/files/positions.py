@@ -10,16 +10,16 @@ from umap_ext.files.contents import Contents, as_text
 from umap_ext.files.dataset import Dataset
 from umap_ext.files.features import choose_features, take_features
 from umap_ext.files.names import repeated
-from umap_ext.files.options import Reading
-from umap_ext.files.reading import blaming, read_contents
+from umap_ext.files.options import ReadOptions
+from umap_ext.files.reading import errors_naming, read_contents
 from umap_ext.files.writing import POSITION
 from umap_ext.runtime.arrays import Array
 
 
 def read_positions(path: Path, data: Dataset) -> Array:
     """Return a position for each row of `data`: from the columns that `embed` writes, or else all numbers."""
-    contents = read_contents(path, Reading())
-    with blaming(path):
+    contents = read_contents(path, ReadOptions())
+    with errors_naming(path):
         if contents.whole is not None:
             raise ValueError("It is too large to be a map")
         if len(contents) != len(data):
@@ -31,15 +31,15 @@ def read_positions(path: Path, data: Dataset) -> Array:
             itertools.takewhile(contents.columns.__contains__, map(POSITION.format, itertools.count()))
         )
         if own:
-            return take_features(contents, own, Reading(), False).X
-        return choose_features(contents, list(data.beside.columns), [], Reading(), False).X
+            return take_features(contents, own, ReadOptions(), False).X
+        return choose_features(contents, list(data.carried.columns), [], ReadOptions(), False).X
 
 
 def _check_order(contents: Contents, data: Dataset) -> None:
     """Notice a map that was sorted after it was written, if its ids show that."""
-    for name in contents.columns.keys() & data.beside.columns.keys():
+    for name in contents.columns.keys() & data.carried.columns.keys():
         ours, theirs = (
-            as_text(side.columns[name]).fill_null("").to_pylist() for side in (contents, data.beside)
+            as_text(side.columns[name]).fill_null("").to_pylist() for side in (contents, data.carried)
         )
         if ours != theirs and not repeated(ours) and set(ours) == set(theirs):
             raise ValueError(f"Its rows are not in the order of the data, going by the column {name!r}")

@@ -11,9 +11,9 @@ from umap_ext.files.cells import shown
 from umap_ext.files.contents import Column, Contents, as_text, is_numeric
 from umap_ext.files.features import in_threads
 from umap_ext.files.identifiers import named_as_id
-from umap_ext.files.names import key
-from umap_ext.files.numbers import Numbers, kind_of
-from umap_ext.files.options import Reading
+from umap_ext.files.names import normalized
+from umap_ext.files.numbers import NumberParser, kind_of
+from umap_ext.files.options import ReadOptions
 from umap_ext.files.sums import EXACT, ROUNDED, check_sums, possible_sums
 from umap_ext.runtime.arrays import Array
 
@@ -34,25 +34,25 @@ FEWEST_MARKED_ADDENDS, FEWEST_ADDENDS = 3, 4
 type Found = tuple[Array, str | None]  # the rows, and why they are suspected if that is not sure
 
 
-def without_totals(contents: Contents, options: Reading) -> Contents:
+def without_totals(contents: Contents, options: ReadOptions) -> Contents:
     """Drop the rows that both a word and their numbers show to be totals, and stop if only one does."""
     is_table = contents.matrix is None and contents.whole is None
     if options.totals or options.skip_footer == 0 or not is_table or len(contents) < 2:
         return contents
-    rows, doubt = _find(contents, options)
+    rows, suspicion = _find(contents, options)
     if not len(rows):
         return contents
     more = f" and {len(rows) - 3:,} more" if len(rows) > 3 else ""
     places = ", ".join(map(contents.locate, rows[:3])) + more
-    if doubt and options.totals is None:
+    if suspicion and options.totals is None:
         raise ValueError(
-            f"Totals may be among the data: {places}, {doubt}. "
+            f"Totals may be among the data: {places}, {suspicion}. "
             "Pass --no-totals to leave out such rows, or --totals to map them"
         )
     return contents.without(rows, f"Left out as totals or means: {places}. --totals maps them")
 
 
-def _find(contents: Contents, options: Reading) -> Found:
+def _find(contents: Contents, options: ReadOptions) -> Found:
     X, cells = _some_numbers(contents, options), _marking_cells(contents)
     if X.size and cells and (found := _named_sums(X, cells, contents.locate)):
         return found
@@ -61,7 +61,7 @@ def _find(contents: Contents, options: Reading) -> Found:
         if check.holds.all() and check.addends >= max(FEWEST_ADDENDS, len(rows)):
             return rows, "with the sums of other rows"
     for column in cells if options.skip_footer is None else ():
-        word = key(last := column[-1].as_py())
+        word = normalized(last := column[-1].as_py())
         if word in LAST_WORDS and _marked([column], word).sum() == 1:
             return np.array([len(column) - 1]), f"marked {shown(last)}"
     return np.empty(0, int), None
@@ -114,7 +114,7 @@ def _statistics_beside(marks: Array, cells: list[Column]) -> Array:
     return either & ~marks & np.isin(blocks, blocks[marks])
 
 
-def _some_numbers(contents: Contents, options: Reading) -> Array:
+def _some_numbers(contents: Contents, options: ReadOptions) -> Array:
     """Return a few of the measures, from all across the table, with NaN where a cell is no number."""
     free = [name for name in contents.columns if name not in contents.index]
     step = len(free) // CHECKED_COLUMNS + 1
@@ -125,5 +125,5 @@ def _some_numbers(contents: Contents, options: Reading) -> Array:
         if kind_of(contents.columns[name]) == "numbers" and not named_as_id(name, contents.columns[name])
     )
     names = list(itertools.islice(measures, CHECKED_COLUMNS))
-    read = Numbers(contents, names, options.decimal).read_leniently
+    read = NumberParser(contents, names, options.decimal).read_leniently
     return np.array(in_threads(read, names), np.float64).T

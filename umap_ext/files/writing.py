@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from umap_ext.files.contents import Column, as_text, is_numeric
-from umap_ext.files.names import key
+from umap_ext.files.names import normalized
 from umap_ext.files.numbers import PLAIN
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.replacing import replacing
@@ -68,7 +68,7 @@ def write_map(path: Path, positions: Array, carried: Mapping[str, Column]) -> No
     columns: dict[str, Column] = {}
     for name, column in carried.items():
         free = name
-        while key(free) in own or (free != name and free in carried):
+        while normalized(free) in own or (free != name and free in carried):
             free = f"input_{free}"
         columns[free] = column
     write_table(path, columns | own)
@@ -84,12 +84,12 @@ def write_table(path: Path, columns: Mapping[str, Column]) -> None:
         else:
             from pyarrow import csv
 
-            names = _inert(pa.array(list(columns))).to_pylist()
-            table = pa.table([_inert(column) for column in columns.values()], names)
+            names = _escape_formulas(pa.array(list(columns))).to_pylist()
+            table = pa.table([_escape_formulas(column) for column in columns.values()], names)
             csv.write_csv(table, file, csv.WriteOptions(delimiter="\t" if kind == ".tsv" else ","))
 
 
-def _inert(column: Column) -> Column:
+def _escape_formulas(column: Column) -> Column:
     """Put an apostrophe before any text that a spreadsheet would run as a formula."""
     if is_numeric(column.type):
         return column

@@ -9,7 +9,7 @@ from umap_ext.runtime.arrays import Floats
 
 
 @dataclass(frozen=True)
-class Recipe:
+class InputSchema:
     columns: list[str] | None = None  # the features, in order; a column of vectors is one
     named: bool = False  # whether those names came from the file, rather than from their places
     table_width: int | None = None
@@ -26,9 +26,9 @@ class Recipe:
 
     @classmethod
     def detach(cls, model: Any) -> Self:
-        """Take the recipe from a model. One that was fitted in Python has at most its features' names."""
+        """Take the schema from a model. One that was fitted in Python has at most its features' names."""
         names = vars(model).pop("feature_names_in_", None)
         stored = getattr(model, "metadata_", None)
-        if isinstance(stored, dict) and isinstance(recipe := stored.get("recipe"), dict):
-            return cls(**{field.name: recipe[field.name] for field in fields(cls) if field.name in recipe})
+        if isinstance(stored, dict) and isinstance(schema := stored.get("recipe"), dict):
+            return cls(**{field.name: schema[field.name] for field in fields(cls) if field.name in schema})
         return cls() if names is None else cls(list(names), named=True)

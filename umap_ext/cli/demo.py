@@ -11,7 +11,7 @@ from umap_ext.cli.options import Outputs
 from umap_ext.cli.terminal import say, working
 
 
-def demo(outputs: Outputs) -> None:
+def map_digits(outputs: Outputs) -> None:
     results.check(outputs, [])
     X, digits = load_digits(return_X_y=True)
     say(f"Mapping {len(X):,} handwritten digits. The very first run also compiles.")
