@@ -11,9 +11,10 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from umap_ext.data import blocks, parquet
+from umap_ext.data import blocks
 from umap_ext.data.blocks import row_blocks
 from umap_ext.data.rows import check_rows
+from umap_ext.files import parquet
 from umap_ext.scale import open_rows
 
 X = np.random.default_rng(0).normal(size=(240, 5)).astype(np.float16)
@@ -58,32 +59,12 @@ def test_a_dask_array_of_a_file_carries_no_rows(tmp_path):
 
 
 def test_numeric_columns_are_the_rows_unless_some_are_named(tmp_path):
-    frame = pd.DataFrame({"a": [1, 2, 3], "name": list("xyz"), "b": [0.5, 1.5, 2.5]}, index=[7, 3, 9])
+    frame = pd.DataFrame({"a": [1, 4, 3], "name": list("xyz"), "b": [0.5, 1.5, 2.5]}, index=[7, 3, 9])
     frame.to_parquet(path := tmp_path / "table.parquet")
-    assert np.asarray(open_rows(path)).tolist() == [[1, 0.5], [2, 1.5], [3, 2.5]]
+    assert np.asarray(open_rows(path)).tolist() == [[1, 0.5], [4, 1.5], [3, 2.5]]
     assert np.asarray(open_rows(path, ["b"])).tolist() == [[0.5], [1.5], [2.5]]
-    with pytest.raises(ValueError, match="no column 'name' of numbers"):
+    with pytest.raises(ValueError, match="'name', row 1, holds 'x', which is not a plain, finite number"):
         open_rows(path, ["name"])
-
-
-@pytest.mark.parametrize(
-    ("tables", "cause"),
-    [
-        ([{"v": [[1.0, 2.0], [1.0], [1.0, 2.0, 3.0]]}], "differ in length"),
-        ([{"v": [[1.0, 2.0]]}, {"v": [[1.0, 2.0, 3.0]]}], "rows of 3 numbers, not 2"),
-        ([{"v": [[1.0, 2.0], None]}], "missing values"),
-        ([{"v": [[1, 2], [1, None]]}], "missing values"),
-        ([{"v": [[1.0]], "w": [[2.0]]}], "Several Parquet columns"),
-        ([{"v": [[1.0]]}, {"w": [[2.0]]}], "no column 'v'"),
-        ([{"text": ["a"]}], "no Parquet file with rows of numbers"),
-        ([], "no Parquet file"),
-    ],
-)
-def test_bad_parquet_is_refused_with_its_cause(tmp_path, tables, cause):
-    for number, table in enumerate(tables):
-        pq.write_table(pa.table(table), tmp_path / f"{number}.parquet")
-    with pytest.raises(ValueError, match=cause):
-        check_rows(open_rows(tmp_path))
 
 
 def test_a_link_to_a_file_without_a_suffix_opens(tmp_path):

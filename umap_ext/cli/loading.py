@@ -12,10 +12,10 @@ from umap_ext.cli.terminal import say, working
 from umap_ext.cli.texts import TextModel
 from umap_ext.data.targets import NAMED_TARGETS
 from umap_ext.files.dataset import Dataset, read_dataset
+from umap_ext.files.errors import errors_naming
 from umap_ext.files.labels import holds_quantities, read_labels, read_quantities
 from umap_ext.files.names import ColumnNames
 from umap_ext.files.options import ColumnOptions, ReadOptions
-from umap_ext.files.reading import errors_naming
 from umap_ext.files.schema import InputSchema
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.devices import TORCH_ON_CPU, torch_device

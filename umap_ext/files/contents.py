@@ -1,21 +1,29 @@
 """What every reader returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from umap_ext.files.errors import OptionNeeded
 from umap_ext.runtime.arrays import Array
 
-type Column = Any  # an Arrow array, whole or in chunks
+type Column = pa.Array | pa.ChunkedArray
 
 SAVED_INDEX = "saved index"
+MAX_VALUES = 2**28  # that are read at once; the features of a larger Parquet table stay on disk
 
 
 def row_number(row: int) -> str:
     return f"row {row + 1:,}"
+
+
+class Features(NamedTuple):
+    X: Any  # an array in memory or on disk, or a sparse matrix
+    names: list[str]
+    left_out: dict[str, str]  # the reason for each column that was not chosen
 
 
 @dataclass(frozen=True)
@@ -28,10 +36,12 @@ class Contents:
     named: bool = True  # whether the names of the features came from the file
     index: dict[str, str] = field(default_factory=dict)  # why the file shows a column to be no measure
     locate: Callable[[int], str] = row_number
-    semicolons: bool = False  # which suggest that a point may group thousands
+    delimiter: str | None = None  # of a text file. Semicolons suggest that a point may group thousands
     notes: list[str] = field(default_factory=list)
-    # Set if `columns` has only the first rows. Given the features' names, it opens all rows.
-    whole: Callable[[list[str]], Contents] | None = None
+    absent: dict[str, str] = field(default_factory=dict)  # for a column that a folder's file lacks, that file
+    sample_size: int | None = None  # the first rows, if they alone decide which columns are features
+    # Set if `columns` has only the first rows. It opens all rows of these features and carried columns.
+    whole: Callable[[Features, list[str]], Contents] | None = None
 
     def __len__(self) -> int:
         return (
@@ -39,6 +49,19 @@ class Contents:
             if self.matrix is not None
             else max(map(len, self.columns.values()), default=0)
         )
+
+    def sample(self) -> Contents:
+        return replace(
+            self, columns={name: cells[: self.sample_size] for name, cells in self.columns.items()}
+        )
+
+    def require_whole(self, names: Iterable[str]) -> None:
+        """Refuse to make a map of a column that only some of a folder's files have."""
+        for name in filter(self.absent.__contains__, names):
+            raise OptionNeeded(
+                f"{self.absent[name]} has no column {name!r}, which other files have",
+                "Move the file, or choose columns that all files have with --feature-columns",
+            )
 
     def without(self, rows: Array, note: str) -> Contents:
         """Return the table less these rows. The others are still located as the file has them."""
@@ -49,16 +72,11 @@ class Contents:
         )
 
 
-def is_text(column: Column) -> bool:
-    return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+def is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
 
 
-def is_vectors(column: Column) -> bool:
-    lists = pa.ListType, pa.LargeListType, pa.FixedSizeListType
-    return isinstance(column.type, lists) and is_numeric(column.type.value_type)
-
-
-def is_numeric(kind: Any) -> bool:
+def is_numeric(kind: pa.DataType) -> bool:
     kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
     return any(test(kind) for test in kinds)
 

@@ -9,13 +9,13 @@ import pyarrow as pa
 from scipy import sparse
 
 from umap_ext.files.arrays import read_npy_column
-from umap_ext.files.contents import Column, Contents, as_text, is_vectors
-from umap_ext.files.features import Features
+from umap_ext.files.contents import Column, Contents, Features, as_text
+from umap_ext.files.errors import errors_naming
 from umap_ext.files.matching import are_among, matrix_features, needs_splitting, table_features
 from umap_ext.files.names import ColumnNames, unnamed
 from umap_ext.files.numbers import kind_of
 from umap_ext.files.options import ColumnOptions, ReadOptions, listed
-from umap_ext.files.reading import errors_naming, read_contents
+from umap_ext.files.reading import read_contents
 from umap_ext.files.schema import InputSchema
 from umap_ext.files.totals import without_totals
 
@@ -48,7 +48,7 @@ def read_dataset(
     expected = columns.names() + ((fitted.columns or []) if fitted and fitted.named else [])
     if fitted and path.suffix.lower() == ".h5ad":
         reading = replace(reading, array=reading.array or fitted.array)
-    contents = read_contents(path, reading, expected, as_dask)
+    contents = read_contents(path, reading, expected, as_dask, allow_missing)
     extra = {} if columns.metadata is None else _metadata(columns.metadata, reading, expected)
     with errors_naming(path):
         contents = without_totals(contents, reading)
@@ -59,6 +59,7 @@ def read_dataset(
         roles = _roles(names, columns, fitted)
         ids = [names.find(name, "--id-column") for name in names.split(columns.id_column)]
         if "text_column" in roles:
+            contents.require_whole([roles["text_column"]])
             features = Features(None, [], {})
         elif contents.matrix is not None:
             features = matrix_features(contents, columns, fitted)
@@ -71,9 +72,7 @@ def read_dataset(
         schema = InputSchema(features.names or None, contents.named, width, reading.array)
         used = set(features.names if contents.matrix is None else ()) - set(roles.values())
         if contents.whole is not None:
-            if set(features.names) != used:
-                raise ValueError("In a table that stays on disk, --color-column cannot be a feature too")
-            contents = contents.whole(features.names)
+            contents = contents.whole(features, [name for name in contents.columns if name not in used])
             features = features._replace(X=contents.matrix)
         carried = replace(contents, columns=_carried(contents, extra, used, columns.metadata))
         texts = _texts(carried.columns[roles["text_column"]], notes) if "text_column" in roles else None
@@ -109,7 +108,7 @@ def _carried(
     carried = {
         name: column
         for name, column in contents.columns.items()
-        if name not in features and not is_vectors(column) and kind_of(column) != "vectors"
+        if name not in features and kind_of(column) != "vectors"
     }
     for name, column in extra.items():
         if len(column) != len(contents):

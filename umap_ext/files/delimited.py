@@ -80,9 +80,13 @@ def read_delimited(path: Path, options: ReadOptions, expected: Collection[str]) 
     }
     unheaded = len(list(itertools.takewhile(lambda name: not name, header.names or ())))
     index = dict.fromkeys(names[:unheaded], SAVED_INDEX)
-    semicolons = dialect.delimiter == ";"
     contents = Contents(
-        columns, named=bool(header.names), index=index, locate=locate, semicolons=semicolons, notes=notes
+        columns,
+        named=bool(header.names),
+        index=index,
+        locate=locate,
+        delimiter=dialect.delimiter,
+        notes=notes,
     )
     if len(again := _repeated_headers(table, given)):  # as in files that were joined end to end
         return contents.without(

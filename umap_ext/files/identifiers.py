@@ -49,7 +49,7 @@ def named_as_id(name: str, column: Column) -> str | None:
     """Return the reason, if the name or the spelling shows that the column is no measure."""
     if INDEX_NAME.fullmatch(normalized(name)):
         return SAVED_INDEX
-    if is_text(column) and LEADING_ZERO.search("\n".join(sample(column).drop_null().to_pylist())):
+    if is_text(column.type) and LEADING_ZERO.search("\n".join(sample(column).drop_null().to_pylist())):
         return "leading zeros"
     words = words_of(name) or [""]
     if _holds_dates(" ".join(words), column):
@@ -63,6 +63,16 @@ def named_as_id(name: str, column: Column) -> str | None:
     # An "index" or a "target" with fractions is a measure. A spreadsheet writes a long id as 1.2E+17.
     fractions = any(re.search(r"[.,]\d*[1-9]\d*$", str(cell).strip()) for cell in sample(column).to_pylist())
     return None if fractions else reason
+
+
+def ambiguity_of_typed(name: str, column: Column, reason: str | None) -> str | None:
+    """Say what is unclear about a column of numbers in a file that has types, given `named_as_id`."""
+    if reason is None and is_text(column.type):
+        return "holds numbers that were saved as text"
+    # A patient_id may repeat. ID1, KEY and NO are also genes.
+    if reason == "id" and not ID_WORDS & {*words_of(name)[-1:]} and len(column.unique()) < len(column):
+        return "is named like a key, but its values repeat"
+    return None
 
 
 def _distinct_and_whole(values: Array) -> bool:

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from umap_ext.files.contents import Column, Contents
-from umap_ext.files.features import Features, choose_features, take_features
+from umap_ext.files.contents import Column, Contents, Features
+from umap_ext.files.features import choose_features, take_features
 from umap_ext.files.identifiers import FIRST_VALUES, classify_by_values
 from umap_ext.files.names import ColumnNames, repeated, unnamed
 from umap_ext.files.options import ColumnOptions, ReadOptions, listed

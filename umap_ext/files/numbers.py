@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from umap_ext.data.blocks import BLOCK_VALUES
 from umap_ext.files.cells import (
     BOOLEANS,
     GROUP_SEPARATORS,
@@ -19,13 +20,15 @@ from umap_ext.files.cells import (
     is_vector_like,
     shown,
 )
-from umap_ext.files.contents import Column, Contents, is_numeric, is_text, is_vectors
+from umap_ext.files.contents import Column, Contents, is_numeric, is_text
+from umap_ext.files.errors import OptionNeeded
+from umap_ext.files.vectors import contains_vectors, flatten, is_vector
 from umap_ext.runtime.arrays import Array
 
 SAMPLE = 32  # cells from each of a column's start, middle and end
+NESTED_VECTORS = "nested vectors"
 PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 AMBIGUOUS_NUMBER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # a fraction, or thousands
-ADVICE = "Mend it, or keep the column out of the map with --id-column or --label-column"
 
 
 def sample(column: Column) -> Column:
@@ -44,11 +47,13 @@ def _cast(column: Column, kind: object) -> Column | None:
 
 def kind_of(column: Column) -> str:
     """Return "numbers" or "vectors" if at least half of the filled cells are such, or else what it holds."""
+    if contains_vectors(column.type):
+        return "vectors" if is_vector(column.type) else NESTED_VECTORS
+    if pa.types.is_nested(column.type):
+        return "nested"
     if column.null_count == len(column):
         return "empty"
-    if pa.types.is_nested(column.type):
-        return "vectors" if is_vectors(column) else "nested"
-    if not is_text(column):
+    if not is_text(column.type):
         return "numbers" if is_numeric(column.type) else "text"
     if _cast(column[: 3 * SAMPLE], pa.float64()) is not None and not is_missing(column[0].as_py()):
         return "numbers"
@@ -91,12 +96,12 @@ class NumberParser:
         """The decimal mark, or None if the file leaves it open."""
         if self.given_mark:
             return self.given_mark
-        columns = [column for name in self.names if is_text(column := self.contents.columns[name])]
+        columns = [column for name in self.names if is_text((column := self.contents.columns[name]).type)]
         chunks = [
             chunk.cast(pa.string()) for column in columns for chunk in pa.chunked_array(sample(column)).chunks
         ]
         cells = pa.chunked_array(chunks, pa.string())
-        if not (self.contents.semicolons or pc.any(pc.match_substring(cells, ",")).as_py()):
+        if not (self.contents.delimiter == ";" or pc.any(pc.match_substring(cells, ",")).as_py()):
             return "."
         marked = pc.unique(cells.filter(pc.match_substring_regex(cells, "[.,]"))).to_pylist()
         marks = list(_decimal_marks(marked[:: len(marked) // 2000 + 1]))
@@ -105,9 +110,11 @@ class NumberParser:
     def read(self, name: str) -> Array:
         """Return a number for each row, or a row of them if the column holds vectors."""
         column = self.contents.columns[name]
-        if is_vectors(column) or (is_text(column) and kind_of(column) == "vectors"):
+        if is_vector(column.type) or (is_text(column.type) and kind_of(column) == "vectors"):
             return self._vectors(name, column)
-        if not (is_text(column) or is_numeric(column.type)):
+        if pa.types.is_nested(column.type):
+            raise ValueError(f"Column {name!r} holds {column.type}. Save it as one flat list of numbers")
+        if not (is_text(column.type) or is_numeric(column.type)):
             column = column.cast(pa.string())
         return self._values(name, column, self.mark)
 
@@ -116,18 +123,18 @@ class NumberParser:
         return self._converted(self.contents.columns[name], self.mark)
 
     def _vectors(self, name: str, column: Column) -> Array:
-        if is_text(column):
+        if is_text(column.type):
             bare = pc.utf8_trim_whitespace(pc.replace_substring_regex(column, VECTOR_SYNTAX, ""))
             column = pc.split_pattern_regex(bare, r"\s*,\s*|\s+")
-        lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+        cells, lengths = flatten(column)
         width = int(np.bincount(lengths).argmax())
         if len(wrong := np.flatnonzero((lengths != width) | (lengths == 0))):
             cause = f"has {lengths[wrong[0]]} values" + (f" where most rows have {width}" if width else "")
             raise ValueError(f"Column {name!r}, {self.contents.locate(wrong[0])}, {cause}")
-        return self._values(name, pc.list_flatten(column), ".", width).reshape(-1, width)
+        return self._values(name, cells, ".", width).reshape(-1, width)
 
     def _converted(self, cells: Column, mark: str | None) -> Array:
-        if is_text(cells):
+        if is_text(cells.type):
             plain = _read_plain(cells, mark)
             cells = _read_written(cells, mark, bool(self.given_mark)) if plain is None else plain
         elif pa.types.is_boolean(cells.type) or pa.types.is_decimal(cells.type):
@@ -136,11 +143,14 @@ class NumberParser:
 
     def _values(self, name: str, cells: Column, mark: str | None, width: int = 1) -> Array:
         values = self._converted(cells, mark)
-        if values.dtype.kind == "f" and not np.isfinite([values.min(), values.max()]).all():
+        blocks = (values[at : at + BLOCK_VALUES] for at in range(0, len(values), BLOCK_VALUES))
+        if values.dtype.kind == "f" and not all(np.isfinite(block).all() for block in blocks):
             finite = np.isfinite(values)
             if self.allow_missing:
                 finite |= (
-                    _missing(cells).to_numpy(zero_copy_only=False) if is_text(cells) else np.isnan(values)
+                    _missing(cells).to_numpy(zero_copy_only=False)
+                    if is_text(cells.type)
+                    else np.isnan(values)
                 )
             if not finite.all():
                 at = int(finite.argmin())
@@ -156,29 +166,32 @@ class NumberParser:
                 "Save the table again as Parquet, or with each vector's .tolist()"
             )
         if text.startswith(("'", '"')) and is_number_like(text):
-            return ValueError(
-                f'{place}, holds a number inside quotes, {text[:40]}. Pass --quote "\'" if cells are in '
-                "single quotes, remove any spaces in front of quotes, or carry the column with --id-column"
+            return OptionNeeded(
+                f"{place}, holds a number inside quotes, {text[:40]}",
+                'Pass --quote "\'" if cells are in single quotes, remove any spaces in front of quotes, '
+                "or carry the column with --id-column",
             )
-        if AMBIGUOUS_NUMBER.fullmatch(text) or (
-            any(_decimal_marks([text])) and re.fullmatch(r"[-+]?[\d.,]+", text)
-        ):
+        has_mark = any(_decimal_marks([text])) and re.fullmatch(r"[-+]?[\d.,]+", text)
+        if has_mark or AMBIGUOUS_NUMBER.fullmatch(text):
             if not self.given_mark:
-                return ValueError(
-                    f"{place}, holds {shown(text)}, and the decimal mark is ambiguous. "
-                    "Pass --decimal . or --decimal , (the other mark then groups thousands)"
+                return OptionNeeded(
+                    f"{place}, holds {shown(text)}, and the decimal mark is ambiguous",
+                    "Pass --decimal . or --decimal , (the other mark then groups thousands)",
                 )
             return ValueError(f"{place}, holds {shown(text)}, which is no number with --decimal {self.mark}")
-        if is_missing(text):
-            cause = f"holds {shown(text)}" if text else "is empty"
-            cause, advice = f"{cause}, so a value is missing", f"{ADVICE}, or pass --metric nan_euclidean"
-        else:
-            cause, advice = f"holds {shown(text)}, which is not a plain, finite number", ADVICE
-        if row == 0:
+        advice = "Mend it, or keep the column out of the map with --id-column or --label-column"
+        advice += ", or pass --metric nan_euclidean" if is_missing(text) else ""
+        if row == 0 and self.contents.delimiter:
             advice += ". If the row is part of the header, pass --header-rows 2"
-        elif row == len(self.contents) - 1:
+        elif row == len(self.contents) - 1 and self.contents.delimiter:
             advice += ". If the row holds totals or notes, pass --skip-footer 1"
-        return ValueError(f"{place}, {cause}. {advice}")
+        if not is_missing(text):
+            return OptionNeeded(f"{place}, holds {shown(text)}, which is not a plain, finite number", advice)
+        return OptionNeeded(
+            f"{place}, {f'holds {shown(text)}' if text else 'is empty'}, so a value is missing",
+            advice,
+            'allow_missing=True reads missing values as NaN, for metric="nan_euclidean"',
+        )
 
 
 def _read_plain(cells: Column, mark: str | None) -> Column | None:

@@ -1,125 +1,183 @@
-"""Read a Parquet file, or a folder of them."""
+"""Read Parquet for the command and for `scale.open_rows`: into memory, or a batch of rows at a time."""
 
 import contextlib
-import dataclasses
-from collections.abc import Collection, Iterator
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
+from numpy.typing import DTypeLike
 
-from umap_ext.data.parquet import index_columns, parquet_files
-from umap_ext.files.contents import SAVED_INDEX, Column, Contents, is_vectors
-from umap_ext.files.names import repeated
+from umap_ext.data.blocks import BLOCK_VALUES
+from umap_ext.files.contents import MAX_VALUES, Column, Contents, Features, is_numeric, is_text
+from umap_ext.files.errors import OptionNeeded, errors_naming
+from umap_ext.files.features import choose_features, take_features
+from umap_ext.files.on_disk import as_dask_array
 from umap_ext.files.options import ReadOptions, listed
-from umap_ext.scale.sources import open_rows
-
-MOST_VALUES = 2**28  # that are read at once; the features of a larger table stay on disk
-BATCH_ROWS = 256
-GLANCE = 4096  # the rows by which such a table's columns are judged
-NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+from umap_ext.files.parquet_table import ParquetTable
+from umap_ext.files.vectors import as_lists, contains_vectors, flatten, is_vector, list_element
+from umap_ext.runtime.arrays import Array
 
 
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    # Given a name, Arrow would look for a URL in it.
-    with pa.OSFile(bytes(path.absolute())) as file:
-        yield pq.ParquetFile(file)
-
-
-def _count_values(path: Path) -> int:
-    with _opened(path) as file:
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        return sum(group.column(at).num_values for group in groups for at in range(group.num_columns))
-
-
-def _partitions(root: Path, path: Path) -> dict[str, str | None]:
-    """Return the cells in folder names such as year=2024. Arrow's own reader would turn 007 into 7."""
-    pairs = (folder.partition("=") for folder in path.relative_to(root).parent.parts)
-    return {
-        unquote(name): None if cell == NO_PARTITION else unquote(cell) for name, has, cell in pairs if has
-    }
-
-
-def _read(root: Path, files: list[Path], skipped: Collection[str] = (), most: int | None = None) -> Contents:
-    """Read all columns but the `skipped`, or else about the first `most` rows."""
-    tables, from_folders = list[Any](), set[str]()
-    for path in files:
-        with _opened(path) as file:
-            names = file.schema_arrow.names
-            if twice := repeated(names):
-                raise ValueError(f"More than one column is named {listed(twice)}. Rename them")
-            if most and file.metadata.num_rows:
-                table = pa.table(next(file.iter_batches(most)))
-            else:
-                table = _read_whole(file, [name for name in names if name not in skipped])
-        for name, cell in _partitions(root, path).items():
-            if name not in names:
-                table = table.append_column(name, pa.repeat(pa.scalar(cell, pa.string()), len(table)))
-                from_folders.add(name)
-        if tables and (odd := set(tables[0].column_names) ^ set(table.column_names)):
-            pair = (str(name.relative_to(root)) for name in (path, files[0]))
-            raise ValueError(f"{' and '.join(pair)} differ in the columns {listed(sorted(odd))}")
-        tables.append(table)
-        if most is not None and sum(map(len, tables)) >= most:
-            break
-    whole = pa.concat_tables(tables, promote_options="permissive") if len(tables) > 1 else tables[0]
-    return _contents(whole, from_folders)
-
-
-def _read_whole(file: Any, names: list[str]) -> Any:
-    nested = [name for name in names if pa.types.is_nested(file.schema_arrow.field(name).type)]
-    vectors = {name: column for name in nested if (column := _even_vectors(file, name)) is not None}
-    table = file.read([name for name in names if name not in vectors])
-    columns = [vectors[name] if name in vectors else table[name] for name in names]
-    return pa.table(columns, names, metadata=table.schema.metadata) if vectors else table
-
-
-def _even_vectors(file: Any, name: str) -> Column | None:
-    """Decode whole vectors of one length straight into their matrix. Arrow takes several times its size."""
-    values, filled, width = np.empty(0), 0, 0
-    for batch in file.iter_batches(BATCH_ROWS, columns=[name]):
-        if not is_vectors(column := batch[name]) or column.null_count:
-            return None
-        cells, width = column.flatten(), width or len(column[0])
-        if not width or cells.null_count or (column.value_lengths().to_numpy() != width).any():
-            return None
-        part = cells.to_numpy(zero_copy_only=False)
-        if not filled:
-            values = np.empty(file.metadata.num_rows * width, part.dtype)
-        values[filled : filled + len(part)] = part
-        filled += len(part)
-    return pa.LargeListArray.from_arrays(np.arange(0, filled + 1, width), values) if filled else None
-
-
-def _contents(table: Any, from_folders: Collection[str]) -> Contents:
-    columns = [
-        column.cast(pa.large_string()) if column.type == pa.string_view() else column for column in table
-    ]
-    named = dict(zip(table.column_names, columns, strict=True))
-    reasons = dict.fromkeys(index_columns(table.schema), SAVED_INDEX)
-    return Contents(named, index=reasons | dict.fromkeys(from_folders, "from folder names"))
-
-
-def read_parquet(path: Path, options: ReadOptions, as_dask: bool) -> Contents:
-    if not (files := parquet_files(path)):
-        raise ValueError("The folder holds neither Parquet files nor a Zarr array")
-    if not as_dask and sum(map(_count_values, files)) <= MOST_VALUES:
-        contents = _read(path, files)
-        kept = max(len(contents) - (options.skip_footer or 0), 0)
-        return dataclasses.replace(
-            contents, columns={name: cells[:kept] for name, cells in contents.columns.items()}
+def read_parquet(path: Path, options: ReadOptions, as_dask: bool, allow_missing: bool) -> Contents:
+    """Read the whole table, or else its first rows and a way to open the rest."""
+    table = ParquetTable(path)
+    if not as_dask and table.values <= MAX_VALUES:
+        return _contents(
+            table, _read(table, [*table.types], max(table.count - (options.skip_footer or 0), 0))
         )
     if options.skip_footer:
         raise ValueError("--skip-footer needs a table that is read into memory")
-    first = _read(path, files, most=GLANCE)
 
-    def whole(features: list[str]) -> Contents:
-        nested = [name for name, column in first.columns.items() if pa.types.is_nested(column.type)]
-        matrix = open_rows(path, features, as_dask=as_dask) if features else None
-        return dataclasses.replace(_read(path, files, {*features, *nested}), matrix=matrix)
+    def whole(features: Features, carried: list[str]) -> Contents:
+        names = [name for name in carried if not contains_vectors(table.types[name])]
+        contents = _contents(table, _read(table, names, table.count))
+        if not features.names:
+            return contents
+        rows = ParquetRows(table, features, options, allow_missing, from_python=False)
+        return replace(contents, matrix=as_dask_array(rows, rows.chunks[0]) if as_dask else rows)
 
-    return dataclasses.replace(first, whole=whole)
+    return replace(_sample(table), whole=whole)
+
+
+def open_parquet(path: Path, columns: Sequence[str] | None, allow_missing: bool) -> ParquetRows:
+    """Open the columns that the command would map, given `columns` as its --feature-columns."""
+    with _explained(path, from_python=True):
+        table, wanted = ParquetTable(path), [] if columns is None else list(columns)
+        features = choose_features(_sample(table), [], wanted, ReadOptions(), allow_missing)
+    # The command prints its choice. Here, say what was left out for its name or its values alone.
+    numbers = [
+        name for name in features.left_out if is_numeric(table.types[name]) and name not in table.index
+    ]
+    if numbers and not any(is_vector(table.types[name]) for name in features.names):
+        warnings.warn(
+            f"{path}: these columns of numbers are not read as features: {listed(numbers, 24)}. "
+            "Name the features with columns=[...] to choose for yourself",
+            stacklevel=3,
+        )
+    return ParquetRows(table, features, ReadOptions(), allow_missing, from_python=True)
+
+
+class ParquetRows:
+    """The features of a Parquet table as one array, whose rows are read when they are asked for."""
+
+    ndim = 2
+
+    def __init__(
+        self,
+        table: ParquetTable,
+        sample: Features,
+        options: ReadOptions,
+        allow_missing: bool,
+        from_python: bool,
+    ) -> None:
+        self._table, self.columns = table, sample.names
+        self._options, self._allow_missing, self._from_python = options, allow_missing, from_python
+        self.shape, self.dtype = (table.count, sample.X.shape[1]), sample.X.dtype
+        # Later rows may hold a fraction in a column of text, or a null among whole numbers.
+        if any(is_text(table.types[name]) for name in self.columns):
+            self.dtype = np.dtype(np.float64)
+        elif allow_missing:
+            self.dtype = np.promote_types(self.dtype, np.float16)
+        sizes = np.concatenate([np.diff(part.starts) for part in table.parts])
+        self.chunks = tuple(sizes[sizes > 0].tolist()), self.shape[1:]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"<ParquetRows: {self.shape[0]:,} x {self.shape[1]:,} {self.dtype}>"
+
+    def __getitem__(self, key: slice | tuple[slice, slice]) -> Array:
+        rows, columns = key if isinstance(key, tuple) else (key, slice(None))
+        if not isinstance(rows, slice) or rows.step not in (None, 1):
+            raise TypeError("Parquet rows are read in runs, as in rows[start:stop]")
+        return np.concatenate([np.empty((0, self.shape[1]), self.dtype), *self.batches(rows)])[:, columns]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:], dtype)
+
+    def batches(self, rows: slice = slice(None)) -> Iterator[Array]:
+        """Yield the rows in batches that are small however large a row group is."""
+        (at, stop, _), width = rows.indices(len(self)), self.shape[1]
+        with _explained(self._table.root, self._from_python):
+            for batch in self._table.batches(self.columns, max(BLOCK_VALUES // width, 1), at, stop):
+                contents = _contents(self._table, dict(zip(self.columns, batch.columns, strict=True)), at)
+                X = take_features(contents, self.columns, self._options, self._allow_missing).X
+                if X.shape[1] != width:
+                    raise ValueError(
+                        f"From {contents.locate(0)}, it has rows of {X.shape[1]} numbers, not {width}"
+                    )
+                yield X.astype(self.dtype, copy=False)
+                at += len(X)
+
+
+@contextlib.contextmanager
+def _explained(path: Path, from_python: bool) -> Iterator[None]:
+    with errors_naming(path):
+        try:
+            yield
+        except OptionNeeded as error:
+            raise ValueError(error.in_python() if from_python else str(error)) from None
+
+
+def _contents(table: ParquetTable, columns: dict[str, Column], first_row: int = 0) -> Contents:
+    size = _sample_size(table)
+    return Contents(
+        columns,
+        index=table.index,
+        locate=lambda row: table.locate(first_row + row),
+        absent=table.absent,
+        sample_size=size if size < table.count else None,
+    )
+
+
+def _sample_size(table: ParquetTable) -> int:
+    """Count the rows that decide the features: some megabytes, or enough to tell ids from measurements."""
+    fewest = 32 if any(map(is_vector, table.types.values())) else 4096
+    return max(2**21 * table.count // max(table.values, table.bytes // 8, 1), fewest)
+
+
+def _sample(table: ParquetTable) -> Contents:
+    count = min(_sample_size(table), table.count)
+    # Images and records can be large, and their type alone says that they are no features.
+    unread = {
+        name: pa.nulls(count, kind)
+        for name, kind in table.types.items()
+        if (kind in (pa.binary(), pa.large_binary()) or pa.types.is_nested(kind)) and not is_vector(kind)
+    }
+    columns = _read(table, [name for name in table.types if name not in unread], count) | unread
+    return _contents(table, {name: columns[name] for name in table.types})
+
+
+def _read(table: ParquetTable, names: list[str], count: int) -> dict[str, Column]:
+    """Read the first `count` rows of these columns."""
+    if not (names and count):
+        return {}
+    lists = [name for name in names if list_element(table.types[name]) is not None]
+    columns = {name: column for name in lists if (column := _read_matrix(table, name, count)) is not None}
+    if rest := [name for name in names if name not in columns]:
+        columns |= zip(rest, pa.concat_tables(table.batches(rest, count, 0, count)).columns, strict=True)
+    return {name: columns[name] for name in names}
+
+
+def _read_matrix(table: ParquetTable, name: str, count: int) -> Column | None:
+    """Decode whole vectors of one length straight into their matrix. Arrow takes several times its size."""
+    matrix, at = np.empty((0, 0)), 0
+    for batch in table.batches([name], 256, 0, count):
+        cells, lengths = flatten(batch[name])
+        values = cells.to_numpy()
+        if not at:
+            matrix = np.empty((count, lengths[0]), values.dtype)
+        if (
+            cells.null_count
+            or not matrix.size
+            or values.dtype == object
+            or np.any(lengths != matrix.shape[1])
+        ):
+            return None
+        matrix[at : at + len(batch)] = values.reshape(len(batch), -1)
+        at += len(batch)
+    return as_lists(pa.array(matrix.ravel()), np.full(count, matrix.shape[1]))

@@ -8,10 +8,11 @@ import numpy as np
 from umap_ext.data.rows import as_dense
 from umap_ext.files.contents import Contents, as_text
 from umap_ext.files.dataset import Dataset
+from umap_ext.files.errors import errors_naming
 from umap_ext.files.features import choose_features, take_features
 from umap_ext.files.names import repeated
 from umap_ext.files.options import ReadOptions
-from umap_ext.files.reading import errors_naming, read_contents
+from umap_ext.files.reading import read_contents
 from umap_ext.files.writing import POSITION
 from umap_ext.runtime.arrays import Array
 
