@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from umap_ext import metrics, plot, scale, study
     from umap_ext.estimators.aligned import AlignedUMAP
-    from umap_ext.estimators.saving import load
+    from umap_ext.estimators.loading import load
     from umap_ext.estimators.transformer import KNeighborsTransformer
     from umap_ext.estimators.umap import UMAP
     from umap_ext.neighbors.backends.base import Backend
@@ -43,7 +43,7 @@ _HOMES = {
     "KNeighborsTransformer": "estimators.transformer",
     "NeuralProjection": "neural.projection",
     "ParametricUMAP": "neural.parametric",
-    "load": "estimators.saving",
+    "load": "estimators.loading",
 }
 # `import *` and `help` fetch every listed name, and must work without the torch extra.
 if importlib.util.find_spec("torch") is None:

@@ -16,7 +16,6 @@ def test_parameters_are_umap_learns_in_its_order():
 
     theirs, ours = (list(inspect.signature(cls).parameters.values()) for cls in (umap.UMAP, UMAP))
     assert [(p.name, p.default) for p in ours[: len(theirs)]] == [(p.name, p.default) for p in theirs]
-    assert set(UMAP._parameter_constraints) == {p.name for p in ours}
 
 
 def test_a_fit_reports_its_times_and_recall(digits, backend):

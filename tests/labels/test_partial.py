@@ -69,7 +69,7 @@ def test_a_class_without_labels_keeps_its_own_cluster():
     rows, y = blobs(COUNT, gap=1.5)
     model = fitted(rows, np.where(HIDDEN | (y >= 3), -1, y), target_weight=0.9)
     assert clustering_accuracy(y, KMeans(6, n_init=10, random_state=0).fit_predict(model.embedding_)) > 0.98
-    assert model._guide.classes.confidence[y >= 3].mean() < 0.05
+    assert model._fitted.label_model.classes.confidence[y >= 3].mean() < 0.05
 
 
 def test_a_fit_on_the_labelled_rows_alone_places_the_rest():
@@ -181,7 +181,7 @@ def test_with_very_many_classes_the_neighbours_vote():
     rng = np.random.default_rng(0)
     y = np.arange(3600) // 6
     rows = rng.normal(size=(600, 8))[y] + 0.1 * rng.normal(size=(3600, 8))
-    guide = fitted(rows, np.where(np.arange(3600) % 2, y, -1), n_neighbors=6, transform_mode="graph")._guide
+    guide = fitted(rows, np.where(np.arange(3600) % 2, y, -1), n_neighbors=6, transform_mode="graph")._fitted.label_model
     assert guide.classifier.ridge is None
     assert (guide.classes.codes == y).mean() > 0.98
 

@@ -15,18 +15,17 @@ from scipy.spatial.distance import cdist
 
 from tests.samples import TreeBackend, blobs
 from umap_ext import UMAP, GeneralizedIndex, load
-from umap_ext.estimators import umap as estimator
-from umap_ext.pipeline import fingerprints
+from umap_ext.pipeline import fingerprints, fit
 from umap_ext.pipeline.fingerprints import NotComparableError, describe_fit
 
 ROWS, LABELS = blobs(620, 200)
 X, X_NEW, Y = ROWS[:600], ROWS[600:], np.where(np.arange(600) % 3, -1, LABELS[:600])
-STAGES = {"neighbors": "GeneralizedIndex", "graph": "supervised_graph", "layout": "lay_out_classes"}
+STAGES = {"neighbors": "GeneralizedIndex", "graph": "supervised_graph", "layout": "lay_out_graph"}
 ENDLESS_FIT = """
 import sys, time, numpy
 from umap_ext import UMAP
-from umap_ext.estimators import umap as estimator
-estimator.lay_out_classes = lambda *_: (print("laying out", flush=True), time.sleep(600))
+from umap_ext.pipeline import fit
+fit.lay_out_graph = lambda *_: (print("laying out", flush=True), time.sleep(600))
 UMAP(n_epochs=30, checkpoint=sys.argv[1]).fit(numpy.load(sys.argv[2], mmap_mode="r"), numpy.load(sys.argv[3]))
 """
 KILLED_WRITER = """
@@ -47,9 +46,7 @@ def contents(folder):
 
 def forbid(monkeypatch, *stages):
     for stage in stages:
-        monkeypatch.setattr(
-            estimator, STAGES[stage], lambda *_, name=stage, **__: pytest.fail(f"did {name} again")
-        )
+        monkeypatch.setattr(fit, STAGES[stage], lambda *_, name=stage, **__: pytest.fail(f"did {name} again"))
 
 
 def assert_same(one, other, new=X_NEW):
@@ -71,7 +68,7 @@ def test_a_killed_fit_goes_on_with_the_seed_that_it_drew(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         forbid(patch, "neighbors", "graph")
         resumed = model(folder, random_state=None).fit(X, Y)
-    assert_same(resumed, model(None, random_state=resumed._seed).fit(X, Y))
+    assert_same(resumed, model(None, random_state=resumed._fitted.seed).fit(X, Y))
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ from typing import Any
 import numba
 import numpy as np
 
-from umap_ext.bridge.options import Params
 from umap_ext.bridge.output_metric import output_metric
 from umap_ext.graph.fuzzy import as_matrix
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.placement import START_CANDIDATES
+from umap_ext.parameters import Parameters
 from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.threads import for_blocks
 from umap_ext.runtime.top_k import empty_top_k, insert_block, key_ids
@@ -20,9 +20,11 @@ STEPS = 24
 ROWS_BLENDED = 15
 
 
-def place_upstream(near: Ids, weights: Floats, fitted: Floats, curve: Curve, params: Params) -> Floats:
+def place_upstream(
+    near: Ids, weights: Floats, fitted: Floats, curve: Curve, parameters: Parameters
+) -> Floats:
     """Place each row where the pulls of its neighbours balance. Nothing is random or shared by rows."""
-    measure, arguments = output_metric(params)
+    measure, arguments = output_metric(parameters)
     settle, out = _settler(measure), np.empty((len(near), fitted.shape[1]), np.float32)
 
     def fill(start: int, stop: int) -> None:
@@ -78,10 +80,10 @@ def _settler(measure: Any) -> Any:
 
 
 def invert_upstream(
-    points: Floats, positions: Floats, restore: Callable[[Ids], Array], width: int, params: Params
+    points: Floats, positions: Floats, restore: Callable[[Ids], Array], width: int, parameters: Parameters
 ) -> Floats:
     """Predict the row at each point, as a blend of the rows nearest to it under the map's metric."""
-    measure, arguments = output_metric(params)
+    measure, arguments = output_metric(parameters)
     tabulate, out = _tabulator(measure), np.empty((len(points), width), np.float32)
 
     def blend(start: int, stop: int) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from umap_ext.bridge.options import SAMPLING, Params, Pipeline, tuning
+from umap_ext.bridge.options import SAMPLING, Pipeline, tuning
 from umap_ext.bridge.running import may_race, negative_rate
 from umap_ext.bridge.start import coordinates
 from umap_ext.data.rows import check_dense_size
@@ -15,6 +15,7 @@ from umap_ext.layout.settings import Layout, LayoutSettings
 from umap_ext.neighbors.spaces.dense import DenseSpace
 from umap_ext.neighbors.spaces.function import FunctionSpace, plain_distance
 from umap_ext.neighbors.spaces.sparse import SparseSpace
+from umap_ext.parameters import Parameters
 from umap_ext.runtime.arrays import Array, Csr, Rows
 from umap_ext.runtime.progress import Stopwatch
 from umap_ext.upstream.distances import named_distance
@@ -23,15 +24,17 @@ FOLLOWER, HUB = 1, 2  # roles in `umato_hub_info_`; 0 is an outlier
 DENSE_AT_ONCE = 4096  # sparse rows that umap-learn makes dense together, beside the hubs
 
 
-def lay_out_hubs(edges: Csr, vertices: Vertices, settings: LayoutSettings, params: Params) -> Layout:
+def lay_out_hubs(edges: Csr, vertices: Vertices, settings: LayoutSettings, parameters: Parameters) -> Layout:
     from umap_ext.upstream.library import default_n_hubs, umato_embedding
 
-    count, hub_count = edges.shape[0], params["umato_n_hubs"]
+    count, hub_count = edges.shape[0], parameters.umato_n_hubs
     if hub_count is not None and hub_count >= count:
         raise ValueError(f"umato_n_hubs ({hub_count}) must be less than the {count} distinct rows")
     if count <= 3 or not edges.nnz:  # there is nothing to choose hubs by
         positions = lay_out(edges, vertices.locate, settings, Stopwatch()).positions
-        return Layout(positions, extras=_attributes(np.arange(count), np.full(count, HUB), vertices, params))
+        return Layout(
+            positions, extras=_attributes(np.arange(count), np.full(count, HUB), vertices, parameters)
+        )
     near, own = vertices.neighbors.indices, np.arange(count)[:, None]
     joined = (edges[own, near].toarray() > 0) | (near == own)
     rows, metric = _rows_and_metric(vertices)
@@ -50,17 +53,17 @@ def lay_out_hubs(edges: Csr, vertices: Vertices, settings: LayoutSettings, param
         metric,
         {},
         n_hubs=hub_count,
-        global_epochs=params["umato_global_epochs"],
+        global_epochs=parameters.umato_global_epochs,
         learning_rate=settings.learning_rate,
         repulsion_strength=settings.repulsion_strength,
         negative_sample_rate=negative_rate(settings),
-        optimizer=Pipeline.of(params).optimizer,
-        parallel=may_race(params["random_state"]),
+        optimizer=Pipeline.of(parameters).optimizer,
+        parallel=may_race(parameters.random_state),
         verbose=settings.verbose,
         tqdm_kwds=dict(settings.tqdm_kwds),
-        **tuning(params, SAMPLING),
+        **tuning(parameters, SAMPLING),
     )
-    return Layout(positions, extras=_attributes(roles["hubs"], roles["hub_info"], vertices, params))
+    return Layout(positions, extras=_attributes(roles["hubs"], roles["hub_info"], vertices, parameters))
 
 
 def _rows_and_metric(vertices: Vertices) -> tuple[Rows, Any]:
@@ -80,12 +83,12 @@ def _rows_and_metric(vertices: Vertices) -> tuple[Rows, Any]:
         if not callable(space.metric.name):
             dense = FunctionSpace(space.metric, space.width, False)
             return space.rows[stored], plain_distance(*dense.function)
-    return coordinates(vertices), named_distance("euclidean")
+    return coordinates(vertices.locate, len(stored)), named_distance("euclidean")
 
 
-def _attributes(hubs: Array, roles: Array, vertices: Vertices, params: Params) -> dict[str, Array]:
+def _attributes(hubs: Array, roles: Array, vertices: Vertices, parameters: Parameters) -> dict[str, Array]:
     """Number the hubs and roles as `graph_` is numbered. The copies of a hub follow it."""
-    if not params["unique"]:
+    if not parameters.unique:
         hubs, roles = vertices.first[hubs], np.minimum(roles, FOLLOWER)[vertices.of_row]
         roles[hubs] = HUB
     return {"umato_hubs_": hubs.astype(np.int64), "umato_hub_info_": roles.astype(np.int8)}

@@ -11,9 +11,7 @@ from umap_ext.bridge.options import (
     RECURSION,
     RESCALING,
     SAMPLING,
-    Params,
     Pipeline,
-    check_upstream_parameters,
     tuning,
 )
 from umap_ext.bridge.output_metric import output_metric
@@ -25,7 +23,8 @@ from umap_ext.graph.vertices import Vertices
 from umap_ext.layout.embedding import UPDATE_EPOCHS, lay_out
 from umap_ext.layout.placement import with_isolated_beside
 from umap_ext.layout.settings import Layout, LayoutSettings
-from umap_ext.parameters import is_flat
+from umap_ext.layout.start import Locator
+from umap_ext.parameters import Parameters, is_flat
 from umap_ext.runtime.arrays import Array, Csr, Floats
 from umap_ext.runtime.progress import Stopwatch
 
@@ -33,35 +32,45 @@ CURVED_COST = 8  # a vertex under a general output metric takes at least as long
 
 
 def lay_out_upstream(
-    edges: Csr, vertices: Vertices | None, settings: LayoutSettings, params: Params, known: int = 0
+    edges: Csr,
+    locate: Locator | None,
+    vertices: Vertices | None,
+    settings: LayoutSettings,
+    parameters: Parameters,
+    known: int = 0,
 ) -> Layout:
-    """Lay out `edges` as `params` ask. In an update, the first `known` of `settings.init` are fitted."""
-    check_upstream_parameters(params)
-    if not (edges.nnz or params["umato"]):
-        return lay_out(edges, vertices.locate if vertices else None, settings, Stopwatch())
-    with upstream_threads(edges.shape[0] * (1 if is_flat(params) else CURVED_COST)):
-        if params["umato"]:
+    """Lay out `edges` as `parameters` ask. In an update, the first `known` of `settings.init` are fitted."""
+    if not (edges.nnz or parameters.umato):
+        return lay_out(edges, locate, settings, Stopwatch())
+    with upstream_threads(edges.shape[0] * (1 if is_flat(parameters) else CURVED_COST)):
+        if parameters.umato:
             assert vertices is not None
-            layout = lay_out_hubs(edges, vertices, settings, params)
-        elif known and not is_flat(params):
-            layout = _carry_on_curved(edges, known, settings, params)
+            layout = lay_out_hubs(edges, vertices, settings, parameters)
+        elif known and not is_flat(parameters):
+            layout = _carry_on_curved(edges, known, settings, parameters)
         else:
-            layout = _optimise(edges, vertices, settings, params)
-        return _tidied(layout, edges, settings, params, known)
+            layout = _optimise(edges, locate, vertices, settings, parameters)
+        return _tidied(layout, edges, settings, parameters, known)
 
 
-def _optimise(edges: Csr, vertices: Vertices | None, settings: LayoutSettings, params: Params) -> Layout:
+def _optimise(
+    edges: Csr,
+    locate: Locator | None,
+    vertices: Vertices | None,
+    settings: LayoutSettings,
+    parameters: Parameters,
+) -> Layout:
     from umap_ext.upstream.library import simplicial_set_embedding
 
-    pipeline, (init, guide) = Pipeline.of(params), choose_start(edges, vertices, settings, params)
+    pipeline, (init, coordinates) = Pipeline.of(parameters), choose_start(edges, locate, settings, parameters)
     density: dict[str, Any] = {}
-    if params["densmap"]:
+    if parameters.densmap:
         assert vertices is not None
-        density = {name: params[f"dens_{name}"] for name in ("lambda", "frac", "var_shift")}
+        density = {name: getattr(parameters, f"dens_{name}") for name in ("lambda", "frac", "var_shift")}
         density["graph_dists"] = edge_lengths(vertices.neighbors, edges)
-    measure, arguments = (None, ()) if is_flat(params) else output_metric(params)
+    measure, arguments = (None, ()) if is_flat(parameters) else output_metric(parameters)
     positions, more = simplicial_set_embedding(
-        data=guide,
+        data=coordinates,
         graph=edges.copy(),  # weak edges are pruned in place
         n_components=settings.n_components,
         n_epochs=_epochs(settings, settings.epochs),
@@ -69,28 +78,28 @@ def _optimise(edges: Csr, vertices: Vertices | None, settings: LayoutSettings, p
         random_state=np.random.RandomState(settings.seed),
         metric="euclidean",
         metric_kwds={},
-        densmap=bool(params["densmap"]),
+        densmap=bool(parameters.densmap),
         densmap_kwds=density,
         output_dens=False,  # it would search the map with PyNNDescent
         output_metric=measure,
         output_metric_kwds=dict(enumerate(arguments)),
-        euclidean_output=is_flat(params),
-        parallel=may_race(params["random_state"]),
+        euclidean_output=is_flat(parameters),
+        parallel=may_race(parameters.random_state),
         compatibility_layout=pipeline.compatible,
         optimizer=pipeline.optimizer,
         **_forces(settings, 1.0),
-        **tuning(params, SAMPLING + RESCALING + RECURSION),
+        **tuning(parameters, SAMPLING + RESCALING + RECURSION),
     )
     return _with_snapshots(more.get("embedding_list", positions), settings)
 
 
-def _carry_on_curved(edges: Csr, known: int, settings: LayoutSettings, params: Params) -> Layout:
+def _carry_on_curved(edges: Csr, known: int, settings: LayoutSettings, parameters: Parameters) -> Layout:
     """Go on from the fitted map. A whole layout would rescale it first, which tears a sphere apart."""
     from umap_ext.upstream.library import make_epochs_per_sample, optimize_layout_generic
 
     positions, count = np.array(settings.init, np.float32, order="C"), edges.shape[0]
     epochs = UPDATE_EPOCHS if settings.epochs is None else settings.epochs
-    measure, arguments = output_metric(params)
+    measure, arguments = output_metric(parameters)
     result = optimize_layout_generic(
         positions,
         positions,
@@ -133,7 +142,9 @@ def _with_snapshots(result: Any, settings: LayoutSettings) -> Layout:
     return Layout(result[-1], [after[epoch] for epoch in settings.snapshots])
 
 
-def _tidied(layout: Layout, edges: Csr, settings: LayoutSettings, params: Params, known: int) -> Layout:
+def _tidied(
+    layout: Layout, edges: Csr, settings: LayoutSettings, parameters: Parameters, known: int
+) -> Layout:
     def tidy(positions: Floats) -> Floats:
         positions = with_isolated_beside(positions, edges)
         if not np.isfinite(positions).all():
@@ -141,7 +152,7 @@ def _tidied(layout: Layout, edges: Csr, settings: LayoutSettings, params: Params
                 "umap-learn's layout gave positions that are not finite: check learning_rate, "
                 "repulsion_strength, a and b, and that output_metric is defined for all coordinates"
             )
-        if known and is_flat(params):
+        if known and is_flat(parameters):
             return superposed(positions, positions[:known], np.asarray(settings.init)[:known])
         return positions
 

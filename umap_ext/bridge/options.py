@@ -1,13 +1,11 @@
 """Which of umap-learn's layouts the parameters ask for, and which options that layout cannot use."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from umap_ext.parameters import changed_options, has_own_geometry, is_flat
-
-Params = Mapping[str, Any]
+from umap_ext.bridge.output_metric import output_metric
+from umap_ext.parameters import Parameters, changed, is_flat, is_sphere
 
 ADAPTATION = "negative_sample_scale_adaptation_samples"
 SAMPLING = ("negative_selection_range", "negative_sample_scale", "exclude_graph_neighbors", ADAPTATION)
@@ -25,8 +23,8 @@ class Pipeline(NamedTuple):
     optimizer: str
 
     @classmethod
-    def of(cls, params: Params) -> Pipeline:
-        asked, optimizer = params["compatibility_layout"], params["optimizer"]
+    def of(cls, parameters: Parameters) -> Pipeline:
+        asked, optimizer = parameters.compatibility_layout, parameters.optimizer
         compatible = optimizer == "compatibility" if asked is None else bool(asked)
         if compatible and optimizer not in (None, "compatibility"):
             raise ValueError(
@@ -38,48 +36,54 @@ class Pipeline(NamedTuple):
         return init if init != "auto" else "spectral" if self.compatible else "recursive"
 
 
-def tuning(params: Params, names: tuple[str, ...]) -> dict[str, Any]:
+def uses_upstream_layout(parameters: Parameters) -> bool:
+    """Changing an option that only umap-learn's layouts have hands the layout to it."""
+    tuned = changed(parameters, ("optimizer", "umato", *SAMPLING, *RESCALING, *RECURSION))
+    return bool(tuned or parameters.compatibility_layout) or not (
+        is_flat(parameters) or is_sphere(parameters)
+    )
+
+
+def tuning(parameters: Parameters, names: tuple[str, ...]) -> dict[str, Any]:
     """Return options in the plain types that umap-learn insists on."""
     casts: dict[str, Any] = {
         "exclude_graph_neighbors": bool,
         "coarsen_on_layout_weights": bool,
         "recursive_init_kwds": lambda kwds: dict(kwds or {}),
     }
-    return {name: casts[name](params[name]) if name in casts else params[name] for name in names}
+    return {name: casts.get(name, lambda value: value)(getattr(parameters, name)) for name in names}
 
 
-def check_upstream_parameters(params: Params, supervised: bool = False) -> None:
+def check_upstream_parameters(parameters: Parameters, supervised: bool = False) -> None:
     """Raise the errors that need no data. umap-learn is imported only for an option that it alone knows."""
-    pipeline = Pipeline.of(params)
-    if params["densmap"] and not is_flat(params):
+    pipeline = Pipeline.of(parameters)
+    if parameters.densmap and not is_flat(parameters):
         raise ValueError("densmap=True needs the Euclidean output_metric")
-    if params["umato"]:
-        _check_umato(params, supervised)
-    _reject_unused(params, pipeline)
-    window = params["negative_selection_range"]
+    if parameters.umato:
+        _check_umato(parameters, supervised)
+    _reject_unused(parameters, pipeline)
+    window = parameters.negative_selection_range
     if isinstance(window, bool) or (isinstance(window, float | np.floating) and window > 1):
         raise ValueError(
             f"negative_selection_range must be 'auto', a whole count, or a share up to 1.0, not {window!r}"
         )
-    if params["recursive_init_kwds"]:
+    if parameters.recursive_init_kwds:
         from umap_ext.upstream.library import RECURSIVE_INIT_KWDS
 
-        if unknown := set(params["recursive_init_kwds"]) - RECURSIVE_INIT_KWDS:
+        if unknown := set(parameters.recursive_init_kwds) - RECURSIVE_INIT_KWDS:
             raise ValueError(
                 f"recursive_init_kwds has no {sorted(unknown)}; it takes {sorted(RECURSIVE_INIT_KWDS)}"
             )
-    if not has_own_geometry(params):
-        from umap_ext.bridge.output_metric import output_metric
-
-        output_metric(params)
+    if not (is_flat(parameters) or is_sphere(parameters)):
+        output_metric(parameters)
 
 
-def _check_umato(params: Params, supervised: bool) -> None:
-    init, epochs = params["init"], params["n_epochs"]
+def _check_umato(parameters: Parameters, supervised: bool) -> None:
+    init, epochs = parameters.init, parameters.n_epochs
     conflicts = {
-        "densmap": params["densmap"],
-        "output_dens": params["output_dens"],
-        "an output_metric other than Euclidean": not is_flat(params),
+        "densmap": parameters.densmap,
+        "output_dens": parameters.output_dens,
+        "an output_metric other than Euclidean": not is_flat(parameters),
         "y, as it gives every edge the same weight": supervised,
         "a list of n_epochs": np.ndim(epochs) > 0,
         "n_epochs=0": np.ndim(epochs) == 0 and epochs == 0,
@@ -90,19 +94,19 @@ def _check_umato(params: Params, supervised: bool) -> None:
             raise ValueError(f"umato=True does not work with {what}")
 
 
-def _reject_unused(params: Params, pipeline: Pipeline) -> None:
-    init = params["init"]
+def _reject_unused(parameters: Parameters, pipeline: Pipeline) -> None:
+    init = parameters.init
     recursive = isinstance(init, str) and pipeline.start(init) == "recursive"
     unused = [
         (SAMPLING, pipeline.optimizer == "compatibility", "with the compatibility optimiser"),
-        (SAMPLING, params["densmap"], "with densmap=True"),
-        (SAMPLING[1:], not is_flat(params), "with an output_metric other than Euclidean"),
+        (SAMPLING, parameters.densmap, "with densmap=True"),
+        (SAMPLING[1:], not is_flat(parameters), "with an output_metric other than Euclidean"),
         ((ADAPTATION,), pipeline.optimizer == "momentum", "with optimizer='momentum'"),
-        (RESCALING + RECURSION, params["umato"], "with umato=True"),
+        (RESCALING + RECURSION, parameters.umato, "with umato=True"),
         (RESCALING, pipeline.compatible, "in the compatibility layout"),
         (RECURSION, not recursive, "unless init is 'recursive'"),
-        (("output_metric_kwds",), is_flat(params), "with the Euclidean output_metric"),
+        (("output_metric_kwds",), is_flat(parameters), "with the Euclidean output_metric"),
     ]
     for names, applies, where in unused:
-        if applies and (changed := changed_options(params, names)):
-            raise ValueError(f"{', '.join(changed)} would have no effect {where}")
+        if applies and (unheeded := changed(parameters, names)):
+            raise ValueError(f"{', '.join(unheeded)} would have no effect {where}")

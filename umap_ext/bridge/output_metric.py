@@ -1,7 +1,6 @@
 """The metric of a map that is not flat."""
 
 import functools
-from collections.abc import Mapping
 from typing import Any
 
 import numba
@@ -9,6 +8,7 @@ import numpy as np
 
 from umap_ext.neighbors.spaces.base import Metric
 from umap_ext.neighbors.spaces.function import FunctionSpace
+from umap_ext.parameters import Parameters
 from umap_ext.runtime.arrays import Array
 
 # The coordinates that a metric reads, and the arguments whose default suits two coordinates only.
@@ -27,10 +27,10 @@ AXES_OF_ARGUMENT = {
 }
 
 
-def output_metric(params: Mapping[str, Any]) -> tuple[Any, tuple[Any, ...]]:
+def output_metric(parameters: Parameters) -> tuple[Any, tuple[Any, ...]]:
     """Return a compiled function of two points that gives a distance and its gradient, and its arguments."""
-    asked, dims = params["output_metric"], int(params["n_components"])
-    metric = Metric(asked if callable(asked) else _named(asked, dims), params["output_metric_kwds"] or {})
+    asked, dims = parameters.output_metric, int(parameters.n_components)
+    metric = Metric(asked if callable(asked) else _named(asked, dims), parameters.output_metric_kwds or {})
     try:
         function, arguments = FunctionSpace(metric, dims, False).function
     except ValueError as error:

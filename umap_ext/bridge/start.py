@@ -6,11 +6,11 @@ import warnings
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from umap_ext.bridge.options import Params, Pipeline
-from umap_ext.graph.vertices import Vertices
+from umap_ext.bridge.options import Pipeline
 from umap_ext.layout.embedding import lay_out
 from umap_ext.layout.settings import LayoutSettings
-from umap_ext.layout.start import fitted_to_map
+from umap_ext.layout.start import Locator, fitted_to_map
+from umap_ext.parameters import Parameters
 from umap_ext.runtime.arrays import Array, Csr, Floats
 from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.progress import Stopwatch
@@ -20,10 +20,10 @@ FEW_VERTICES = 16  # beyond one for each component
 
 
 def choose_start(
-    edges: Csr, vertices: Vertices | None, settings: LayoutSettings, params: Params
+    edges: Csr, locate: Locator | None, settings: LayoutSettings, parameters: Parameters
 ) -> tuple[str | Array, Floats | None]:
     """Return umap-learn's `init`, and the coordinates that it orients a recursive start by."""
-    pipeline, init = Pipeline.of(params), settings.init
+    pipeline, init = Pipeline.of(parameters), settings.init
     if not isinstance(init, str):
         spread_out = fitted_to_map(init)  # a start of equal or collinear points would never unfold
         flat = np.linalg.matrix_rank(spread_out) < settings.n_components
@@ -33,24 +33,24 @@ def choose_start(
     if name == "random":
         return name, None
     if name == "recursive" and not few:
-        if vertices is not None and any("anchor" in key for key in params["recursive_init_kwds"] or {}):
-            return name, coordinates(vertices)
+        if locate is not None and any("anchor" in key for key in parameters.recursive_init_kwds or {}):
+            return name, coordinates(locate, edges.shape[0])
         # Our principal components have their far outliers drawn in, which keeps the map bounded.
-        return name, _own_start(edges, vertices, settings, "spectral" if vertices is None else "pca")
+        return name, _own_start(edges, locate, settings, "spectral" if locate is None else "pca")
     if name == "pca":
-        return _own_start(edges, vertices, settings, name), None
+        return _own_start(edges, locate, settings, name), None
     start = None if few else _spectral_start(edges, settings, name, pipeline.compatible)
-    return _own_start(edges, vertices, settings, "spectral") if start is None else start, None
+    return _own_start(edges, locate, settings, "spectral") if start is None else start, None
 
 
-def coordinates(vertices: Vertices) -> Floats:
+def coordinates(locate: Locator, count: int) -> Floats:
     """Return dense coordinates of the vertices under any metric: their rows, or distances to landmarks."""
-    return vertices.locate(Groups.of(np.arange(len(vertices.first))))
+    return locate(Groups.of(np.arange(count)))
 
 
-def _own_start(edges: Csr, vertices: Vertices | None, settings: LayoutSettings, init: str) -> Floats:
+def _own_start(edges: Csr, locate: Locator | None, settings: LayoutSettings, init: str) -> Floats:
     bare = dataclasses.replace(settings.start_only(), init=init)
-    start = lay_out(edges, vertices.locate if vertices else None, bare, Stopwatch()).positions
+    start = lay_out(edges, locate, bare, Stopwatch()).positions
     # The vertices of a small separate part may coincide, and would then feel no force from each other.
     noise = np.random.default_rng(settings.seed).standard_normal(start.shape, np.float32)
     return start + np.float32(1e-3 * settings.curve.unit) * noise

@@ -18,8 +18,10 @@ class Constraint(NamedTuple):
     holds: Callable[[Any], Any]
 
 
-def whole(least: int, most: float = math.inf) -> Constraint:
-    text = f"a whole number from {least} " + ("up" if most == math.inf else f"to {most:,}")
+def whole(least: float = -math.inf, most: float = math.inf) -> Constraint:
+    text = "a whole number"
+    if least > -math.inf:
+        text += f" from {least} " + ("up" if most == math.inf else f"to {most:,}")
     return Constraint(text, lambda value: isinstance(value, Integral) and least <= int(value) <= most)
 
 

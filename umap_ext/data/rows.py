@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import validate_data
 
 from umap_ext.data.blocks import in_scratch_file, is_chunked, is_dask, row_blocks
-from umap_ext.data.containers import is_annotated, reject_nested, table_in
+from umap_ext.data.containers import reject_nested, table_in
 from umap_ext.runtime.arrays import Array, Rows
 
 MAX_ROWS = 2**31 - 1  # row ids are int32
@@ -73,24 +72,6 @@ def _check_kind_and_count(X: Rows) -> Rows:
     return X
 
 
-def check_new_rows(model: Any, X: Any) -> Rows:
-    """Also require the columns that `model` was fitted on."""
-    rows = check_rows(X)
-    if rows.shape[1] != model.n_features_in_:
-        reject_non_finite(rows)  # scikit-learn's convention names this cause first
-    check_columns(model, X, rows, reset=False)
-    if getattr(model, "metric", None) == "haversine" and rows.shape[1] == 2:
-        reject_degrees(as_dense(rows))  # a network places rows without the metric
-    return rows
-
-
-def check_columns(model: Any, X: Any, rows: Rows, reset: bool = True) -> None:
-    """Note the number and the names of the columns of `X`, or else require those that were noted."""
-    if is_annotated(X):
-        X = X.var.iloc[:, :0].T if X.var_names.is_unique else rows
-    validate_data(model, X if hasattr(X, "shape") else rows, skip_check_array=True, reset=reset)
-
-
 def reject_degrees(places: Array) -> None:
     """Require latitudes and longitudes in radians. NaN and infinity are left to `reject_non_finite`."""
     outside = np.isfinite(places) & ((places > LARGEST_ANGLES) | (places < -LARGEST_ANGLES))
@@ -119,6 +100,10 @@ def reject_non_finite(X: Rows, allow_nan: bool = False) -> None:
             cause = "NaN" if np.isnan(values.flat[at]) else "infinity"
             raise NonFiniteError(f"Input X contains {cause}, first in row {row}, column {column}")
         before += values.size
+
+
+def output_dtype(rows: Rows) -> type[np.floating]:
+    return np.float64 if rows.dtype == np.float64 else np.float32
 
 
 def may_be_dense(count: int, width: int) -> bool:

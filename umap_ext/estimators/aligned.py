@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from umap_ext.bridge.running import upstream_threads
 from umap_ext.data.rows import check_rows
 from umap_ext.estimators.umap import UMAP
 from umap_ext.layout.settings import LayoutSettings
-from umap_ext.parameters import NOT_NEGATIVE
+from umap_ext.pipeline.settings import layout_settings
 from umap_ext.runtime.arrays import Floats
 from umap_ext.runtime.seeds import draw_seed
 
@@ -60,8 +60,8 @@ class AlignedUMAP(BaseEstimator):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "n_components": UMAP._parameter_constraints["n_components"],
-        "alignment_regularisation": [NOT_NEGATIVE],
+        "n_components": [Interval(Real, 1, 1024, closed="both")],
+        "alignment_regularisation": [Interval(Real, 0, None, closed="left")],
         "alignment_window_size": WINDOW,
     }
     alignment_regularisation: float
@@ -183,7 +183,7 @@ class AlignedUMAP(BaseEstimator):
             run, done = list(group), len(maps)
             settled = [as_slice(number) for number in range(max(done - window, 0), done)]
             new = [as_slice(done + number) for number in range(len(run))]
-            seeds = np.random.SeedSequence([run[0]._seed, draw_seed(run[0].transform_seed)])
+            seeds = np.random.SeedSequence([run[0]._fitted.seed, draw_seed(run[0].transform_seed)])
             seeded = dataclasses.replace(settings, seed=int(seeds.generate_state(1)[0]))
             with upstream_threads(0):  # the joint optimiser is serial
                 aligned = align(settled, new, seeded, self.alignment_regularisation, window)
@@ -208,7 +208,7 @@ class AlignedUMAP(BaseEstimator):
 
 
 def _joint_settings(mapper: UMAP) -> LayoutSettings:
-    return dataclasses.replace(mapper._layout_settings(0, None), init="auto")
+    return layout_settings(mapper, 0, "auto")
 
 
 def _checked_relation(relation: Any, before: int, after: int) -> dict[int, int]:
@@ -228,7 +228,7 @@ def _checked_relation(relation: Any, before: int, after: int) -> dict[int, int]:
 
 def _over_vertices(mapper: UMAP, positions: Floats, previous: UMAP, relation: dict[int, int]) -> Slice:
     """Describe a slice by its distinct rows, so that copies keep one position."""
-    first = mapper._unique_index_
+    first = mapper._fitted.first_rows
     edges = mapper.graph_ if mapper.unique else mapper.graph_[first][:, first]
     sources = previous._unique_inverse_[list(relation)].tolist()
     targets = mapper._unique_inverse_[list(relation.values())].tolist()

@@ -9,7 +9,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from umap_ext.data.rows import check_columns, check_rows
+from umap_ext.data.rows import check_rows
+from umap_ext.estimators.base import Estimator
 from umap_ext.neighbors.backends.base import Backend
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.index import MAX_NEIGHBORS, GeneralizedIndex
@@ -104,6 +105,8 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.n_jobs = n_jobs
         self.device = device
 
+    _check_columns = Estimator._check_columns
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index the rows of `X`. `y` is ignored."""
         self._fit(X)
@@ -118,7 +121,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         """Return the graph from the rows of `X` to the fitted rows, of shape (n_queries, n_samples_fit_)."""
         check_is_fitted(self)
         rows = check_rows(X)
-        check_columns(self, X, rows, reset=False)
+        self._check_columns(X, rows, reset=False)
         count = min(self._entries_in_a_row(), self.n_samples_fit_)
         return self._as_matrix(self.neighbor_index_.query(rows, count), rows)
 
@@ -128,7 +131,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         del options["mode"]
         # scanpy takes an attribute named `index_` for a PyNNDescent index.
         self.neighbor_index_ = GeneralizedIndex(rows, **options)
-        check_columns(self, X, rows)
+        self._check_columns(X, rows, reset=True)
         self.recall_ = self.neighbor_index_.recall
         self.n_samples_fit_ = self._n_features_out = rows.shape[0]
         return rows

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from umap_ext.graph.labels.screening import supervised_rows
 from umap_ext.metrics.checks import check_labels, check_map, labelled_rows
 from umap_ext.metrics.projection import Scores, applicable_scores, score_map
 from umap_ext.metrics.rulers import Ruler, ruler_of_space
+from umap_ext.parameters import Parameters, is_flat
+from umap_ext.pipeline.fitted import FittedMap
 from umap_ext.runtime.threads import use_threads
 
 NEIGHBORS = 7
@@ -93,33 +93,25 @@ def score_text(name: str, scores: Scores) -> str:
     return f"{scores[name]:.4f}{error}{' (lower is better)' if name in LOWER_IS_BETTER else ''}"
 
 
-def report_model(model: Any, labels: Any = None) -> Report:
-    """Score a fitted model on the rows that its index holds."""
-    check_is_fitted(model, "graph_")
-    index, notes = getattr(model, "index_", None), list[str]()
-    with use_threads(model.n_jobs):
-        scores = _score(model, labels, notes)
-    if index is None:
-        return Report(len(model.embedding_), None, None, None, None, dict(model.times), scores, notes)
+def report_map(fitted: FittedMap, labels: Any, parameters: Parameters) -> Report:
+    """Score a map on the rows that its index holds."""
+    notes: list[str] = []
+    with use_threads(parameters.n_jobs):
+        scores = _score(fitted, labels, is_flat(parameters), notes)
+    count, times = len(fitted.original), dict(fitted.times)
+    if fitted.vertices is None:
+        return Report(count, None, None, None, None, times, scores, notes)
+    index = fitted.index
     metric = getattr(index.space.metric.name, "__name__", str(index.space.metric.name))
-    return Report(
-        len(index),
-        index.backend.name,
-        metric,
-        index.recall,
-        index.low_recall,
-        dict(model.times),
-        scores,
-        notes,
-    )
+    return Report(count, index.backend.name, metric, index.recall, index.low_recall, times, scores, notes)
 
 
-def _score(model: Any, labels: Any, notes: list[str]) -> Scores | None:
+def _score(fitted: FittedMap, labels: Any, flat: bool, notes: list[str]) -> Scores | None:
     """Return the scores that the model allows, and add to `notes` what a reader must know of them."""
-    if not hasattr(model, "embedding_"):
+    if fitted.layout is None:
         notes.append('There is no map to score, as transform_mode is "graph".')
         return None
-    Y = check_map(model.embedding_, "embedding_")
+    Y = check_map(fitted.positions, "embedding_")
     count = len(Y)
     labelled = np.arange(count) if labels is None else labelled_rows(check_labels(labels, count))
     if (k := min(NEIGHBORS, (count - 1) // 2, len(labelled) - 1)) < 1:
@@ -127,18 +119,18 @@ def _score(model: Any, labels: Any, notes: list[str]) -> Scores | None:
             "There are too few rows to score." if count < 3 else "There are too few labels to score."
         )
         return None
-    data, size = _ruler(model, notes), None
+    data, size = _ruler(fitted, notes), None
     if data is not None:
         size = max(int(AFFORDABLE / (count * (data.cost + PAIR_OVERHEAD))), SMALLEST_SAMPLE)
     scores = score_map(data, Y, labels, k, applicable_scores(data is not None, labels is not None), size, 0)
     if scores:
         sample = f"a sample of {len(scores.rows):,} rows, with standard errors"
         notes.append(f"Scores use {k} neighbours and {sample if len(scores.rows) < count else 'every row'}.")
-    if scores and getattr(model, "output_metric", "euclidean") not in ("euclidean", "l2"):
+    if scores and not flat:
         notes.append("Distance on the map is taken as Euclidean, which output_metric is not.")
     if labels is None:
         notes.append("Pass labels for neighborhood_hit and distance_consistency.")
-    elif seen := np.count_nonzero(supervised_rows(model)[labelled]):
+    elif seen := np.count_nonzero(fitted.supervised_rows[labelled]):
         notes.append(
             f"The labels or values given to fit shaped this map, for {seen:,} of the {len(labelled):,} "
             "labelled rows. So neighborhood_hit and distance_consistency are no evidence of classes in the "
@@ -147,12 +139,12 @@ def _score(model: Any, labels: Any, notes: list[str]) -> Scores | None:
     return scores
 
 
-def _ruler(model: Any, notes: list[str]) -> Ruler | None:
-    if not hasattr(model, "index_"):
+def _ruler(fitted: FittedMap, notes: list[str]) -> Ruler | None:
+    if fitted.vertices is None:
         kind = "A combined model has no rows of its own"
-    elif model.index_.space.metric.name == "precomputed":
+    elif fitted.index.space.metric.name == "precomputed":
         kind = "The model does not keep all precomputed distances"
     else:
-        return ruler_of_space(model.index_.space)
+        return ruler_of_space(fitted.index.space)
     notes.append(f"{kind}: use metrics.projection_scores to compare its map with the data.")
     return None

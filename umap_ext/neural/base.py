@@ -2,27 +2,27 @@
 
 import contextlib
 import copy
-import os
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import torch
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from umap_ext.data.rows import check_columns, check_new_rows
+from umap_ext.estimators.base import Estimator
 from umap_ext.estimators.lazy import lazy_on_dask
 from umap_ext.neural.row_network import RowNetwork
+from umap_ext.neural.state import network_state, restore_network
 from umap_ext.neural.training import History, torch_threads
 from umap_ext.runtime.arrays import Rows
-from umap_ext.runtime.devices import Device, present_or_cpu, torch_device
+from umap_ext.runtime.devices import Device, torch_device
 
 
-class NetworkEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class NetworkEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[bool]):
     """A subclass has the parameters `device` and `n_jobs`, a `fit` that ends in `_keep`, and two hooks.
 
-    The hooks are `_to_plain` and `_from_plain`. Every fitted tensor belongs inside `network_`, which
+    The hooks are `_network_state` and `_network_from`. Every fitted tensor belongs inside `network_`, which
     is moved to `device` when it is used, and to the CPU when it is saved or pickled.
     """
 
@@ -40,11 +40,11 @@ class NetworkEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         check_is_fitted(self, "network_")
         return self._times
 
-    def _to_plain(self) -> dict[str, Any]:
-        """Return, as JSON values and arrays, what `_from_plain` needs. Weights are stored apart."""
+    def _network_state(self) -> dict[str, Any]:
+        """Return, as JSON values and arrays, what `_network_from` needs. Weights are stored apart."""
         raise NotImplementedError
 
-    def _from_plain(self, state: dict[str, Any]) -> RowNetwork:
+    def _network_from(self, state: dict[str, Any]) -> RowNetwork:
         """Restore the subclass's own attributes, and return a network of the fitted shape."""
         raise NotImplementedError
 
@@ -66,14 +66,11 @@ class NetworkEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
     def _keep(self, X: Any, rows: Rows, n_outputs: int, **fitted: Any) -> None:
         """Replace the fitted state. Call it last, so that a fit that fails leaves the former one whole."""
-        check_columns(self, X, rows)
+        self._check_columns(X, rows, reset=True)
+        self._record = True
         for name in [name for name in vars(self) if name.endswith("_") and not name.endswith("_in_")]:
             delattr(self, name)
         self.__dict__.update(fitted, _n_features_out=n_outputs)
-
-    def _check_new_rows(self, X: Any) -> Rows:
-        check_is_fitted(self, "network_")
-        return check_new_rows(self, X)
 
     @lazy_on_dask
     def transform(self, X: Any) -> Any:
@@ -82,19 +79,15 @@ class NetworkEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         with self._inference():
             return self.network_.positions_of(rows)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one file of plain arrays and JSON, which `umap_ext.load` opens."""
-        from umap_ext.estimators.saving import save
+    def _to_plain(self) -> dict[str, Any]:
+        return network_state(self)
 
-        save(self, path)
+    def _from_plain(self, tree: dict[str, Any], code: dict[str, Any]) -> bool:
+        restore_network(self, tree)
+        return True
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: _on_cpu(value) for name, value in super().__getstate__().items()}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "network_" in state:
-            self.device = present_or_cpu(self.device)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -12,8 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from umap_ext.data.rows import as_dense, check_dense_size, check_rows, reject_non_finite
-from umap_ext.estimators.umap import STAGES, UMAP
-from umap_ext.graph.labels.screening import supervised_rows
+from umap_ext.estimators.umap import UMAP
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.inverse import invert
 from umap_ext.neural.blocks import OverflowingRowError, as_tensor, by_blocks, rows_at_once
@@ -32,6 +31,7 @@ from umap_ext.neural.parametric_options import FEW_ROWS, ParametricOptions
 from umap_ext.neural.parametric_trainer import Trainer
 from umap_ext.neural.sampling import EdgeSampler
 from umap_ext.neural.training import DivergenceError, History, seeded
+from umap_ext.pipeline.fitted import STAGES
 from umap_ext.runtime.arrays import Array, Csr, Rows
 from umap_ext.runtime.progress import Stopwatch
 from umap_ext.runtime.seeds import SEEDS, draw_seed
@@ -227,14 +227,14 @@ class ParametricUMAP(ParametricOptions):
             if afresh and count <= 2 * FEW_ROWS and self._is_mostly_labelled(umap):
                 network = MapNetwork(self._design(rows.shape[1], True), self.encoder, self.decoder)
             history = self._train(network, umap, data, held_out, afresh, rng, device, watch)
-            placed = self._place_fitted(network, data.rows, umap._unique_index_, history)
+            placed = self._place_fitted(network, data.rows, umap._fitted.first_rows, history)
         earlier = {} if afresh else self.history_
         fitted = {
             "network_": network,
             "embedding_": placed[-count:],
             "graph_": umap.graph_ if len(data) == count else umap.graph_[-count:, -count:],
             "recall_": umap.recall_,
-            "_follows_metric": umap._follows_metric,
+            "_follows_metric": umap._fitted.indexed.follow_metric,
             "history_": {name: earlier.get(name, []) + history.get(name, []) for name in earlier | history},
             "_remembered": data.thinned(self.n_remembered, placed),
             "_next_seed": int(rng.integers(SEEDS)),
@@ -261,9 +261,9 @@ class ParametricUMAP(ParametricOptions):
         device: torch.device,
         watch: Stopwatch,
     ) -> History:
-        distinct, curve, blur = umap._unique_index_, Curve(umap._a, umap._b), self._blur(umap)
+        distinct, curve, blur = umap._fitted.first_rows, Curve(umap._a, umap._b), self._blur(umap)
         warm_steps, steps = self._steps(len(distinct), blur > 0)
-        size, guided = self._plan().batch_for(len(distinct)), bool(supervised_rows(umap).any())
+        size, guided = self._plan().batch_for(len(distinct)), bool(umap._fitted.supervised_rows.any())
         first_rate, later_rate = self._rates(afresh, warm_steps > 0, guided)
         with watch.stage("warm_start"):
             landmarks = Landmarks.among(data.positions)
@@ -341,11 +341,11 @@ class ParametricUMAP(ParametricOptions):
 
     to_ONNX = to_onnx  # umap-learn's spelling
 
-    def _to_plain(self) -> dict[str, Any]:
+    def _network_state(self) -> dict[str, Any]:
         plain = {name: getattr(self, name) for name in PLAIN}
         return {**plain, "design": vars(self.network_.design), "remembered": vars(self._remembered)}
 
-    def _from_plain(self, state: dict[str, Any]) -> MapNetwork:
+    def _network_from(self, state: dict[str, Any]) -> MapNetwork:
         state = {"_follows_metric": True} | state  # a file of release 0.3 does not say
         self.__dict__.update(
             {name: state[name] for name in PLAIN}, _remembered=Remembered(**state["remembered"])

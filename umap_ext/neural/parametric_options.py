@@ -8,12 +8,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import Interval, Options, StrOptions
 from torch import nn
 
 from umap_ext.data.rows import check_rows, reject_non_finite
 from umap_ext.estimators.umap import UMAP
-from umap_ext.graph.labels.screening import supervised_rows
 from umap_ext.layout.curve import Curve
 from umap_ext.neighbors.backends.base import Backend
 from umap_ext.neural.base import NetworkEstimator
@@ -22,10 +21,12 @@ from umap_ext.neural.network import Design
 from umap_ext.neural.parametric_plans import GUIDED_RATE, LATER_RATE, LATER_SHARE, OWN_MODULE, PLANS, Plan
 from umap_ext.neural.parametric_trainer import Loss, Objective
 from umap_ext.neural.training import Training
-from umap_ext.parameters import FACTOR, FLAG, POSITIVE
 from umap_ext.runtime.arrays import Rows
 from umap_ext.runtime.devices import Device
 
+FLAG = ["boolean", Options(Integral, {0, 1})]
+POSITIVE = Interval(Real, 0, None, closed="neither")
+FACTOR = Interval(Real, 0, 1e6, closed="both")
 ENCODERS = tuple(SIZES["default"])
 SCALE_FREE_METRICS = ("cosine", "direct_cosine", "correlation", "hellinger")
 DIRECTIONS = 256
@@ -300,7 +301,7 @@ class ParametricOptions(NetworkEstimator):
 
     def _is_mostly_labelled(self, umap: UMAP) -> bool:
         """Say whether most rows have a class label that shaped this map."""
-        return self.target_metric == "categorical" and bool(supervised_rows(umap).mean() > 0.5)
+        return self.target_metric == "categorical" and bool(umap._fitted.supervised_rows.mean() > 0.5)
 
     def _objective(self, curve: Curve, guided: bool, device: torch.device, blur: float) -> Objective:
         mixed = self.mixed_precision

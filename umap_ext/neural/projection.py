@@ -250,7 +250,7 @@ class NeuralProjection(ProjectionOptions):
         blocks = self._attention_blocks(table, np.isin(np.arange(table.shape[0]), numbers))
         return attention_matrix((block for block in blocks if block.layer == layer), numbers, head, columns)
 
-    def _to_plain(self) -> dict[str, Any]:
+    def _network_state(self) -> dict[str, Any]:
         network = self.network_
         kind = next(name for name, kind in NETWORKS.items() if isinstance(network, kind))
         state: dict[str, Any] = {"kind": kind, "plan": network.plan, "scale": self.scale_}
@@ -259,7 +259,7 @@ class NeuralProjection(ProjectionOptions):
             state |= {"index": index_to_file(network.index), "column_factors": network.column_factors}
         return state
 
-    def _from_plain(self, state: dict[str, Any]) -> Projector:
+    def _network_from(self, state: dict[str, Any]) -> Projector:
         network = NETWORKS[state["kind"]](**state["plan"])
         self.target_, self.embedding_, self.scale_ = state["target"], state["embedding"], state["scale"]
         if isinstance(network, Anchored):

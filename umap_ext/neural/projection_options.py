@@ -9,10 +9,11 @@ import torch
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
 from umap_ext.neural.base import NetworkEstimator
+from umap_ext.neural.parametric_options import FLAG, POSITIVE
 from umap_ext.neural.regressors import NNP, PAT, Regressor
 from umap_ext.neural.row_network import count_weights
 from umap_ext.neural.training import Training
-from umap_ext.parameters import FLAG, MAX_COMPONENTS, MAX_EPOCHS, POSITIVE
+from umap_ext.parameters import MAX_COMPONENTS, MAX_EPOCHS
 from umap_ext.runtime.devices import Device
 
 EH = {"n_heads": (6, 4, 3), "d_k": 256, "d_v": (512, 384, 256), "d_ff": 2048}

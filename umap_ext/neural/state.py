@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 
-from umap_ext.neural.base import NetworkEstimator
 from umap_ext.neural.training import seeded
 
 # Fitted attributes that are plain values already.
@@ -18,19 +17,19 @@ ATTRIBUTES = (
 )
 
 
-def network_state(model: NetworkEstimator) -> dict[str, Any]:
+def network_state(model: Any) -> dict[str, Any]:
     return {
         "attributes": {name: getattr(model, name) for name in ATTRIBUTES if name in vars(model)},
-        "state": model._to_plain(),
+        "state": model._network_state(),
         "weights": {name: weights.cpu().numpy() for name, weights in model.network_.state_dict().items()},
     }
 
 
-def restore_network(model: NetworkEstimator, tree: dict[str, Any]) -> NetworkEstimator:
+def restore_network(model: Any, tree: dict[str, Any]) -> Any:
     for name in set(ATTRIBUTES) & set(tree["attributes"]):
         setattr(model, name, tree["attributes"][name])
     with model._torch(), seeded(0, torch.device("cpu")):  # new layers draw their first weights
-        network = model._from_plain(tree["state"])
+        network = model._network_from(tree["state"])
         try:
             network.load_state_dict({name: torch.tensor(array) for name, array in tree["weights"].items()})
         except RuntimeError as error:

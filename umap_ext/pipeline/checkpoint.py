@@ -3,10 +3,8 @@
 import os
 import sys
 import tempfile
-import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from umap_ext.data.targets import Targets
 from umap_ext.graph.fuzzy import FuzzyGraph
@@ -15,8 +13,10 @@ from umap_ext.graph.labels.state import label_model_state, restore_label_model
 from umap_ext.layout.settings import Layout
 from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.neighbors.state import index_from_file, index_to_file
+from umap_ext.parameters import DEFAULTS, Parameters
 from umap_ext.pipeline.fingerprints import NotComparableError, describe_fit, differences
 from umap_ext.runtime.arrays import Rows
+from umap_ext.runtime.warnings import warn
 from umap_ext.storage.archive import State, read_tree, write_tree
 from umap_ext.storage.checks import is_plain, shaped
 
@@ -31,18 +31,28 @@ class Checkpoint:
     are the same. If the parameters name no folder, or cannot be compared, nothing is read or kept.
     """
 
-    def __init__(self, parameters: dict[str, Any], rows: Rows, targets: Targets | None, seed: int) -> None:
-        self.parameters, self.rows, self.seed = parameters, rows, seed
+    def __init__(
+        self,
+        parameters: Parameters,
+        ensure_all_finite: bool | str,
+        rows: Rows,
+        targets: Targets | None,
+        seed: int,
+    ) -> None:
+        self.parameters = {name: getattr(parameters, name) for name in DEFAULTS}
+        self.rows, self.seed = rows, seed
         self.saved: dict[str, State] = {}
         self.fit: dict[str, str] | None = None
-        if parameters["checkpoint"] is None:
+        if parameters.checkpoint is None:
             return
         try:
-            self.fit = describe_fit(parameters, rows, targets, seed)
+            self.fit = describe_fit(
+                self.parameters | {"ensure_all_finite": ensure_all_finite}, rows, targets, seed
+            )
         except NotComparableError as error:
-            warnings.warn(f"No checkpoint is read or written: {error}", stacklevel=3)
+            warn(f"No checkpoint is read or written: {error}")
             return
-        self.folder = Path(parameters["checkpoint"]).absolute()
+        self.folder = Path(parameters.checkpoint).absolute()
         self._writing("the folder", lambda: self.folder.mkdir(parents=True, exist_ok=True))
         found = {stage: tree for stage in STAGES if (tree := self._read(stage)) is not None}
         # A fit with no `random_state` goes on with the seed that it drew.
@@ -102,7 +112,7 @@ class Checkpoint:
         try:
             tree = read_tree(self._path(stage))
         except ValueError:
-            warnings.warn(f"{self._path(stage)} is damaged, so that stage is done again", stacklevel=2)
+            warn(f"{self._path(stage)} is damaged, so that stage is done again")
             return None
         if changed := differences(tree.get("fit", {}), self.fit or {}):
             raise ValueError(

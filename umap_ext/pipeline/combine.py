@@ -1,19 +1,15 @@
-"""The operators *, + and - on fitted models."""
-
-from typing import TYPE_CHECKING
+"""The intersection, union and difference of two maps of the same rows."""
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted
 
-from umap_ext.graph.labels.screening import supervised_rows
-from umap_ext.graph.operations import RowGraph, combine, over_all_rows
+from umap_ext.graph.operations import RowGraph, combine
+from umap_ext.parameters import Parameters
+from umap_ext.pipeline.fitted import FittedMap, stage_times
+from umap_ext.pipeline.layout import by_row, lay_out_graph
+from umap_ext.pipeline.settings import check_parameters, hardware, layout_settings
 from umap_ext.runtime.progress import Stopwatch
 
-if TYPE_CHECKING:
-    from umap_ext.estimators.umap import UMAP
-
-# A combined model has a graph but no rows, which these options need.
+# A combined map has a graph but no rows, which these parameters need.
 WITHOUT_ROWS = {
     "densmap": False,
     "output_dens": False,
@@ -24,28 +20,31 @@ WITHOUT_ROWS = {
 }
 
 
-def combine_models(one: UMAP, other: UMAP, operator: str) -> UMAP:
-    left, right = _row_graph(one), _row_graph(other)
-    if len(left.original) != len(right.original):
+def combine_maps(one: FittedMap, other: FittedMap, operator: str, parameters: Parameters) -> FittedMap:
+    """`operator` is "*", "+" or "-", and `parameters` have the values in WITHOUT_ROWS."""
+    if len(one.original) != len(other.original):
         raise ValueError(
-            f"Only models of the same rows combine, not of {len(left.original)} and {len(right.original)}"
+            f"Only models of the same rows combine, not of {len(one.original)} and {len(other.original)}"
         )
-    model = clone(one).set_params(n_components=min(one.n_components, other.n_components), **WITHOUT_ROWS)
-    watch = Stopwatch(bool(one.verbose))
-    with one._hardware():
+    check_parameters(parameters)
+    watch = Stopwatch(bool(parameters.verbose))
+    settings = layout_settings(
+        parameters, one.seed, parameters.init if isinstance(parameters.init, str) else "auto"
+    )
+    with hardware(parameters):
         with watch.stage("graph"):
+            left, right = (RowGraph(side.row_graph, side.original) for side in (one, other))
             combined = combine(left, right, operator)
-            first, shown_at = np.unique(combined.original, return_inverse=True)
-        settings = model._layout_settings(one._seed, None)
-        layout = model._lay_out(combined.edges[first][:, first], None, settings, watch)
-    model.graph_, model._original = combined.edges, combined.original
-    model._targets = np.where(supervised_rows(one) | supervised_rows(other), 0.0, np.nan)[:, None]
-    model._keep_layout(layout, shown_at, settings, watch)
-    return model
-
-
-def _row_graph(model: UMAP) -> RowGraph:
-    check_is_fitted(model, "graph_")
-    if model.graph_.shape[0] == len(model._original):
-        return RowGraph(model.graph_, model._original)
-    return RowGraph(over_all_rows(model.graph_, model._unique_index_, model._original), model._original)
+            first, vertex_of_row = np.unique(combined.original, return_inverse=True)
+        layout = lay_out_graph(combined.edges[first][:, first], None, parameters, settings, watch)
+    return FittedMap(
+        graph=combined.edges,
+        original=combined.original,
+        curve=settings.curve,
+        seed=one.seed,
+        layout=by_row(layout, vertex_of_row),
+        # It matters only which rows had one.
+        targets=np.where(one.supervised_rows | other.supervised_rows, 0.0, np.nan)[:, None],
+        follows_targets=True,
+        times=stage_times(watch),
+    )

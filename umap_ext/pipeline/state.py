@@ -1,79 +1,126 @@
-"""What a fitted UMAP holds, as plain values."""
+"""A `FittedMap` as a tree of plain values. The keys are those of the model file, so they never change."""
 
-from typing import TYPE_CHECKING, Any
+import dataclasses
+import warnings
+from typing import Any
 
 import numpy as np
 
 from umap_ext.data.targets import Labels
 from umap_ext.graph.labels.state import label_model_state, restore_label_model
+from umap_ext.graph.vertices import Vertices
+from umap_ext.layout.curve import Curve
+from umap_ext.layout.settings import Layout
 from umap_ext.neighbors.contract import Neighbors
-from umap_ext.neighbors.state import index_from_file, index_to_file
+from umap_ext.neighbors.given import check_given
+from umap_ext.neighbors.index import GeneralizedIndex
+from umap_ext.parameters import Parameters
+from umap_ext.pipeline.fitted import FittedMap, follows_targets
 from umap_ext.runtime.threads import use_threads
 from umap_ext.storage.archive import State
 from umap_ext.storage.checks import ids_below, shaped
 
-if TYPE_CHECKING:
-    from umap_ext.estimators.umap import UMAP
-
-# Fitted attributes that are plain values already.
-ATTRIBUTES = (
-    "embedding_",
-    "embedding_list_",
-    "graph_",
-    "recall_",
-    "_times",
-    "rad_orig_",
-    "rad_emb_",
-    "umato_hubs_",
-    "umato_hub_info_",
-    "n_features_in_",
-    "feature_names_in_",
-    "_a",
-    "_b",
-    "_seed",
-    "_follows_metric",
-    "_sigmas",
-    "_rhos",
-    "_original",
-    "_unique_index_",
-    "_unique_inverse_",
-    "_n_features_out",
-    "_sklearn_output_config",
-)
+UMATO = ("umato_hubs_", "umato_hub_info_")
 
 
-def map_state(model: UMAP) -> State:
-    targets = getattr(model, "_targets", None)
-    if model._guide is not None:
-        with use_threads(model.n_jobs):
-            model._guide.trained(model.index_)  # so that no later release classifies new rows differently
-    given = {"given": model._given and list(model._given)} if hasattr(model, "_given") else {}
-    return given | {
-        "attributes": {name: getattr(model, name) for name in ATTRIBUTES if name in vars(model)},
-        "targets": vars(targets) if isinstance(targets, Labels) else targets,
-        "guide": model._guide and label_model_state(model._guide),
-        "index": index_to_file(model.index_) if hasattr(model, "index_") else None,
+def attributes(fitted: FittedMap) -> State:
+    """Return the parts that are plain values, under the names of `UMAP`'s attributes."""
+    found: State = {
+        "graph_": fitted.graph,
+        "_original": fitted.original,
+        "_a": fitted.curve.a,
+        "_b": fitted.curve.b,
+        "_seed": fitted.seed,
+        "_times": fitted.times,
+        "_n_features_out": fitted.graph.shape[1],
+    }
+    if (layout := fitted.layout) is not None:
+        found |= {
+            "embedding_": layout.positions,
+            "_n_features_out": layout.positions.shape[1],
+            **layout.extras,
+        }
+        if layout.snapshots:
+            found["embedding_list_"] = layout.snapshots
+        if layout.radii is not None:
+            found["rad_orig_"], found["rad_emb_"] = layout.radii
+    if (vertices := fitted.vertices) is not None:
+        found |= {"recall_": vertices.index.recall, "_sigmas": fitted.sigmas, "_rhos": fitted.rhos}
+        found |= {"_unique_index_": vertices.first, "_unique_inverse_": vertices.of_row}
+    return found
+
+
+def map_state(fitted: FittedMap, parameters: Parameters) -> State:
+    """The index stays an object, which has its own state."""
+    vertices, targets = fitted.vertices, fitted.targets
+    if fitted.label_model is not None:
+        with use_threads(parameters.n_jobs):
+            fitted.label_model.trained(
+                fitted.index
+            )  # so that no later release classifies new rows differently
+    return {
+        "attributes": attributes(fitted),
+        "targets": {"codes": targets.codes, "classes": targets.classes}
+        if isinstance(targets, Labels)
+        else targets,
+        "guide": fitted.label_model and label_model_state(fitted.label_model),
+        "index": vertices and vertices.index,
+        "given": vertices and vertices.given and list(vertices.given),
     }
 
 
-def restore_map(model: UMAP, tree: State, code: dict[str, Any]) -> UMAP:
-    attributes = tree["attributes"]
-    model.checkpoint = code.get("checkpoint")  # a file does not decide where this process writes
-    targets = tree["targets"]
-    for name in set(ATTRIBUTES) & set(attributes):
-        setattr(model, name, attributes[name])
-    model._targets = Labels(**targets) if isinstance(targets, dict) else targets
-    if (state := tree["index"]) is not None:
-        with model._hardware():
-            model.index_ = index_from_file(state, code)
-        guide = tree.get("guide")
-        model._guide = guide and restore_label_model(guide, model.index_.space.rows.shape[0])
-        if "given" in tree:
-            model._given = tree["given"] and _given(len(model.index_), *tree["given"])
-        if "embedding_" in attributes:
-            shaped(model.embedding_, model.embedding_.dtype, len(model.index_), None)
-    return model
+def restore_map(tree: State, index: GeneralizedIndex | None, parameters: Parameters) -> FittedMap:
+    stored, targets, vertices, label_model = tree["attributes"], tree["targets"], None, None
+    count = len(stored["_original"] if index is None else index)
+    if "embedding_" in stored:
+        shaped(stored["embedding_"], stored["embedding_"].dtype, count, None)
+    if index is not None:
+        vertices = Vertices(index, _given(tree, index, parameters))
+        label_model = tree.get("guide") and restore_label_model(tree["guide"], index.space.rows.shape[0])
+    return FittedMap(
+        **_fields(stored),
+        original=ids_below(stored["_original"], count, count),
+        seed=stored["_seed"],
+        times=stored["_times"],
+        targets=Labels(targets["codes"], targets["classes"]) if isinstance(targets, dict) else targets,
+        follows_targets=index is None or follows_targets(parameters, label_model),
+        vertices=vertices,
+        label_model=label_model,
+    )
 
 
-def _given(count: int, indices: Any, distances: Any) -> Neighbors:
-    return Neighbors(ids_below(indices, count, count, None), shaped(distances, np.float32, *indices.shape))
+def with_attribute(fitted: FittedMap, name: str, value: Any) -> FittedMap:
+    if name == "embedding_":
+        value = np.asarray(value)
+        if value.ndim != 2 or len(value) != len(fitted.original):
+            raise ValueError(
+                f"embedding_ must have {len(fitted.original):,} rows, not the shape {value.shape}"
+            )
+    return dataclasses.replace(fitted, **_fields(attributes(fitted) | {name: value}))
+
+
+def _fields(stored: State) -> State:
+    """Return the fields that `attributes` shows to users."""
+    layout = None
+    if "embedding_" in stored:
+        radii = (stored["rad_orig_"], stored["rad_emb_"]) if "rad_orig_" in stored else None
+        extras = {name: stored[name] for name in UMATO if name in stored}
+        layout = Layout(stored["embedding_"], stored.get("embedding_list_", []), radii, extras)
+    return {
+        "graph": stored["graph_"],
+        "curve": Curve(stored["_a"], stored["_b"]),
+        "layout": layout,
+        "sigmas": stored.get("_sigmas"),
+        "rhos": stored.get("_rhos"),
+    }
+
+
+def _given(tree: State, index: GeneralizedIndex, parameters: Parameters) -> Neighbors | None:
+    if "given" not in tree:  # the first files had these lists only as a parameter
+        with warnings.catch_warnings(action="ignore"):
+            return check_given(parameters.precomputed_knn, len(index), index.n_neighbors)
+    if tree["given"] is None:
+        return None
+    indices, distances = tree["given"]
+    indices = ids_below(indices, len(index), len(index), None)
+    return Neighbors(indices, shaped(distances, np.float32, *indices.shape))

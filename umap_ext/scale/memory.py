@@ -32,7 +32,10 @@ def memory_needed(X: Any, n_neighbors: int = 15, n_components: int = 2) -> int:
     >>> memory_needed(np.zeros((1000, 128), np.float32)) < 2e6
     True
     """
-    X = check_rows(X, unread=True)
+    return _needed(check_rows(X, unread=True), n_neighbors, n_components)
+
+
+def _needed(X: Any, n_neighbors: int, n_components: int) -> int:
     count, width = X.shape
     k = min(n_neighbors, count)
     graph = count * (PER_ROW + PER_NEIGHBOR * k + PER_COMPONENT * int(n_components))
@@ -61,7 +64,11 @@ def require_memory(X: Any, n_neighbors: int = 15, n_components: int = 2) -> None
     >>> from umap_ext.scale import require_memory
     >>> require_memory(np.zeros((1000, 128), np.float32))
     """
-    needed, (free, limit) = memory_needed(X, n_neighbors, n_components), min(_free_memory())
+    require_memory_for_rows(check_rows(X, unread=True), n_neighbors, n_components)
+
+
+def require_memory_for_rows(X: Any, n_neighbors: int, n_components: int) -> None:
+    needed, (free, limit) = _needed(X, n_neighbors, n_components), min(_free_memory())
     if needed > free:
         raise MemoryError(
             f"Fitting {X.shape[0]:,} x {X.shape[1]:,} values with n_neighbors={n_neighbors} needs about "

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from umap_ext.estimators.umap import STAGES
+from umap_ext.pipeline.fitted import STAGES
 from umap_ext.runtime.extras import require
 
 type Table = Any  # a DataFrame; pandas is optional, so it is imported only to make one
