@@ -8,6 +8,7 @@ from sklearn.decomposition import PCA
 
 from tests.samples import label_agreement
 from umap_ext import UMAP, load
+from umap_ext.storage.archive import read_tree, write_tree
 
 DIGITS = load_digits()
 ROWS = DIGITS.data[:500] * np.random.default_rng(0).uniform(0.7, 1.3, (500, 1))
@@ -27,11 +28,12 @@ def fitted(given, rows=X, **options):
 
 
 def twins(model, folder):
-    """The model, its file, its pickle, and a pickle that holds only what release 0.3 kept."""
+    """The model, its file, its pickle, and a file that has the lists only as a parameter."""
     model.save(folder / "model")
-    old = pickle.loads(pickle.dumps(model))
-    del old._given, old._follows_metric
-    return model, load(folder / "model"), pickle.loads(pickle.dumps(model)), old
+    tree = read_tree(folder / "model")
+    del tree["given"]
+    write_tree(tree, folder / "old")
+    return model, load(folder / "model"), pickle.loads(pickle.dumps(model)), load(folder / "old")
 
 
 @pytest.mark.parametrize(
