@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from umap_ext.estimators.umap import UMAP
     from umap_ext.neighbors.backends.base import Backend
     from umap_ext.neighbors.index import GeneralizedIndex
-    from umap_ext.neural.parametric import ParametricUMAP
-    from umap_ext.neural.projection import NeuralProjection
+    from umap_ext.neural.neural_projection.estimator import NeuralProjection
+    from umap_ext.neural.parametric_umap.estimator import ParametricUMAP
 
 __version__ = "0.4.0"
 __all__ = [
@@ -41,8 +41,8 @@ _HOMES = {
     "Backend": "neighbors.backends.base",
     "GeneralizedIndex": "neighbors.index",
     "KNeighborsTransformer": "estimators.transformer",
-    "NeuralProjection": "neural.projection",
-    "ParametricUMAP": "neural.parametric",
+    "NeuralProjection": "neural.neural_projection.estimator",
+    "ParametricUMAP": "neural.parametric_umap.estimator",
     "load": "estimators.loading",
 }
 # `import *` and `help` fetch every listed name, and must work without the torch extra.

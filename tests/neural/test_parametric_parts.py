@@ -15,14 +15,14 @@ from tests.samples import blobs
 from umap_ext import ParametricUMAP
 from umap_ext.layout.curve import fit_curve
 from umap_ext.layout.forces import ATTRACTION_SOFTENING, REPULSION_SOFTENING
-from umap_ext.neural import intake
-from umap_ext.neural.encoders import SIZES, build_encoder, dense_net
-from umap_ext.neural.intake import Intake
-from umap_ext.neural.landmarks import Landmarks
-from umap_ext.neural.losses import correlation_loss, umap_loss
-from umap_ext.neural.network import MapNetwork
-from umap_ext.neural.parametric_trainer import Trainer
-from umap_ext.neural.sampling import EdgeSampler
+from umap_ext.neural.parametric_umap import preprocessing
+from umap_ext.neural.parametric_umap.encoders import SIZES, build_encoder, dense_net
+from umap_ext.neural.parametric_umap.landmarks import Landmarks
+from umap_ext.neural.parametric_umap.losses import correlation_loss, umap_loss
+from umap_ext.neural.parametric_umap.network import MapNetwork
+from umap_ext.neural.parametric_umap.preprocessing import Intake
+from umap_ext.neural.parametric_umap.sampling import EdgeSampler
+from umap_ext.neural.parametric_umap.trainer import Trainer
 
 CPU = torch.device("cpu")
 X = blobs(120)[0]
@@ -70,7 +70,7 @@ def test_the_intake_loses_no_more_than_pca():
 @pytest.mark.parametrize("unit_length", [False, True])
 @pytest.mark.parametrize("most_columns", [100, 1000])
 def test_sparse_rows_are_read_as_dense_ones(unit_length, most_columns, monkeypatch):
-    monkeypatch.setattr(intake, "MOST_COLUMNS", most_columns)
+    monkeypatch.setattr(preprocessing, "MOST_COLUMNS", most_columns)
     rows = sparse.random(200, 300, 0.01, "csr", rng=0)
     layer = Intake(300, 16, unit_length).fit(rows, np.arange(200), np.random.default_rng(0))
     features = layer.read(rows, CPU)

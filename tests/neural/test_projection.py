@@ -13,7 +13,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tests.samples import blobs
 from umap_ext import UMAP, NeuralProjection, load
-from umap_ext.neural import blocks, projectors, regressors
+from umap_ext.neural import blocks
+from umap_ext.neural.neural_projection import projectors, regressors
 from umap_ext.neural.training import DivergenceError
 
 X, LABELS = blobs(400, width=12, centres=4)

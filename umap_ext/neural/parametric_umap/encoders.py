@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from umap_ext.neural.attention import EncoderLayer, MultiHeadAttention
+from umap_ext.neural.layers.attention import EncoderLayer, MultiHeadAttention
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from umap_ext.neural.blocks import as_tensor, rows_at_once
-from umap_ext.neural.encoders import Sizes, build_encoder, dense_net
-from umap_ext.neural.intake import Intake, values_per_row
+from umap_ext.neural.parametric_umap.encoders import Sizes, build_encoder, dense_net
+from umap_ext.neural.parametric_umap.preprocessing import Intake, values_per_row
 from umap_ext.neural.row_network import RowNetwork, count_weights
 from umap_ext.runtime.arrays import Array, Floats, Rows, round_up
 

@@ -16,10 +16,17 @@ from umap_ext.estimators.umap import UMAP
 from umap_ext.layout.curve import Curve
 from umap_ext.neighbors.backends.base import Backend
 from umap_ext.neural.base import NetworkEstimator
-from umap_ext.neural.encoders import SIZES, Sizes
-from umap_ext.neural.network import Design
-from umap_ext.neural.parametric_plans import GUIDED_RATE, LATER_RATE, LATER_SHARE, OWN_MODULE, PLANS, Plan
-from umap_ext.neural.parametric_trainer import Loss, Objective
+from umap_ext.neural.parametric_umap.encoders import SIZES, Sizes
+from umap_ext.neural.parametric_umap.network import Design
+from umap_ext.neural.parametric_umap.trainer import Loss, Objective
+from umap_ext.neural.parametric_umap.tuning import (
+    GUIDED_RATE,
+    LATER_RATE,
+    LATER_SHARE,
+    OWN_MODULE,
+    PLANS,
+    Plan,
+)
 from umap_ext.neural.training import Training
 from umap_ext.runtime.arrays import Rows
 from umap_ext.runtime.devices import Device

@@ -10,13 +10,24 @@ from umap_ext.data.rows import check_rows, reject_non_finite
 from umap_ext.estimators.umap import UMAP
 from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.neighbors.state import index_from_file, index_to_file
-from umap_ext.neural.anchors import Anchored
 from umap_ext.neural.blocks import row_groups
-from umap_ext.neural.projection_options import USUAL_ANCHORS, ProjectionOptions
-from umap_ext.neural.projection_targets import metric_of, positions_from, read_target, suits_scaled_columns
-from umap_ext.neural.projectors import Attention, Projector, attention_matrix, check_number, check_row_numbers
-from umap_ext.neural.regressors import NNP, PAT, Regressor, reject_collapse
-from umap_ext.neural.scaling import column_range, stretch, unit_factors
+from umap_ext.neural.layers.scaling import column_range, stretch, unit_factors
+from umap_ext.neural.neural_projection.anchored import Anchored
+from umap_ext.neural.neural_projection.parameters import USUAL_ANCHORS, ProjectionOptions
+from umap_ext.neural.neural_projection.projectors import (
+    Attention,
+    Projector,
+    attention_matrix,
+    check_number,
+    check_row_numbers,
+)
+from umap_ext.neural.neural_projection.regressors import NNP, PAT, Regressor, reject_collapse
+from umap_ext.neural.neural_projection.targets import (
+    metric_of,
+    positions_from,
+    read_target,
+    suits_scaled_columns,
+)
 from umap_ext.neural.training import seeded
 from umap_ext.runtime.arrays import Array, Rows
 from umap_ext.runtime.progress import Stopwatch

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from umap_ext.neural.attention import WEIGHTS_AT_ONCE, EncoderLayer
 from umap_ext.neural.blocks import Table, as_tensor, finite_blocks, rows_at_once
-from umap_ext.neural.projectors import Attention, Projector
-from umap_ext.neural.scaling import Scaling
+from umap_ext.neural.layers.attention import WEIGHTS_AT_ONCE, EncoderLayer
+from umap_ext.neural.layers.scaling import Scaling
+from umap_ext.neural.neural_projection.projectors import Attention, Projector
 from umap_ext.neural.training import DivergenceError, History, Training, shuffled_batches, train
 from umap_ext.runtime.arrays import Array, Rows
 

@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import type_of_target
 
 from umap_ext.data.containers import reject_nested
 from umap_ext.neural.blocks import VALUES_AT_ONCE
-from umap_ext.neural.scaling import stretch, unit_factors
+from umap_ext.neural.layers.scaling import stretch, unit_factors
 from umap_ext.runtime.arrays import Array, Rows
 from umap_ext.runtime.threads import serial_blas
 

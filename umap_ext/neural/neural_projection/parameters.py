@@ -9,8 +9,8 @@ import torch
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
 from umap_ext.neural.base import NetworkEstimator
-from umap_ext.neural.parametric_options import FLAG, POSITIVE
-from umap_ext.neural.regressors import NNP, PAT, Regressor
+from umap_ext.neural.neural_projection.regressors import NNP, PAT, Regressor
+from umap_ext.neural.parametric_umap.parameters import FLAG, POSITIVE
 from umap_ext.neural.row_network import count_weights
 from umap_ext.neural.training import Training
 from umap_ext.parameters import MAX_COMPONENTS, MAX_EPOCHS

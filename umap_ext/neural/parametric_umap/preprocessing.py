@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from umap_ext.data.rows import as_dense
 from umap_ext.neural.blocks import as_tensor
-from umap_ext.neural.scaling import Scaling
+from umap_ext.neural.layers.scaling import Scaling
 from umap_ext.runtime.arrays import Array, Rows
 from umap_ext.runtime.threads import serial_blas
 

@@ -12,11 +12,11 @@ from torch import Tensor, nn
 
 from umap_ext.layout.curve import Curve
 from umap_ext.neural.blocks import Table, row_groups, rows_at_once
-from umap_ext.neural.intake import values_per_row
-from umap_ext.neural.landmarks import Landmarks
-from umap_ext.neural.losses import correlation_loss, mean_distance, umap_loss
-from umap_ext.neural.network import MapNetwork
-from umap_ext.neural.sampling import EdgeSampler
+from umap_ext.neural.parametric_umap.landmarks import Landmarks
+from umap_ext.neural.parametric_umap.losses import correlation_loss, mean_distance, umap_loss
+from umap_ext.neural.parametric_umap.network import MapNetwork
+from umap_ext.neural.parametric_umap.preprocessing import values_per_row
+from umap_ext.neural.parametric_umap.sampling import EdgeSampler
 from umap_ext.neural.training import History, Training, train
 from umap_ext.runtime.arrays import Floats, Rows
 

@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 
 from umap_ext.data.rows import as_dense, stack_rows
 from umap_ext.data.targets import Labels, check_targets
-from umap_ext.neural.intake import values_per_row
+from umap_ext.neural.parametric_umap.preprocessing import values_per_row
 from umap_ext.runtime.arrays import Array, Floats, Rows
 
 MOST_VALUES = 2**23  # in the remembered rows

@@ -16,9 +16,9 @@ from umap_ext.estimators.umap import UMAP
 from umap_ext.layout.curve import Curve
 from umap_ext.layout.inverse import invert
 from umap_ext.neural.blocks import OverflowingRowError, as_tensor, by_blocks, rows_at_once
-from umap_ext.neural.encoders import TokenEncoder
-from umap_ext.neural.export import write_onnx
-from umap_ext.neural.landmarks import (
+from umap_ext.neural.parametric_umap.encoders import TokenEncoder
+from umap_ext.neural.parametric_umap.export import write_onnx
+from umap_ext.neural.parametric_umap.landmarks import (
     PINNED,
     Landmarks,
     Remembered,
@@ -26,10 +26,10 @@ from umap_ext.neural.landmarks import (
     choose_landmarks,
     target_table,
 )
-from umap_ext.neural.network import Design, MapNetwork
-from umap_ext.neural.parametric_options import FEW_ROWS, ParametricOptions
-from umap_ext.neural.parametric_trainer import Trainer
-from umap_ext.neural.sampling import EdgeSampler
+from umap_ext.neural.parametric_umap.network import Design, MapNetwork
+from umap_ext.neural.parametric_umap.parameters import FEW_ROWS, ParametricOptions
+from umap_ext.neural.parametric_umap.sampling import EdgeSampler
+from umap_ext.neural.parametric_umap.trainer import Trainer
 from umap_ext.neural.training import DivergenceError, History, seeded
 from umap_ext.pipeline.fitted import STAGES
 from umap_ext.runtime.arrays import Array, Csr, Rows

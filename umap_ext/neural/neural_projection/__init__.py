@@ -1,0 +1,1 @@
+"""`NeuralProjection`: its targets and its architectures."""

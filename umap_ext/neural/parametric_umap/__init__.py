@@ -1,0 +1,1 @@
+"""`ParametricUMAP`: its network, its losses and its training."""
