@@ -29,7 +29,7 @@ from benchmarks.scaling import clustered_rows
 from benchmarks.tables import duration, print_header, print_row
 from benchmarks.timing import timed
 from umap_ext.metrics.projection import READS
-from umap_ext.neural.projection_options import PAT_VARIANTS
+from umap_ext.neural.neural_projection.parameters import PAT_VARIANTS
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.devices import torch_device
 

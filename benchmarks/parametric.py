@@ -27,7 +27,7 @@ from benchmarks.tables import duration, print_header, print_row
 from benchmarks.timing import timed
 from umap_ext import ParametricUMAP, metrics
 from umap_ext.data.rows import as_dense
-from umap_ext.neural.parametric_options import ENCODERS
+from umap_ext.neural.parametric_umap.parameters import ENCODERS
 from umap_ext.runtime.arrays import Array
 
 NEIGHBORS = 15  # for the scores

@@ -22,7 +22,7 @@ from benchmarks.tables import duration, print_header, print_row
 from benchmarks.timing import best_of_two, timed
 from umap_ext import NeuralProjection, metrics
 from umap_ext.metrics.projection import READS
-from umap_ext.neural.projection_options import PAT_VARIANTS
+from umap_ext.neural.neural_projection.parameters import PAT_VARIANTS
 from umap_ext.neural.training import DivergenceError
 
 ARCHITECTURES = ("t-sne", "untrained", "anchored", "nnp", *PAT_VARIANTS)

@@ -22,9 +22,9 @@ from benchmarks.datasets import Dataset, load
 from benchmarks.parametric import hide_labels
 from benchmarks.tables import print_header, print_row
 from umap_ext import ParametricUMAP, metrics
-from umap_ext.neural.encoders import SIZES
-from umap_ext.neural.parametric_options import ENCODERS
-from umap_ext.neural.parametric_plans import PLANS
+from umap_ext.neural.parametric_umap.encoders import SIZES
+from umap_ext.neural.parametric_umap.parameters import ENCODERS
+from umap_ext.neural.parametric_umap.tuning import PLANS
 from umap_ext.neural.training import DivergenceError
 from umap_ext.runtime.arrays import Array, Rows
 

@@ -10,7 +10,7 @@ from umap_ext.plot.maps import MOST_DOTS
 from umap_ext.runtime.arrays import Array
 
 if TYPE_CHECKING:
-    from umap_ext.neural.projection import NeuralProjection
+    from umap_ext.neural.neural_projection.estimator import NeuralProjection
 
 DECADES, BINS_IN_DECADE = 8, 10
 GREY_DOT, LARGEST_DOT, RING = 6, 160, 320  # areas in square points
