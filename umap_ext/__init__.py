@@ -44,6 +44,10 @@ _HOMES = {
     "NeuralProjection": "neural.neural_projection.estimator",
     "ParametricUMAP": "neural.parametric_umap.estimator",
     "load": "estimators.loading",
+    # A user's backend may keep these, so its pickle may name them.
+    "Task": "neighbors.backends.base",
+    "Space": "neighbors.space",
+    "Metric": "distances.table",
 }
 # `import *` and `help` fetch every listed name, and must work without the torch extra.
 if importlib.util.find_spec("torch") is None:

@@ -24,9 +24,7 @@ from umap_ext.data.constraints import (
     whole,
 )
 from umap_ext.neighbors.backends.base import Backend
-from umap_ext.neighbors.choice import BACKEND_NAMES
-from umap_ext.neighbors.index import MAX_NEIGHBORS
-from umap_ext.neighbors.options import BackendOptions
+from umap_ext.neighbors.options import BACKEND_NAMES, MAX_NEIGHBORS, BackendOptions
 from umap_ext.runtime.devices import Device
 
 MAX_COMPONENTS = 1024

@@ -5,7 +5,7 @@ from sklearn.metrics import euclidean_distances
 
 from umap_ext import UMAP, GeneralizedIndex, KNeighborsTransformer, metrics
 from umap_ext.data import rows
-from umap_ext.neighbors.spaces import base
+from umap_ext.neighbors import space
 
 X = sparse.random(300, 10_000, 0.002, format="csr", rng=0)
 PAST = pytest.raises(ValueError, match="past the limit")
@@ -36,7 +36,7 @@ def test_no_index_passes_the_limit(fit, options):
 
 
 def test_wide_queries_are_made_dense_a_few_at_a_time(monkeypatch):
-    monkeypatch.setattr(base, "QUERY_VALUES", 10**6)
+    monkeypatch.setattr(space, "QUERY_VALUES", 10**6)
     index = GeneralizedIndex(X[:50], 3, "seuclidean")
     expected = np.sort(euclidean_distances(X, X[:50]))[:, :3]
     np.testing.assert_allclose(index.query(X).distances, expected, atol=1e-4)

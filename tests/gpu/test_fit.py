@@ -73,7 +73,7 @@ def test_rows_that_are_read_in_place_give_the_same_map(device, tmp_path, monkeyp
     X = blobs(600)[0].astype(np.float16)
     np.save(tmp_path / "rows.npy", X)
     expected = UMAP(device=device, **QUICK).fit_transform(X)
-    monkeypatch.setattr("umap_ext.neighbors.spaces.keeping.ALWAYS_COPIED", 0)
+    monkeypatch.setattr("umap_ext.data.in_place.ALWAYS_COPIED", 0)
     model = UMAP(device=device, **QUICK).fit(np.load(tmp_path / "rows.npy", mmap_mode="r"))
     assert not isinstance(model.index_.space.rows, np.ndarray)
     np.testing.assert_array_equal(model.embedding_, expected)
@@ -174,7 +174,7 @@ def test_a_torch_device_serves_as_its_name_does(device, tmp_path):
 
 
 def test_large_rows_in_memory_need_no_scratch_file(device, monkeypatch):
-    monkeypatch.setattr("umap_ext.neighbors.spaces.keeping.ALWAYS_COPIED", 0)
-    monkeypatch.setattr("umap_ext.neighbors.spaces.keeping.MOST_BYTES_HELD", 0)
+    monkeypatch.setattr("umap_ext.data.in_place.ALWAYS_COPIED", 0)
+    monkeypatch.setattr("umap_ext.data.in_place.MOST_BYTES_HELD", 0)
     on_gpu, on_cpu = (GeneralizedIndex(blobs(100)[0], device=name).space.rows for name in (device, "cpu"))
     assert isinstance(on_gpu, np.ndarray) and on_cpu.spilled

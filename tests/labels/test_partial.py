@@ -181,7 +181,9 @@ def test_with_very_many_classes_the_neighbours_vote():
     rng = np.random.default_rng(0)
     y = np.arange(3600) // 6
     rows = rng.normal(size=(600, 8))[y] + 0.1 * rng.normal(size=(3600, 8))
-    guide = fitted(rows, np.where(np.arange(3600) % 2, y, -1), n_neighbors=6, transform_mode="graph")._fitted.label_model
+    guide = fitted(
+        rows, np.where(np.arange(3600) % 2, y, -1), n_neighbors=6, transform_mode="graph"
+    )._fitted.label_model
     assert guide.classifier.ridge is None
     assert (guide.classes.codes == y).mean() > 0.98
 

@@ -138,7 +138,7 @@ def test_a_failed_update_changes_nothing(backend):
         ({"use_pynndescent": False, "nearest_neighbor_backend": "pynndescent"}, "contradict"),
         ({"nearest_neighbor_backend": "exact", "faiss_kwds": {"nprobe": 2}}, "contradict"),
         ({"nearest_neighbor_backend": TreeBackend(), "use_pynndescent": True}, "contradict"),
-        ({"nearest_neighbor_backend": "annoy"}, "must be one of"),
+        ({"nearest_neighbor_backend": "annoy"}, "nearest_neighbor_backend must be"),
         ({"nearest_neighbor_backend": Lost()}, "id outside"),
         ({"nearest_neighbor_backend": "partition", "metric": "chebyshev"}, "partition backend needs"),
         ({"metric": "precomputed", "use_pynndescent": True}, "need no index"),

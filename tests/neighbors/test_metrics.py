@@ -11,8 +11,9 @@ from sklearn.neighbors import kneighbors_graph
 
 from tests.samples import blobs, true_recall
 from umap_ext import GeneralizedIndex
-from umap_ext.neighbors.spaces.function import TABLE_ORDERS, plain_distance
-from umap_ext.neighbors.spaces.tables import SQUARES, search_by_tables
+from umap_ext.distances.compiled import plain_distance
+from umap_ext.distances.table import METRICS
+from umap_ext.neighbors.brute_force import exact_sparse
 
 RNG = np.random.default_rng(0)
 POSITIVE = RNG.random((150, 12)) * (RNG.random((150, 12)) < 0.7) + np.eye(150, 12)
@@ -93,13 +94,17 @@ def test_sparse_metrics_match_scipy(metric, oracle):
     assert_nearest(index.query(X.toarray()[150:]), distances[150:, :150])
 
 
-@given(st.integers(0, 10**6), st.sampled_from([*TABLE_ORDERS, "euclidean"]), st.integers(1, 70))
-def test_tables_find_the_nearest_of_signed_sparse_rows(seed, metric, count):
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from(["euclidean", "manhattan", "jaccard", "dice", "sokalsneath"]),
+    st.integers(1, 70),
+)
+def test_the_sparse_kernels_find_the_nearest_of_signed_sparse_rows(seed, metric, count):
     rng = np.random.default_rng(seed)
     X = (rng.normal(size=(count + 60, 30)) * (rng.random((count + 60, 30)) < 0.15)).astype(np.float32)
     X[:, 0] += ~X.any(axis=1)
-    rows, order = sparse.csr_matrix(X), TABLE_ORDERS.get(metric, SQUARES)
-    found = search_by_tables(rows[:count], rows[count:], 5, order)
+    rows, order = sparse.csr_matrix(X), METRICS[metric].sparse_kernel
+    found = exact_sparse(rows[:count], rows[count:], 5, order)
     given = X if metric in ("euclidean", "manhattan") else X != 0
     distances = cdist(given[:count], given[count:], metric.replace("manhattan", "cityblock"))
     nearest = np.sort(distances, axis=1)[:, : found.shape[1]]

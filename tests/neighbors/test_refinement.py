@@ -51,7 +51,7 @@ def test_no_row_is_stranded_outside_its_group(kind, count, size):
 
 
 def test_rows_on_disk_are_refined_alike(tmp_path, monkeypatch):
-    monkeypatch.setattr("umap_ext.neighbors.spaces.keeping.ALWAYS_COPIED", 0)
+    monkeypatch.setattr("umap_ext.data.in_place.ALWAYS_COPIED", 0)
     X, group = small_groups(3000, 20)
     np.save(tmp_path / "rows.npy", X)
     index = GeneralizedIndex(np.load(tmp_path / "rows.npy", mmap_mode="r"), random_state=0)

@@ -16,9 +16,9 @@ from sklearn.base import BaseEstimator
 
 from tests.samples import TreeBackend, blobs, true_recall
 from umap_ext import UMAP, GeneralizedIndex, load, metrics
+from umap_ext.data.remote import RemoteSource
 from umap_ext.estimators.lazy import lazy_on_dask
 from umap_ext.neighbors.cluster import search
-from umap_ext.neighbors.cluster.source import RemoteSource
 from umap_ext.scale import SourceChangedError, open_rows
 
 

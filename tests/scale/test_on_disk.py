@@ -14,13 +14,14 @@ from scipy.spatial.distance import cdist
 
 from tests.samples import TreeBackend, blobs, true_recall
 from umap_ext import UMAP, GeneralizedIndex, load
+from umap_ext.data import in_place
 from umap_ext.data.blocks import mapping_of
+from umap_ext.data.gather import gather
+from umap_ext.data.lazy import LazyRows
+from umap_ext.distances.dense import DenseEncoding
+from umap_ext.distances.table import Metric
 from umap_ext.neighbors.backends.partition import backend
-from umap_ext.neighbors.spaces import keeping
-from umap_ext.neighbors.spaces.base import Metric
-from umap_ext.neighbors.spaces.dense import DenseSpace
-from umap_ext.neighbors.spaces.gathering import gather
-from umap_ext.neighbors.spaces.placed import PlacedRows
+from umap_ext.neighbors.space import Space
 from umap_ext.scale import SourceChangedError, open_rows
 
 QUICK = {"n_epochs": 5, "random_state": 0}
@@ -28,7 +29,7 @@ QUICK = {"n_epochs": 5, "random_state": 0}
 
 @pytest.fixture(autouse=True)
 def every_input_counts_as_large(monkeypatch):
-    monkeypatch.setattr(keeping, "ALWAYS_COPIED", 0)
+    monkeypatch.setattr(in_place, "ALWAYS_COPIED", 0)
 
 
 def rows_of(dtype, count=5000, width=20):
@@ -45,13 +46,13 @@ def on_disk(X, folder):
 
 def copied_whole(X, monkeypatch, **options):
     with monkeypatch.context() as patch:
-        patch.setattr(keeping, "ALWAYS_COPIED", np.inf)
+        patch.setattr(in_place, "ALWAYS_COPIED", np.inf)
         return UMAP(**QUICK, **options).fit(X)
 
 
 def test_every_float16_is_read_as_numpy_reads_it():
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(-1, 64)
-    read = gather(halves, np.arange(len(halves), dtype=np.int32), np.zeros(64, np.float32), 1)
+    read = gather(halves, np.arange(len(halves), dtype=np.int32), np.zeros(64, np.float32), np.float32(1))
     np.testing.assert_array_equal(read, halves.astype(np.float32))
 
 
@@ -59,17 +60,17 @@ def test_every_float16_is_read_as_numpy_reads_it():
 def test_rows_read_in_place_are_those_of_the_copy(data, dtype, metric):
     values = {"min_value": -1000, "max_value": 1000} if dtype[0] == "f" else None
     X = data.draw(arrays(dtype, st.tuples(st.integers(1, 20), st.integers(1, 40)), elements=values))
-    form = DenseSpace.around(X, Metric(metric.replace("l2", "euclidean"), {}))
+    encoding = DenseEncoding.fit(X, Metric(metric.replace("l2", "euclidean"), {}))
     try:
-        copy = form.with_rows(X)
+        copy = Space.of(encoding, X)
     except ValueError:
         with pytest.raises(ValueError, match="usual spread"):
-            form.reading(PlacedRows(X, form))
+            Space.of_lazy(encoding, LazyRows(X, encoding))
         return
-    in_place = form.reading(PlacedRows(X, form))
-    np.testing.assert_array_equal(np.asarray(in_place.rows), copy.rows, strict=True)
-    np.testing.assert_array_equal(in_place.repeats.inverse, copy.repeats.inverse)
-    np.testing.assert_array_equal(in_place.undefined_rows, copy.undefined_rows)
+    lazy = Space.of_lazy(encoding, LazyRows(X, encoding))
+    np.testing.assert_array_equal(np.asarray(lazy.rows), copy.rows, strict=True)
+    np.testing.assert_array_equal(lazy.repeats.inverse, copy.repeats.inverse)
+    np.testing.assert_array_equal(lazy.undefined_rows, copy.undefined_rows)
 
 
 @pytest.mark.filterwarnings("ignore:.*have no neighbour")
@@ -86,13 +87,13 @@ def test_a_fit_from_disk_is_the_fit_from_memory(dtype, metric, width, tmp_path, 
     np.testing.assert_array_equal(model.index_.neighbor_graph, expected.index_.neighbor_graph)
     np.testing.assert_array_equal(model.embedding_, expected.embedding_)
     model.save(tmp_path / "model.umap")
-    twins = [load(tmp_path / "model.umap"), pickle.loads(pickle.dumps(model))]
+    copies = [load(tmp_path / "model.umap"), pickle.loads(pickle.dumps(model))]
     points = model.embedding_[:9]
     np.testing.assert_allclose(model.inverse_transform(points), expected.inverse_transform(points), atol=1e-3)
     np.testing.assert_array_equal(model.transform(new), expected.transform(new))
     np.save(tmp_path / "rows.npy", X[:2])
-    for twin in twins:
-        np.testing.assert_array_equal(twin.transform(new), expected.transform(new))
+    for copy in copies:
+        np.testing.assert_array_equal(copy.transform(new), expected.transform(new))
 
 
 def test_a_search_in_batches_is_the_search_at_once(monkeypatch):
@@ -163,11 +164,11 @@ def test_compact_rows_are_the_models_own(kind, tmp_path, monkeypatch):
 def test_the_copy_of_a_large_array_waits_on_disk_if_there_is_room(room, tmp_path, monkeypatch):
     X = rows_of("f4", 600)
     new, expected = X[:20] + 0.3, copied_whole(X, monkeypatch)
-    monkeypatch.setattr(keeping, "MOST_BYTES_HELD", 0)
+    monkeypatch.setattr(in_place, "MOST_BYTES_HELD", 0)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path if room else tmp_path / "absent"))
     model = UMAP(**QUICK).fit(X)
     X[:] = 1
-    assert isinstance(model.index_.space.rows, PlacedRows) == room and not any(tmp_path.iterdir())
+    assert isinstance(model.index_.space.rows, LazyRows) == room and not any(tmp_path.iterdir())
     np.testing.assert_array_equal(model.embedding_, expected.embedding_)
     np.testing.assert_array_equal(model.transform(new), expected.transform(new))
 
@@ -194,7 +195,7 @@ def test_update_takes_rows_that_the_first_type_cannot_hold(place, tmp_path):
     more = np.vstack([X[:3], X[50:80] + 0.25])
     index = GeneralizedIndex(place(X, tmp_path)).update(more)
     both = np.vstack([X, more])
-    assert isinstance(index.space.rows, PlacedRows)
+    assert isinstance(index.space.rows, LazyRows)
     np.testing.assert_allclose(index.neighbor_graph.distances, np.sort(cdist(both, both))[:, :15], rtol=1e-5)
 
 

@@ -9,12 +9,11 @@ from umap_ext.bridge.options import SAMPLING, Pipeline, tuning
 from umap_ext.bridge.running import may_race, negative_rate
 from umap_ext.bridge.start import coordinates
 from umap_ext.data.rows import check_dense_size
+from umap_ext.distances.compiled import metric_function, plain_distance
+from umap_ext.distances.dense import DenseEncoding
 from umap_ext.graph.vertices import Vertices
 from umap_ext.layout.embedding import lay_out
 from umap_ext.layout.settings import Layout, LayoutSettings
-from umap_ext.neighbors.spaces.dense import DenseSpace
-from umap_ext.neighbors.spaces.function import FunctionSpace, plain_distance
-from umap_ext.neighbors.spaces.sparse import SparseSpace
 from umap_ext.parameters import Parameters
 from umap_ext.runtime.arrays import Array, Csr, Rows
 from umap_ext.runtime.progress import Stopwatch
@@ -69,21 +68,22 @@ def lay_out_hubs(edges: Csr, vertices: Vertices, settings: LayoutSettings, param
 def _rows_and_metric(vertices: Vertices) -> tuple[Rows, Any]:
     """Return rows, and a metric of dense float32 rows, by which UMATO can compare any two vertices."""
     space, stored = vertices.index.space, vertices.stored
-    if isinstance(space, DenseSpace) and space.metric.name in ("euclidean", "manhattan"):
-        return space.rows[stored], named_distance(space.metric.name)  # centred, so an offset costs no digits
-    if isinstance(space, DenseSpace | SparseSpace):
-        if isinstance(space, DenseSpace):
-            rows = space.restore(stored).astype(np.float32)
-        else:
-            rows = (space.rows if space.residue is None else space.residue)[stored]
-        return rows, plain_distance(*FunctionSpace(space.metric, rows.shape[1], False).function)
-    if isinstance(space, FunctionSpace) and space.rows.dtype == np.float32 and not space.metric.allow_nan:
-        if not space.is_sparse:
-            return space.rows[stored], plain_distance(*space.function)
-        if not callable(space.metric.name):
-            dense = FunctionSpace(space.metric, space.width, False)
-            return space.rows[stored], plain_distance(*dense.function)
-    return coordinates(vertices.locate, len(stored)), named_distance("euclidean")
+    encoding, metric = space.encoding, space.metric
+    rows: Rows
+    if isinstance(encoding, DenseEncoding):
+        if metric.name == space.geometry:  # the rows are centred, so an offset costs no digits
+            return space.rows[stored], named_distance(str(metric.name))
+        rows = space.restore(stored).astype(np.float32)
+    elif (
+        metric.is_precomputed
+        or metric.info.packed_bits
+        or metric.allow_nan
+        or (callable(metric.name) and sparse.issparse(space.rows))
+    ):
+        return coordinates(vertices.locate, len(stored)), named_distance("euclidean")
+    else:
+        rows = (space.rows if space.residue is None else space.residue)[stored]
+    return rows, plain_distance(*metric_function(metric, encoding.width))
 
 
 def _attributes(hubs: Array, roles: Array, vertices: Vertices, parameters: Parameters) -> dict[str, Array]:

@@ -6,25 +6,10 @@ from typing import Any
 import numba
 import numpy as np
 
-from umap_ext.neighbors.spaces.base import Metric
-from umap_ext.neighbors.spaces.function import FunctionSpace
+from umap_ext.distances.compiled import metric_function
+from umap_ext.distances.table import Metric, metric_info
 from umap_ext.parameters import Parameters
 from umap_ext.runtime.arrays import Array
-
-# The coordinates that a metric reads, and the arguments whose default suits two coordinates only.
-COORDINATES = {
-    "haversine": 2,
-    "spherical_gaussian_energy": 3,
-    "diagonal_gaussian_energy": 4,
-    "gaussian_energy": 5,
-}
-AXES_OF_ARGUMENT = {
-    "seuclidean": 1,
-    "standardised_euclidean": 1,
-    "wminkowski": 1,
-    "weighted_minkowski": 1,
-    "mahalanobis": 2,
-}
 
 
 def output_metric(parameters: Parameters) -> tuple[Any, tuple[Any, ...]]:
@@ -32,11 +17,11 @@ def output_metric(parameters: Parameters) -> tuple[Any, tuple[Any, ...]]:
     asked, dims = parameters.output_metric, int(parameters.n_components)
     metric = Metric(asked if callable(asked) else _named(asked, dims), parameters.output_metric_kwds or {})
     try:
-        function, arguments = FunctionSpace(metric, dims, False).function
+        function, arguments = metric_function(metric, dims)
     except ValueError as error:
         raise ValueError(str(error).replace("metric", "output_metric")) from None
-    if not callable(asked) and asked in AXES_OF_ARGUMENT:
-        shape = (dims,) * AXES_OF_ARGUMENT[asked]
+    if axes := max(metric_info(asked).keywords.values(), default=0):  # the default suits two coordinates only
+        shape = (dims,) * axes
         if np.shape(arguments[0]) != shape:
             raise ValueError(f"output_metric={asked!r} needs an array of shape {shape} in output_metric_kwds")
     _try_out(function, arguments, dims)
@@ -50,8 +35,8 @@ def _named(name: str, dims: int) -> Any:
         raise ValueError(
             f"output_metric={name!r} has no gradient. Pass a function, or one of: {', '.join(sorted(known))}"
         )
-    if dims != COORDINATES.get(name, dims):
-        raise ValueError(f"output_metric={name!r} needs n_components={COORDINATES[name]}, not {dims}")
+    if (columns := metric_info(name).columns) not in (None, dims):
+        raise ValueError(f"output_metric={name!r} needs n_components={columns}, not {dims}")
     return known[name]
 
 

@@ -109,8 +109,9 @@ def default_metric(columns: ColumnOptions) -> str:
 
 def check_metric(metric: str) -> None:
     """Refuse an unknown metric now, rather than once the texts are embedded."""
-    from umap_ext.neighbors.spaces.choice import choose_space, resolve_metric
+    from umap_ext.distances.choice import choose_encoding
+    from umap_ext.distances.table import resolve_metric
 
     if metric == "precomputed":
         raise ValueError("Texts have no precomputed distances: choose another --metric")
-    choose_space(np.eye(2, dtype=np.float32), resolve_metric(metric, None), 2, True)
+    choose_encoding(np.eye(2, dtype=np.float32), resolve_metric(metric, None), dense=True)

@@ -93,7 +93,8 @@ def _features(source: InputFile, stopwatch: Stopwatch) -> Any:
 
 def _estimator(parameters: dict[str, Any], run: RunOptions, columns: ColumnOptions) -> Any:
     """Return the model to fit, with as much checked as can be without rows."""
-    from umap_ext.neighbors.choice import SearchOptions
+    from umap_ext.neighbors.choice import named_backend
+    from umap_ext.neighbors.options import index_options
 
     kind = umap_ext.ParametricUMAP if "encoder" in parameters else umap_ext.UMAP
     known = inspect.signature(kind).parameters
@@ -104,8 +105,7 @@ def _estimator(parameters: dict[str, Any], run: RunOptions, columns: ColumnOptio
         raise ValueError("The command writes maps, so transform_mode cannot be graph")
     model: Any = kind(**{"device": run.device, "n_jobs": run.n_jobs, **parameters})
     model._check_parameters()
-    search = parameters.keys() & {field.name for field in dataclasses.fields(SearchOptions)}
-    SearchOptions(**{name: parameters[name] for name in search}).named_backend()
+    named_backend(index_options(model))
     if columns.text_column and not parameters.get("metric_kwds"):
         check_metric(model.metric)
     return model

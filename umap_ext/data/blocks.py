@@ -5,29 +5,41 @@ import math
 import mmap
 import tempfile
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Protocol, TypeIs
 
 import numpy as np
 
 from umap_ext.runtime.arrays import Array
 
-BLOCK_VALUES = 2**22
+BLOCK_VALUES = 2**22  # read from a file at once
+CACHE_VALUES = 2**18  # worked on at once, so that they stay in the processor's cache
+
+
+class Chunked(Protocol):
+    """A Dask, Zarr or like array, or `ParquetRows`: cheap to read only in whole chunks."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def chunks(self) -> tuple[int | tuple[int, ...], ...]: ...
+    def __getitem__(self, key: Any, /) -> Any: ...
 
 
 class ScratchMap(mmap.mmap):
     """The map of a file that has no name, so that nothing can change it and nothing is left behind."""
 
 
-def is_chunked(X: Any) -> bool:
-    """Say whether `X` is a Dask, Zarr or like array, or `ParquetRows`: cheap to read only in whole chunks."""
+def is_chunked(X: object) -> TypeIs[Chunked]:
     return hasattr(X, "dtype") and getattr(X, "chunks", None) is not None
 
 
-def is_dask(X: Any) -> bool:
+def is_dask(X: object) -> bool:
     return is_chunked(X) and hasattr(X, "to_delayed")
 
 
-def mapping_of(X: Any) -> mmap.mmap | None:
+def mapping_of(X: object) -> mmap.mmap | None:
     """Return the memory map that an array is a view of, if any."""
     while isinstance(X, np.ndarray | memoryview):
         X = X.base if isinstance(X, np.ndarray) else X.obj
@@ -68,6 +80,10 @@ def in_one_array(blocks: Iterable[Array], shape: tuple[int, ...], dtype: Any) ->
         out[at : at + len(block)] = block
         at += len(block)
     return out
+
+
+def scratch_copy(X: Array | Chunked) -> Array:
+    return in_scratch_file(row_blocks(X), X.shape, X.dtype)
 
 
 def in_scratch_file(blocks: Iterable[Array], shape: tuple[int, ...], dtype: Any) -> Array:

@@ -1,24 +1,25 @@
 """KNeighborsTransformer: any of our indexes as a scikit-learn transformer."""
 
-from numbers import Integral
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from umap_ext.data.constraints import check_fields, one_of, parameter
 from umap_ext.data.rows import check_rows
+from umap_ext.distances.table import metric_info
 from umap_ext.estimators.base import Estimator
-from umap_ext.neighbors.backends.base import Backend
 from umap_ext.neighbors.contract import Neighbors
-from umap_ext.neighbors.index import MAX_NEIGHBORS, GeneralizedIndex
+from umap_ext.neighbors.index import build_index, query_rows
+from umap_ext.neighbors.options import IndexOptions, index_options
 from umap_ext.runtime.arrays import Rows
-from umap_ext.runtime.devices import Device
 
 
-class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+@dataclass(kw_only=True, repr=False, eq=False)
+class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, IndexOptions):
     """Turn rows into a sparse graph of their nearest fitted rows.
 
     The graph suits scikit-learn's estimators with `metric="precomputed"`, and the transformer suits
@@ -60,50 +61,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     [2, 1]
     """
 
-    # GeneralizedIndex checks the other parameters.
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "n_neighbors": [Interval(Integral, 1, MAX_NEIGHBORS, closed="left")],
-        "mode": [StrOptions({"distance", "connectivity"})],
-        "metric_kwds": [dict, None],
-        "faiss_kwds": [dict, None],
-        "pynndescent_kwds": [dict, None],
-        "n_jobs": [Integral, None],
-    }
-
-    def __init__(
-        self,
-        n_neighbors: int = 15,
-        *,
-        mode: str = "distance",
-        metric: Any = "euclidean",
-        metric_kwds: dict[str, Any] | None = None,
-        nearest_neighbor_backend: str | Backend = "auto",
-        use_pynndescent: bool | None = None,
-        faiss_index_factory_str: str | None = None,
-        faiss_kwds: dict[str, Any] | None = None,
-        pynndescent_kwds: dict[str, Any] | None = None,
-        target_recall: float | None = None,
-        force_approximation_algorithm: bool = False,
-        ensure_all_finite: bool | str = True,
-        random_state: Any = None,
-        n_jobs: int | None = -1,
-        device: Device | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.mode = mode
-        self.metric = metric
-        self.metric_kwds = metric_kwds
-        self.nearest_neighbor_backend = nearest_neighbor_backend
-        self.use_pynndescent = use_pynndescent
-        self.faiss_index_factory_str = faiss_index_factory_str
-        self.faiss_kwds = faiss_kwds
-        self.pynndescent_kwds = pynndescent_kwds
-        self.target_recall = target_recall
-        self.force_approximation_algorithm = force_approximation_algorithm
-        self.ensure_all_finite = ensure_all_finite
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.device = device
+    mode: str = parameter("distance", one_of("distance", "connectivity"))
 
     _check_columns = Estimator._check_columns
 
@@ -123,21 +81,19 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         rows = check_rows(X)
         self._check_columns(X, rows, reset=False)
         count = min(self._entries_in_a_row(), self.n_samples_fit_)
-        return self._as_matrix(self.neighbor_index_.query(rows, count), rows)
+        return self._as_matrix(query_rows(self.neighbor_index_, rows, count), rows)
 
     def _fit(self, X: Any) -> Rows:
         count, rows = self._entries_in_a_row(), check_rows(X, unread=True)
-        options = self.get_params(deep=False) | {"n_neighbors": count}
-        del options["mode"]
         # scanpy takes an attribute named `index_` for a PyNNDescent index.
-        self.neighbor_index_ = GeneralizedIndex(rows, **options)
+        self.neighbor_index_ = build_index(rows, index_options(self, n_neighbors=count))
         self._check_columns(X, rows, reset=True)
         self.recall_ = self.neighbor_index_.recall
         self.n_samples_fit_ = self._n_features_out = rows.shape[0]
         return rows
 
     def _entries_in_a_row(self) -> int:
-        self._validate_params()
+        check_fields(self)
         return int(self.n_neighbors) + (self.mode == "distance")
 
     def _as_matrix(self, neighbors: Neighbors, rows: Rows) -> sparse.csr_matrix:
@@ -153,6 +109,6 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        tags.input_tags.allow_nan = metric_info(self.metric).allows_nan
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

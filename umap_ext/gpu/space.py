@@ -1,15 +1,16 @@
 """Dense rows that are measured on a device."""
 
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
 
+from umap_ext.data.lazy import DenseRows, StoredRows
+from umap_ext.distances.dense import DenseEncoding
 from umap_ext.gpu.arrays import blocks, download, upload
 from umap_ext.gpu.nearest import exactly_nearest
-from umap_ext.neighbors.spaces.base import Space
-from umap_ext.neighbors.spaces.dense import DenseSpace
+from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Floats, Ids
 from umap_ext.runtime.devices import active_device
 
@@ -18,11 +19,10 @@ RESIDENT_SHARE = 0.4  # of the free memory; the graph and the layout need the re
 
 def on_device(space: Space) -> Space:
     """Return the space to use on the active device. Only Euclidean search among dense rows moves there."""
-    if not isinstance(space, DenseSpace) or space.geometry != "euclidean":
+    device = active_device()
+    if device is None or not (isinstance(space.encoding, DenseEncoding) and space.geometry == "euclidean"):
         return space
-    moved = DeviceSpace.__new__(DeviceSpace)
-    vars(moved).update(space.__getstate__(), device=active_device())
-    return moved
+    return DeviceSpace(**vars(space), device=device)
 
 
 def free_bytes(device: torch.device) -> float:
@@ -32,13 +32,12 @@ def free_bytes(device: torch.device) -> float:
     return torch.cuda.mem_get_info(device)[0] + cached
 
 
-class DeviceSpace(DenseSpace):
+@dataclass(frozen=True, eq=False, repr=False)
+class DeviceSpace(Space):
     """The rows go to the device once if they fit there, and otherwise a block at a time."""
 
-    device: torch.device
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "resident"}
+    rows: DenseRows
+    device: torch.device = field(kw_only=True)
 
     @cached_property
     def resident(self) -> torch.Tensor | None:
@@ -54,12 +53,12 @@ class DeviceSpace(DenseSpace):
             return upload(self.rows[download(wanted)], self.device)[places]
         return self.resident.index_select(0, ids)
 
-    def block_of(self, queries: Floats, run: slice) -> torch.Tensor:
+    def block_of(self, queries: StoredRows, run: slice) -> torch.Tensor:
         if queries is self.rows and self.resident is not None:
             return self.resident[run]
         return upload(queries, self.device, run)
 
-    def scores(self, queries: Floats, candidates: Ids, order: Ids | None = None) -> Floats:
+    def scores(self, queries: StoredRows, candidates: Ids, order: Ids | None = None) -> Floats:
         out = torch.empty(candidates.shape, dtype=torch.float32, device=self.device)
         for run in blocks(len(out), 8 * candidates.shape[1] * self.rows.shape[1], self.device):
             ids = upload(candidates, self.device, run).clamp_min_(0)
@@ -70,12 +69,7 @@ class DeviceSpace(DenseSpace):
             out[run] = offsets.square_().sum(2, dtype=torch.float64)
         return download(out)
 
-    def exact(self, queries: Floats, k: int) -> Ids:
+    def exact(self, queries: StoredRows, k: int) -> Ids:
         runs = blocks(queries.shape[0], 8 * (self.rows.shape[1] + 2 * k), self.device)
         found = (exactly_nearest(self.block_of(queries, run), self.take, self.everyone(), k) for run in runs)
         return np.concatenate([download(ids) for ids in found])
-
-    def own_backend(self) -> Any:
-        from umap_ext.gpu.backend import DeviceBackend
-
-        return DeviceBackend()

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from umap_ext.neighbors.spaces.euclidean import exact_euclidean
+from umap_ext.neighbors.brute_force import exact_euclidean
 from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.threads import for_blocks, serial_blas, thread_count
 

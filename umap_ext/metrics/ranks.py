@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umap_ext.neighbors.spaces.euclidean import pair_score
+from umap_ext.distances.euclidean import pair_score
 from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.top_k import EMPTY, insert, insert_run, key_distance, lanes_within, make_key

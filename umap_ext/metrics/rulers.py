@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from umap_ext.data.blocks import mapping_of
+from umap_ext.data.blocks import CACHE_VALUES, mapping_of
 from umap_ext.data.rows import check_rows, reject_non_finite
 from umap_ext.data.similarities import reject_similarities
+from umap_ext.distances.euclidean import score_candidates, squared_norms
+from umap_ext.distances.table import resolve_metric
 from umap_ext.metrics.ranks import Source, products_to_scores
-from umap_ext.neighbors.spaces.base import Space
-from umap_ext.neighbors.spaces.choice import choose_space, resolve_metric
-from umap_ext.neighbors.spaces.euclidean import score_candidates, squared_norms
-from umap_ext.neighbors.spaces.placed import IN_CACHE, PlacedRows
+from umap_ext.neighbors.opening import local_space
+from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Array, Csr, Floats, Ids
 
 NARROW = 16  # columns up to which a product is bound by its writes, and is best made within the cache
@@ -124,7 +124,7 @@ class BlockRuler(SpaceRuler):
     def _distinct_lines(self, own: Ids) -> Floats:
         rows, manhattan = self.space.rows, self.space.geometry == "manhattan"
         queries, lines = rows[own], np.empty((len(own), len(rows)), np.float32)
-        for at in range(0, len(rows), step := IN_CACHE // rows.shape[1] + 1):
+        for at in range(0, len(rows), step := CACHE_VALUES // rows.shape[1] + 1):
             block = rows[at : at + step]
             everyone = np.tile(np.arange(len(block), dtype=np.int32), (len(own), 1))
             lines[:, at : at + step] = score_candidates(queries, block, everyone, None, manhattan)
@@ -149,7 +149,7 @@ class SparseProductRuler(SpaceRuler):
 
 
 def ruler_of_space(space: Space) -> Ruler:
-    if isinstance(space.rows, PlacedRows) and not space.rows.in_memory:
+    if space.on_disk:
         return BlockRuler(space)
     space = space.as_one_array()
     if space.geometry != "euclidean":
@@ -159,6 +159,6 @@ def ruler_of_space(space: Space) -> Ruler:
 
 def ruler_of_rows(X: Any, metric: Any = "euclidean", metric_kwds: dict[str, Any] | None = None) -> Ruler:
     X, resolved = check_rows(X), resolve_metric(metric, metric_kwds)
-    if resolved.name == "precomputed":
+    if resolved.is_precomputed:
         return MatrixRuler(X)
-    return ruler_of_space(choose_space(X, resolved, 1, False, one_array=mapping_of(X) is None))
+    return ruler_of_space(local_space(X, resolved, False, one_array=mapping_of(X) is None))

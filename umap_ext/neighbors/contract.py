@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umap_ext.neighbors.spaces.base import Space
-from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
+from umap_ext.data.lazy import StoredRows
+from umap_ext.neighbors.space import Space
+from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.jit import kernel
 from umap_ext.runtime.threads import run_kernel
 from umap_ext.runtime.top_k import EMPTY, empty_top_k, insert, key_distance, make_key
@@ -24,7 +25,12 @@ class Neighbors(NamedTuple):
 
 
 def rank(
-    space: Space, queries: Rows, candidates: Array, k: int, own: Ids | None = None, order: Ids | None = None
+    space: Space,
+    queries: StoredRows,
+    candidates: Array,
+    k: int,
+    own: Ids | None = None,
+    order: Ids | None = None,
 ) -> Neighbors:
     """Return the best `k` candidates with their scores, and -1 where too few were proposed.
 
@@ -46,14 +52,24 @@ def best_of(candidates: Ids, scores: Floats, k: int, own: Ids | None) -> Neighbo
 
 
 def enforce(
-    space: Space, queries: Rows, candidates: Array, k: int, own: Ids | None = None, order: Ids | None = None
+    space: Space,
+    queries: StoredRows,
+    candidates: Array,
+    k: int,
+    own: Ids | None = None,
+    order: Ids | None = None,
 ) -> Neighbors:
     """Rank candidates, search exactly for the queries that had too few, and give true distances."""
     return finished(space, completed(space, queries, candidates, k, own, order), own is not None)
 
 
 def completed(
-    space: Space, queries: Rows, candidates: Array, k: int, own: Ids | None = None, order: Ids | None = None
+    space: Space,
+    queries: StoredRows,
+    candidates: Array,
+    k: int,
+    own: Ids | None = None,
+    order: Ids | None = None,
 ) -> Neighbors:
     """Like `rank`, but with no list left short."""
     indices, scores = rank(space, queries, candidates, k, own, order)

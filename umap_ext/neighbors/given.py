@@ -4,11 +4,10 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.utils import gen_batches
 
 from umap_ext.neighbors.contract import Neighbors, enforce
 from umap_ext.neighbors.index import GeneralizedIndex
-from umap_ext.neighbors.spaces.base import Space
+from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Array, Floats, Ids
 
 SAMPLE, COMPARED = 64, 32  # the rows, and the neighbours of each, that are measured again
@@ -113,7 +112,8 @@ def with_new_rows(given: Neighbors, index: GeneralizedIndex) -> Neighbors:
     lengths = np.full(kept.shape, np.inf, np.float32)
     kept[:known], lengths[known:, 0] = given.indices, 0
     # The given distances may be in other units, such as squares.
-    for run in gen_batches(known, space.batch_size(kept.shape[1])):
+    for start in range(0, known, size := space.batch_size(kept.shape[1])):
+        run = slice(start, min(start + size, known))
         measured = np.where(kept[run] == own[run], 0, space.between(stored[run], stored[kept[run]]))
         lengths[run] = np.where(np.isfinite(given.distances[run]), measured, np.inf)
     found = space.repeats.first[index.distinct_graph.indices[stored]]

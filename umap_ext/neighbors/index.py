@@ -1,38 +1,61 @@
-"""GeneralizedIndex: one interface to every neighbour backend."""
+"""GeneralizedIndex: one interface to every neighbour backend.
+
+Its methods check their rows. The functions after it do the same work on rows that are checked already.
+"""
 
 import contextlib
 import copy
+from dataclasses import InitVar, dataclass
 from functools import cached_property
-from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+import umap_ext
+from umap_ext.data.blocks import Chunked
+from umap_ext.data.constraints import check_fields, check_value
+from umap_ext.data.lazy import LazyRows
+from umap_ext.data.remote import RemoteSource
 from umap_ext.data.rows import NonFiniteError, check_rows, reject_non_finite
+from umap_ext.distances.table import resolve_metric
 from umap_ext.neighbors.autotune import build_first_good, warn_of_low_recall
+from umap_ext.neighbors.backend_state import backend_state, restore_backend
 from umap_ext.neighbors.backends.base import Backend, Task
-from umap_ext.neighbors.backends.deferred import DeferredBackend
 from umap_ext.neighbors.backends.descent import GivenBackend
 from umap_ext.neighbors.backends.exact import ExactBackend
 from umap_ext.neighbors.backends.partition.backend import MANY_ROWS
-from umap_ext.neighbors.choice import SearchOptions
+from umap_ext.neighbors.choice import backends_to_try, named_backend
 from umap_ext.neighbors.cluster.search import search_on_cluster
 from umap_ext.neighbors.contract import Neighbors, completed, enforce, finished
 from umap_ext.neighbors.copies import with_copies
-from umap_ext.neighbors.opening import is_for_cluster, open_space
+from umap_ext.neighbors.deferred import DeferredBackend
+from umap_ext.neighbors.opening import on_active_device, open_space
+from umap_ext.neighbors.options import NEIGHBOR_COUNT, IndexOptions, index_options
 from umap_ext.neighbors.outliers import OutlierLimits
+from umap_ext.neighbors.precomputed import PrecomputedSpace
 from umap_ext.neighbors.recall import Recall
 from umap_ext.neighbors.refinement import search_graph, search_queries
-from umap_ext.neighbors.spaces.base import Space
-from umap_ext.neighbors.spaces.choice import resolve_metric
+from umap_ext.neighbors.space import Space, saved_metric
 from umap_ext.runtime.arrays import Array, Ids, Rows
-from umap_ext.runtime.devices import Device, use_device
+from umap_ext.runtime.devices import use_device
 from umap_ext.runtime.heap import return_freed_memory
 from umap_ext.runtime.progress import Stopwatch
 from umap_ext.runtime.seeds import draw_seed
 from umap_ext.runtime.threads import use_threads
+from umap_ext.storage.archive import FORMAT_VERSION, State
+from umap_ext.storage.checks import ids_below, shaped
 
-MAX_NEIGHBORS = 10_000
+# These keys are part of the file format.
+SAVED_ATTRIBUTES = ("n_neighbors", "n_features", "n_jobs", "seed", "automatic", "recall", "times")
+SAVED_OPTIONS = (
+    "nearest_neighbor_backend",
+    "use_pynndescent",
+    "faiss_index_factory_str",
+    "faiss_kwds",
+    "pynndescent_kwds",
+    "target_recall",
+    "force_approximation_algorithm",
+)
 
 
 class Matches(NamedTuple):
@@ -41,7 +64,21 @@ class Matches(NamedTuple):
     undefined: Array  # queries that the metric cannot compare
 
 
-class GeneralizedIndex:
+class _Built(NamedTuple):
+    task: Task
+    backend: Backend
+    graph: Neighbors
+    recall: Recall
+    watch: Stopwatch
+
+
+@dataclass(repr=False, eq=False)
+class _FirstArgument:
+    X: InitVar[Any]
+
+
+@dataclass(repr=False, eq=False)
+class GeneralizedIndex(IndexOptions, _FirstArgument):
     """A k-nearest-neighbour graph of `X`, and an index that answers queries, from any backend.
 
     Results are int32 indices and float32 true distances, nearest first, with none missing. In
@@ -103,94 +140,58 @@ class GeneralizedIndex:
     [[1.0]]
     """
 
-    space: Space
-    backend: Backend
-    distinct_graph: Neighbors  # among the rows of `space`, which holds each repeated row once
-    recall: float
-    low_recall: float
-    times: dict[str, float]
+    def __post_init__(self, X: Any) -> None:
+        self._keep(self._build(check_rows(X, unread=True)))
 
-    def __init__(
-        self,
-        X: Any,
-        n_neighbors: int = 15,
-        metric: Any = "euclidean",
-        metric_kwds: dict[str, Any] | None = None,
-        *,
-        nearest_neighbor_backend: str | Backend = "auto",
-        use_pynndescent: bool | None = None,
-        faiss_index_factory_str: str | None = None,
-        faiss_kwds: dict[str, Any] | None = None,
-        pynndescent_kwds: dict[str, Any] | None = None,
-        target_recall: float | None = None,
-        force_approximation_algorithm: bool = False,
-        ensure_all_finite: bool | str = True,
-        random_state: Any = None,
-        n_jobs: int | None = -1,
-        device: Device | None = None,
-    ) -> None:
-        self.n_neighbors, self.n_jobs = _checked_count("n_neighbors", n_neighbors), n_jobs
-        self.options = SearchOptions(
-            nearest_neighbor_backend,
-            use_pynndescent,
-            faiss_index_factory_str,
-            faiss_kwds,
-            pynndescent_kwds,
-            target_recall,
-            force_approximation_algorithm,
-        )
-        named = self.options.named_backend()
-        resolved = resolve_metric(metric, metric_kwds, ensure_all_finite is not True)
-        if resolved.name == "precomputed" and not isinstance(named, ExactBackend | GivenBackend | None):
-            raise ValueError(
-                f"Precomputed distances need no index, so the {named.name} backend cannot serve them"
-            )
+    def _build(self, rows: Rows | Chunked) -> _Built:
+        check_fields(self)
+        metric = resolve_metric(self.metric, self.metric_kwds, self.ensure_all_finite is not True)
+        named, watch = named_backend(self), Stopwatch()
         # A given graph serves the first rows only, so an update chooses afresh.
         self.automatic = named is None or isinstance(named, GivenBackend)
-        if resolved.name == "precomputed":
+        if metric.is_precomputed:
+            if not isinstance(named, ExactBackend | GivenBackend | None):
+                raise ValueError(
+                    f"Precomputed distances need no index, so the {named.name} backend cannot serve them"
+                )
             named = None
-        self.seed, watch = draw_seed(random_state), Stopwatch()
-        with use_threads(n_jobs), contextlib.nullcontext() if device is None else use_device(device):
+        self.n_neighbors, self.n_features = int(self.n_neighbors), rows.shape[1]
+        self.seed = draw_seed(self.random_state)
+        device = contextlib.nullcontext() if self.device is None else use_device(self.device)
+        with use_threads(self.n_jobs), device:
             with watch.stage("index_creation"):
-                X = check_rows(X, unread=True)
-                self.n_features, remote = X.shape[1], is_for_cluster(X, resolved, named)
-                # The search reads a Dask array several times, so the workers hold it meanwhile.
-                space = open_space(X.persist() if remote else X, resolved, self.n_neighbors, named)
-            if remote:
-                self._index_on_cluster(space, watch)
-                space.rows.source.array = X
-            else:
-                self._index(space, named, 0, watch)
+                space = open_space(rows, metric, self.n_neighbors, named)
+            if not (isinstance(space.rows, LazyRows) and isinstance(space.rows.source, RemoteSource)):
+                return self._search(space, named, 0, watch)
+            task, options = self._task(space), index_options(self, random_state=None, device=None)
+            with watch.stage("knn_construction"):
+                graph, recall = search_on_cluster(task, options)
+            return _Built(task, DeferredBackend(options, "dask", task), graph, recall, watch)
 
     def _task(self, space: Space) -> Task:
         # Lists of the row alone could not tell how hard a query must search.
-        k = self.n_neighbors if space.metric.name == "precomputed" else max(self.n_neighbors, 2)
-        return Task(space, min(k, space.rows.shape[0]), self.seed, self.options.target_recall)
+        k = self.n_neighbors if space.metric.is_precomputed else max(self.n_neighbors, 2)
+        return Task(space, min(k, space.rows.shape[0]), self.seed, self.target_recall)
 
-    def _index_on_cluster(self, space: Space, watch: Stopwatch) -> None:
-        task, backend = self._task(space), DeferredBackend(self.options, "dask")
-        with watch.stage("knn_construction"):
-            graph, recall = search_on_cluster(task, self.options)
-        backend.build(task)
-        self._keep(task, backend, graph, recall, watch)
-
-    def _index(self, space: Space, named: Backend | None, known: int, watch: Stopwatch) -> None:
-        """Build a backend, or extend one that holds `known` rows. Nothing changes if that fails."""
+    def _search(self, space: Space, named: Backend | None, known: int, watch: Stopwatch) -> _Built:
+        """Build a backend, or extend one that holds `known` rows, and find the graph."""
         task = self._task(space)
-        backends = [named] if named else self.options.automatic_backends(space, task.k)
-        backend = build_first_good(backends, task, watch, known)
+        backend = build_first_good(backends_to_try(named, self, task), task, watch, known)
         with watch.stage("knn_construction"):
             graph = finished(space, search_graph(task, backend), self_first=True)
             exact = isinstance(backend, ExactBackend)
             recall = Recall(1.0, 0.0, 1.0) if exact else task.sample.measure(graph.indices[task.sample.ids])
-        self._keep(task, backend, graph, recall, watch)
+        return _Built(task, backend, graph, recall, watch)
 
-    def _keep(self, task: Task, backend: Backend, graph: Neighbors, recall: Recall, watch: Stopwatch) -> None:
+    def _keep(self, built: _Built) -> None:
+        """It comes last, so an update that fails changes nothing."""
+        task, backend, graph, recall, watch = built
         task.space.release()
         if len(graph.indices) > MANY_ROWS:  # the layout needs the room, and no query may ever come
             backend.release()
             return_freed_memory()
-        self.space, self.backend, self.distinct_graph = task.space, backend, graph
+        self.space, self.backend = task.space, backend
+        self.distinct_graph = graph  # among the rows of `space`, which holds each repeated row once
         self.recall, self.low_recall = recall.mean, recall.low
         self.times = {**watch.seconds, "total": sum(watch.seconds.values())}
         for name in ("neighbor_graph", "_limits"):
@@ -198,21 +199,52 @@ class GeneralizedIndex:
         if not isinstance(backend, GivenBackend):  # its graph need not follow the metric
             warn_of_low_recall(recall, task, backend.name)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Pickle as the plain values of the model file, which outlive changes to these classes."""
-        from umap_ext.neighbors.state import index_state
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Name no module but `umap_ext`, so that the pickle outlives any change to the package's layout."""
+        if type(self) is GeneralizedIndex:
+            return umap_ext._new, ("GeneralizedIndex",), self.__getstate__()
+        return object.__new__, (type(self),), self.__getstate__()
 
-        return index_state(self)
+    def __getstate__(self) -> State:
+        """Only a metric function or a backend of the user's own stays in the tree as an object."""
+        options = {name: getattr(self, name) for name in SAVED_OPTIONS}
+        if isinstance(self.nearest_neighbor_backend, GivenBackend):
+            options["nearest_neighbor_backend"] = "auto"
+        return {
+            **{name: getattr(self, name) for name in SAVED_ATTRIBUTES},
+            **backend_state(self.backend),
+            **self.distinct_graph._asdict(),
+            "version": FORMAT_VERSION,
+            "low_recall": self.low_recall,
+            "options": options,
+            "space": self.space.to_plain(),
+        }
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        from umap_ext.neighbors.state import restore_index
-
-        restore_index(self, state)
+    def __setstate__(self, state: State, rows: Rows | Chunked | None = None) -> None:
+        if state["version"] > FORMAT_VERSION:
+            raise ValueError(f"This index is in format {state['version']}: upgrade umap_ext to open it")
+        metric, indices = saved_metric(state["space"]), state["indices"]
+        options = IndexOptions(state["n_neighbors"], metric.name, metric.kwds, **state["options"])
+        options.random_state, options.ensure_all_finite = state["seed"], not metric.allow_nan
+        vars(self).update(vars(options) | {name: state[name] for name in SAVED_ATTRIBUTES})
+        if rows is None:
+            kind = PrecomputedSpace if metric.is_precomputed else Space
+            self.space = on_active_device(kind.from_plain(state["space"], self.n_features))
+        else:
+            named = GivenBackend(indices) if state["backend"]["kind"] == "given" else named_backend(options)
+            self.space = open_space(rows, metric, self.n_neighbors, named)
+            self.space.release()
+        count = self.space.rows.shape[0]
+        k = min(max(self.n_neighbors, indices.shape[-1]), count)
+        distances = shaped(state["distances"], np.float32, count, k)
+        self.distinct_graph = Neighbors(ids_below(indices, count, count, k), distances)
+        self.backend = restore_backend(state, Task(self.space, k, self.seed, self.target_recall), options)
+        self.low_recall = state.get("low_recall", np.nan)
 
     def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
+        copied = object.__new__(type(self))
+        vars(copied).update(vars(self))
+        return copied
 
     def __len__(self) -> int:
         return len(self.space.repeats.inverse)
@@ -230,58 +262,27 @@ class GeneralizedIndex:
     @cached_property
     def _limits(self) -> OutlierLimits | None:
         """None if no query is to be searched again."""
-        judged = self.backend.refinable and self.distinct_graph.indices.shape[1] > 1
-        return OutlierLimits.of(self.distinct_graph) if judged else None
+        refined = self.backend.refinable and self.distinct_graph.indices.shape[1] > 1
+        return OutlierLimits.of(self.distinct_graph) if refined else None
 
     def query(self, X: Any, k: int | None = None) -> Neighbors:
         """Return the `k` nearest indexed rows of each row of `X`; by default `n_neighbors` of them.
 
         A row's answer does not depend on the rest of its batch.
         """
-        k = min(self.n_neighbors, len(self)) if k is None else _checked_count("k", k)
+        k = min(self.n_neighbors, len(self)) if k is None else k
+        check_value("k", k, NEIGHBOR_COUNT)
         if k > len(self):
             raise ValueError(f"k={k} is more than the {len(self)} rows in the index")
-        with use_threads(self.n_jobs):
-            return with_copies(self.query_distinct(X, k).neighbors, self.space.repeats, k, False)
+        return query_rows(self, self._check_rows(X), int(k))
 
     def query_distinct(self, X: Any, k: int, effort: float = 1.0) -> Matches:
         """Search among the distinct rows, with `effort` times the usual number of candidates."""
-        X, space = self._check_width(X), self.space
-        count, effort = space.rows.shape[0], 1.0 if isinstance(self.backend, ExactBackend) else effort
-        k, asked = min(k, count), min(int(np.ceil(k * max(effort, 1.0))), count)
-
-        def search(batch: Rows) -> tuple[Any, ...]:
-            queries = space.prepare(batch)
-            equal = space.find(queries)
-            if self._limits is None:
-                found = completed(space, queries, self.backend.search(queries, asked), k, equal)
-            else:
-                found = search_queries(
-                    self._task(space), self.backend, self._limits, queries, equal, k, asked
-                )
-            return *finished(space, found, self_first=True), equal, space.undefined(queries)
-
-        size = space.batch_size(asked)
-        try:
-            parts = [search(X[start : start + size]) for start in range(0, X.shape[0], size)]
-        except NonFiniteError:
-            reject_non_finite(X)  # names the row by its number in the whole of X
-            raise
-        indices, distances, equal, undefined = map(np.concatenate, zip(*parts, strict=True))
-        return Matches(Neighbors(indices, distances), equal, undefined)
+        return match_rows(self, self._check_rows(X), k, effort)
 
     def update(self, X: Any) -> Self:
         """Add rows, numbered after the present ones, and bring `neighbor_graph` up to date."""
-        watch = Stopwatch()
-        with use_threads(self.n_jobs):
-            with watch.stage("index_creation"):
-                space = self.space.with_rows(self._check_width(X))
-            if self.automatic:
-                self._index(space, None, 0, watch)
-            elif isinstance(self.backend, DeferredBackend):
-                self._index(space.as_one_array(), self.options.named_backend(), 0, watch)
-            else:
-                self._index(space, copy.copy(self.backend), self.space.rows.shape[0], watch)
+        add_rows(self, self._check_rows(X))
         return self
 
     def prepare(self) -> Self:
@@ -292,14 +293,59 @@ class GeneralizedIndex:
             enforce(self.space, self.space.rows[:1], self.backend.search(self.space.rows[:1], 1), 1)
         return self
 
-    def _check_width(self, X: Any) -> Rows:
+    def _check_rows(self, X: Any) -> Rows:
         X = check_rows(X)
         if X.shape[1] != self.n_features:
             raise ValueError(f"X has {X.shape[1]} features, but the index holds rows of {self.n_features}")
         return X
 
 
-def _checked_count(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= MAX_NEIGHBORS:
-        raise ValueError(f"{name} must be a whole number from 1 to {MAX_NEIGHBORS:,}, not {value!r}")
-    return int(value)
+def build_index(rows: Rows | Chunked, options: IndexOptions) -> GeneralizedIndex:
+    index = object.__new__(GeneralizedIndex)
+    vars(index).update(vars(options))
+    index._keep(index._build(rows))
+    return index
+
+
+def add_rows(index: GeneralizedIndex, rows: Rows) -> None:
+    watch, known = Stopwatch(), 0
+    with use_threads(index.n_jobs):
+        with watch.stage("index_creation"):
+            space = index.space.with_rows(rows)
+        if index.automatic:
+            named = None
+        elif isinstance(index.backend, DeferredBackend):
+            space, named = space.as_one_array(), named_backend(index)
+        else:
+            named, known = copy.copy(index.backend), index.space.rows.shape[0]
+        index._keep(index._search(space, named, known, watch))
+
+
+def query_rows(index: GeneralizedIndex, rows: Rows, k: int) -> Neighbors:
+    with use_threads(index.n_jobs):
+        return with_copies(match_rows(index, rows, k).neighbors, index.space.repeats, k, False)
+
+
+def match_rows(index: GeneralizedIndex, rows: Rows, k: int, effort: float = 1.0) -> Matches:
+    """Find the `k` nearest distinct rows of each row, among `effort` times as many candidates."""
+    space, backend, limits = index.space, index.backend, index._limits
+    count, effort = space.rows.shape[0], 1.0 if isinstance(backend, ExactBackend) else max(effort, 1.0)
+    k, asked = min(k, count), min(int(np.ceil(k * effort)), count)
+
+    def search(batch: Rows) -> tuple[Array, ...]:
+        queries = space.prepare(batch)
+        equal = space.find(queries)
+        if limits is None:
+            found = completed(space, queries, backend.search(queries, asked), k, equal)
+        else:
+            found = search_queries(index._task(space), backend, limits, queries, equal, k, asked)
+        return *finished(space, found, self_first=True), equal, space.encoding.undefined(queries)
+
+    size = space.batch_size(asked)
+    try:
+        parts = [search(rows[start : start + size]) for start in range(0, rows.shape[0], size)]
+    except NonFiniteError:
+        reject_non_finite(rows)  # names the row by its number in the whole
+        raise
+    indices, distances, equal, undefined = map(np.concatenate, zip(*parts, strict=True))
+    return Matches(Neighbors(indices, distances), equal, undefined)

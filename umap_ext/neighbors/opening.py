@@ -1,40 +1,52 @@
-"""From a user's rows, wherever they are, to the space that an index searches."""
+"""From a user's checked rows, wherever they are, to the space that an index searches."""
 
+import importlib
 import warnings
 
-from umap_ext.data.blocks import is_dask
-from umap_ext.data.rows import check_rows
+from umap_ext.data.blocks import Chunked, is_dask
+from umap_ext.data.in_place import rows_in_place
+from umap_ext.data.rows import read_chunks
+from umap_ext.distances.choice import choose_encoding
+from umap_ext.distances.dense import DenseEncoding
+from umap_ext.distances.table import Metric
 from umap_ext.neighbors.backends.base import Backend
 from umap_ext.neighbors.backends.descent import GivenBackend
-from umap_ext.neighbors.cluster.source import remote_space
-from umap_ext.neighbors.spaces.base import Metric, Space
-from umap_ext.neighbors.spaces.choice import choose_space
-from umap_ext.neighbors.spaces.reductions import find_reduction
+from umap_ext.neighbors.cluster.space import remote_space
+from umap_ext.neighbors.precomputed import PrecomputedSpace
+from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Rows
 from umap_ext.runtime.devices import active_device
 from umap_ext.runtime.extras import require
 
 
-def is_for_cluster(X: Rows, metric: Metric, named: Backend | None) -> bool:
-    """Say whether Dask's workers search `X`. Cutting rows into shards needs a metric with a geometry."""
-    on_workers = _has_scheduler(X) and active_device() is None and not isinstance(named, GivenBackend)
-    return on_workers and find_reduction(metric, X.shape[1]) is not None
-
-
-def _has_scheduler(X: Rows) -> bool:
-    """Without one, shards would all sit in this process, so a Dask array is read like any chunked array."""
-    return is_dask(X) and require("dask.base", "dask").get_scheduler() is not None
-
-
-def open_space(X: Rows, metric: Metric, k: int, named: Backend | None) -> Space:
-    """`X` has been checked, but may be unread. `named` is the backend that was asked for, if any."""
-    if is_for_cluster(X, metric, named):
-        return remote_space(X, metric)
-    if _has_scheduler(X):
+def open_space(X: Rows | Chunked, metric: Metric, k: int, named: Backend | None) -> Space:
+    """`named` is the backend that was asked for, if any. The space may read `X` until its `release`."""
+    # Without a scheduler the shards would all sit in this process, so the array is read like any chunked one.
+    if is_dask(X) and require("dask.base", "dask").get_scheduler() is not None:
+        if active_device() is None and not isinstance(named, GivenBackend) and metric.reduction(X.shape[1]):
+            return remote_space(X, metric)
         warnings.warn(
             "The rows of this Dask array are brought to this machine: the workers search only under a "
             "reducible metric such as euclidean or cosine, without a device or precomputed_knn",
-            stacklevel=3,
+            stacklevel=5,
         )
-    needs = (named.needs_dense_rows, named.needs_one_array) if named else (False, False)
-    return choose_space(check_rows(X), metric, k, *needs)
+    if metric.is_precomputed:
+        return PrecomputedSpace.of_matrix(read_chunks(X), metric, k)
+    dense, one_array = (named.needs_dense_rows, named.needs_one_array) if named else (False, False)
+    return local_space(read_chunks(X), metric, dense, one_array)
+
+
+def local_space(X: Rows, metric: Metric, dense: bool, one_array: bool) -> Space:
+    """`dense` is for a backend that cannot take sparse rows, `one_array` for one that cannot read blocks."""
+    encoding = choose_encoding(X, metric, dense)
+    if isinstance(encoding, DenseEncoding) and not one_array:
+        slow_to_encode = encoding.reduction.unit_length or encoding.reduction.transform is not None
+        if (rows := rows_in_place(X, encoding, slow_to_encode)) is not None:
+            return on_active_device(Space.of_lazy(encoding, rows))
+    return on_active_device(Space.of(encoding, X))
+
+
+def on_active_device(space: Space) -> Space:
+    return (
+        space if active_device() is None else importlib.import_module("umap_ext.gpu.space").on_device(space)
+    )

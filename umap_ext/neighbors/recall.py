@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from umap_ext.neighbors.contract import rank
-from umap_ext.neighbors.spaces.base import Space
+from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 
 CONFIDENCE = 1.5  # standard errors by which an estimate must clear a goal

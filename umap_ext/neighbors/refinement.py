@@ -14,7 +14,7 @@ from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.contract import Neighbors, completed, rank
 from umap_ext.neighbors.outliers import COMPARED, OutlierLimits, outlier_scores
 from umap_ext.neighbors.recall import Recall
-from umap_ext.neighbors.spaces.base import Space
+from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Array, Ids, Rows
 
 MOST_ASKED = 4096

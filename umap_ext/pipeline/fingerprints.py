@@ -17,7 +17,7 @@ from scipy import sparse
 
 import umap_ext
 from umap_ext.data.blocks import is_dask, row_blocks
-from umap_ext.data.repeats import hash_rows
+from umap_ext.data.hashing import hash_rows
 from umap_ext.data.targets import Labels, Targets
 from umap_ext.runtime.arrays import Array, Rows
 from umap_ext.runtime.devices import device_name

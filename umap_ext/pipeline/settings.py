@@ -9,10 +9,10 @@ import numpy as np
 from umap_ext.bridge.options import check_upstream_parameters
 from umap_ext.data.constraints import check_fields
 from umap_ext.data.rows import as_array
+from umap_ext.distances.table import resolve_metric
 from umap_ext.graph.supervision import Supervision
 from umap_ext.layout.curve import Curve, fit_curve
 from umap_ext.layout.settings import LayoutSettings
-from umap_ext.neighbors.spaces.choice import resolve_metric
 from umap_ext.parameters import MAX_EPOCHS, Parameters
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.devices import use_device

@@ -1,6 +1,6 @@
 """Rows beyond memory, and beyond one machine."""
 
-from umap_ext.neighbors.spaces.placed import SourceChangedError
+from umap_ext.data.remote import SourceChangedError
 from umap_ext.scale.memory import memory_needed, require_memory
 from umap_ext.scale.sources import open_rows
 

@@ -10,8 +10,8 @@ from typing import Any
 from scipy import sparse
 
 from umap_ext.data.blocks import is_chunked, is_dask, mapping_of
+from umap_ext.data.in_place import is_spilled
 from umap_ext.data.rows import check_rows
-from umap_ext.neighbors.spaces.keeping import is_spilled
 
 ROOT = Path("/")
 # Bytes for each row, fitted to measured peaks.

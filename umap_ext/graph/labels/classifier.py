@@ -10,7 +10,7 @@ from umap_ext.graph.labels.propagation import ClassScores, neighbor_mean, propag
 from umap_ext.graph.labels.ridge import BLOCK, KernelRidge, Predictor, fit_ridge
 from umap_ext.graph.labels.subsets import max_centres, shuffled_ranks, take
 from umap_ext.neighbors.contract import Neighbors
-from umap_ext.neighbors.spaces.base import Space
+from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.threads import for_blocks
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from umap_ext.data.targets import UNLABELLED
 from umap_ext.graph.labels.classifier import Classes
-from umap_ext.graph.labels.subsets import max_centres, subset, take
+from umap_ext.graph.labels.subsets import max_centres, take
 from umap_ext.graph.memberships import memberships
 from umap_ext.graph.supervision import MAX_PENALTY
 from umap_ext.graph.tuning import DISTANCE_PENALTY, EDGE_PENALTY, SEARCH_CONFIDENCE, SEARCH_SHARE
 from umap_ext.neighbors.contract import Neighbors, enforce
-from umap_ext.neighbors.spaces.base import Space
+from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.devices import use_device
 from umap_ext.runtime.groups import Groups
@@ -86,7 +86,7 @@ class SupervisedNeighbors:
         def search(number: int, _: int) -> None:
             code, block = tasks[number]
             ids = candidates.members[candidates.starts[code] : candidates.starts[code + 1]]
-            among, queries, wanted = subset(space, ids), rows[block], min(k, len(ids))
+            among, queries, wanted = space.subset(ids), rows[block], min(k, len(ids))
             places, far = enforce(among, queries, among.exact(queries, wanted), wanted)
             far[far >= self.limit] = np.inf
             indices, near = take(lists, block)

@@ -16,7 +16,7 @@ from umap_ext.graph import tuning
 from umap_ext.graph.labels.ridge import fit_ridge
 from umap_ext.graph.labels.subsets import pair_cost, shuffled_ranks
 from umap_ext.neighbors.contract import Neighbors
-from umap_ext.neighbors.spaces.base import Space
+from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Array, Csr, Ids
 
 RUN, SUSPECT_SHARE = 8, 16  # the ridge takes a class's rows in runs, and more runs of a suspect class

@@ -9,11 +9,10 @@ from scipy.sparse import csc_matrix
 
 from umap_ext.data.rows import as_dense
 from umap_ext.graph.labels.propagation import ClassScores
-from umap_ext.graph.labels.subsets import subset
 from umap_ext.graph.tuning import KERNEL_GAMMA, RIDGE_ALPHA
 from umap_ext.neighbors.backends.partition.products import PANEL
 from umap_ext.neighbors.backends.partition.projection import Projection
-from umap_ext.neighbors.spaces.base import Space
+from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows, round_up
 from umap_ext.runtime.threads import for_blocks, serial_blas
 
@@ -32,7 +31,7 @@ class KernelRidge(NamedTuple):
 
     def decision_function(self, space: Space) -> Callable[[Rows], Floats]:
         """Return the function that scores prepared rows for every class, the same in any batch."""
-        distances, weigh = _distances_to(subset(space, self.centres)), _times(self.weights)
+        distances, weigh = _distances_to(space.subset(self.centres)), _times(self.weights)
         return lambda rows: weigh(_kernel(distances(rows), self.bandwidth)) + self.priors
 
     def predictor(self, space: Space) -> Predictor:
@@ -64,7 +63,7 @@ def fit_ridge(
 
     There is none if the metric's kernel is not positive definite.
     """
-    among = subset(space, centres)
+    among = space.subset(centres)
     distances, gram = _distances_to(among), np.empty((len(centres), len(centres)), np.float32)
     bandwidth = float(np.median(distances(among.rows[:32]))) / KERNEL_GAMMA
     if not 1e-30 < bandwidth < 1e30:

@@ -1,14 +1,12 @@
 """Subsets of the stored rows, small enough that every other row can be measured against them."""
 
-import dataclasses
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from umap_ext.graph.tuning import CENTRE_BUDGET, MAX_CENTRES
-from umap_ext.neighbors.spaces.base import Space
-from umap_ext.neighbors.spaces.dense import DenseSpace
+from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Array, Ids
 from umap_ext.runtime.groups import Groups
 
@@ -37,13 +35,3 @@ def shuffled_ranks(rows: Array, codes: Ids, rng: np.random.Generator) -> tuple[A
     groups, ranks = Groups.of(codes[shuffled], int(codes.max()) + 1), np.empty(len(shuffled), np.int64)
     ranks[groups.members] = np.arange(len(shuffled)) - np.repeat(groups.starts[:-1], groups.sizes)
     return shuffled, ranks
-
-
-def subset(space: Space, ids: Ids) -> Space:
-    """Return a space that can score and search these rows alone. It is in memory, wherever they were."""
-    if isinstance(space, DenseSpace):
-        part: Space = DenseSpace(space.metric, space.width, space.centre, space.scale)
-    else:
-        part = dataclasses.replace(space)  # type: ignore[type-var]
-    part.rows = space.rows[ids]
-    return part

@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+import umap_ext
 from umap_ext.neighbors.recall import RecallSample
-from umap_ext.neighbors.spaces.base import Space
-from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
+from umap_ext.neighbors.space import Space
+from umap_ext.runtime.arrays import Array, Floats, Ids
 
 DEFAULT_RECALL = 0.95
 
@@ -35,6 +37,10 @@ class Task:
     k: int
     seed: int
     target_recall: float | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {name: value for name, value in vars(self).items() if name != "sample"}
+        return umap_ext._new, ("Task",), state  # as for `Space`
 
     @property
     def goal(self) -> float:
@@ -80,7 +86,7 @@ class Backend(ABC):
     saved = True
     # Set it to False if `search` is exact, or must not be asked to work harder for some rows.
     refinable = True
-    # Multiples of the neighbours wanted, which `search` is asked for in turn for a doubtful row.
+    # Multiples of the neighbours wanted, which `search` is asked for in turn if a list may be poor.
     efforts: tuple[int, ...] = (4, 16)
     # The time of a query, in multiplications of an exact search. It decides when to turn to that.
     cost = 1e7
@@ -98,7 +104,7 @@ class Backend(ABC):
         """Index `task.space.rows`."""
 
     @abstractmethod
-    def search(self, queries: Rows, k: int) -> Array:
+    def search(self, queries: Any, k: int) -> Array:
         """Propose at least `k` candidates for each query, whatever else is in its batch."""
 
     def neighbors(self, task: Task, ids: Ids | None = None) -> Array:
@@ -110,7 +116,7 @@ class Backend(ABC):
         return False
 
     def extend(self, task: Task, known: int) -> None:
-        """Take in the rows after the first `known`. `self` is a shallow copy: replace, never alter."""
+        """Add the rows after the first `known`. `self` is a shallow copy: replace, never alter."""
         self.build(task)
 
     def prepare(self) -> None:  # noqa: B027

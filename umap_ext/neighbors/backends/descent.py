@@ -6,20 +6,22 @@ needs neither, and gives a query the same answer in any batch.
 
 from abc import abstractmethod
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from umap_ext.distances.compiled import metric_function, plain_distance
 from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.contract import rank
-from umap_ext.neighbors.spaces.base import Space
-from umap_ext.neighbors.spaces.function import FunctionSpace, plain_distance
+from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Array, Ids, Rows
 from umap_ext.runtime.extras import require
 from umap_ext.runtime.forks import require_numba_threads
 from umap_ext.runtime.threads import for_blocks, thread_count
+from umap_ext.storage.archive import State
+from umap_ext.storage.checks import ids_below
 
 LINKS = 15  # nearest rows that the walk follows from a row, and as many that point back to it
 EXPANDED_AT_ONCE = 4
@@ -29,6 +31,15 @@ class GraphBackend(Backend):
     needs_dense_rows = False
     space: Space
     graph: Ids
+
+    def to_plain(self) -> State:
+        return {"graph": self.graph}
+
+    @classmethod
+    def from_plain(cls, state: State, task: Task) -> Self:
+        backend, count = object.__new__(cls), task.space.rows.shape[0]
+        backend.space, backend.graph = task.space, ids_below(state["graph"], count, count, None, lowest=-1)
+        return backend
 
     def neighbors(self, task: Task, ids: Ids | None = None) -> Ids:
         return self.graph if ids is None else self.graph[ids]
@@ -103,6 +114,15 @@ class DescentBackend(GraphBackend):
     def __init__(self, options: dict[str, Any]) -> None:
         self.options = options
 
+    def to_plain(self) -> State:
+        return super().to_plain() | {"options": self.options}
+
+    @classmethod
+    def from_plain(cls, state: State, task: Task) -> Self:
+        backend = super().from_plain(state, task)
+        backend.options = state["options"]
+        return backend
+
     @abstractmethod
     def descend(self, task: Task, settings: dict[str, Any]) -> Array: ...
 
@@ -144,10 +164,12 @@ class PyNNDescentBackend(DescentBackend):
 
         space, kwds = task.space, {}
         metric: Any = space.geometry
-        if isinstance(space, FunctionSpace):
+        if metric is None:
             metric, kwds = space.metric.name, space.metric.kwds
-            function, arguments = space.function
-            if space.is_sparse:
+            function, arguments = metric_function(
+                space.metric, space.encoding.width, sparse.issparse(space.rows)
+            )
+            if sparse.issparse(space.rows):
                 metric = function if callable(metric) else metric
             elif named_distances.get(metric) is not function:
                 metric, kwds = plain_distance(function, arguments), {}

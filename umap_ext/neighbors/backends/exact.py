@@ -1,17 +1,27 @@
-"""Brute force."""
+"""Brute force as a backend."""
 
+from typing import Self
+
+from umap_ext.data.lazy import StoredRows
 from umap_ext.neighbors.backends.base import Backend, Task
-from umap_ext.neighbors.spaces.base import Space
-from umap_ext.runtime.arrays import Ids, Rows
+from umap_ext.runtime.arrays import Ids
+from umap_ext.storage.archive import State
 
 
 class ExactBackend(Backend):
     name = "exact"
     needs_dense_rows = needs_one_array = refinable = False
-    space: Space
 
     def build(self, task: Task) -> None:
         self.space = task.space
 
-    def search(self, queries: Rows, k: int) -> Ids:
+    def search(self, queries: StoredRows, k: int) -> Ids:
         return self.space.exact(queries, k)
+
+    def to_plain(self) -> State:
+        return {}
+
+    @classmethod
+    def from_plain(cls, state: State, task: Task) -> Self:
+        (backend := cls()).build(task)
+        return backend

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from umap_ext.neighbors.contract import FAR, Neighbors
 from umap_ext.neighbors.index import GeneralizedIndex
-from umap_ext.neighbors.spaces.base import QUERY_VALUES
+from umap_ext.neighbors.space import QUERY_VALUES
 from umap_ext.neural.layers.scaling import stretch
 from umap_ext.neural.neural_projection.projectors import Attention, Projector
 from umap_ext.neural.training import History, Training, train

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from umap_ext.distances.dense import DenseEncoding
 from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.backends.faiss import building, lists, strings
 from umap_ext.neighbors.backends.faiss.apart import build_apart
@@ -14,9 +15,8 @@ from umap_ext.neighbors.backends.faiss.metrics import FaissMetric
 from umap_ext.neighbors.backends.faiss.searching import search
 from umap_ext.neighbors.backends.faiss.settings import FOR_BUILDING, checked_values
 from umap_ext.neighbors.backends.partition.clustering import cluster
+from umap_ext.neighbors.brute_force import exact_euclidean
 from umap_ext.neighbors.contract import rank
-from umap_ext.neighbors.spaces.dense import DenseSpace
-from umap_ext.neighbors.spaces.euclidean import exact_euclidean
 from umap_ext.runtime.arrays import Array, Ids, Rows
 from umap_ext.runtime.threads import thread_count
 from umap_ext.storage.archive import State
@@ -78,7 +78,7 @@ class FaissBackend(Backend):
 
     def _build(self, task: Task, ef_construction: int) -> None:
         space, count = task.space, len(task.space.rows)
-        unit_length = isinstance(space, DenseSpace) and space.reduction.unit_length
+        unit_length = isinstance(space.encoding, DenseEncoding) and space.encoding.reduction.unit_length
         string = strings.fitted(self.factory, count, unit_length)
         metric = FaissMetric.serving(space, self.factory, string)
         self.may_relink = ef_construction < THOROUGH and "efConstruction" not in self.kwds

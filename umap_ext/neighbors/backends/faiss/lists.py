@@ -6,7 +6,7 @@ import numpy as np
 
 from umap_ext.neighbors.backends.faiss import building
 from umap_ext.neighbors.backends.faiss.library import explained, faiss_threads, parts
-from umap_ext.neighbors.spaces.euclidean import exact_euclidean
+from umap_ext.neighbors.brute_force import exact_euclidean
 from umap_ext.runtime.arrays import Floats
 from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.threads import for_blocks, thread_count

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from umap_ext.data.lazy import means_of
 from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.backends.partition import planning
 from umap_ext.neighbors.backends.partition.batches import BatchedSearch
@@ -14,8 +15,7 @@ from umap_ext.neighbors.backends.partition.products import PANEL
 from umap_ext.neighbors.backends.partition.projection import Projection, fit_projection
 from umap_ext.neighbors.backends.partition.search import ROUTER_REACH, Search, candidates_in
 from umap_ext.neighbors.backends.partition.voting import BALLOT, ballots, find_suitors
-from umap_ext.neighbors.spaces.euclidean import exact_euclidean
-from umap_ext.neighbors.spaces.placed import means_of
+from umap_ext.neighbors.brute_force import exact_euclidean
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows, aligned_empty
 from umap_ext.runtime.groups import Groups
 from umap_ext.storage.archive import State

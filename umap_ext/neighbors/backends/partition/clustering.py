@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from umap_ext.data.lazy import LazyRows, means_of
 from umap_ext.neighbors.backends.partition.cells import Cells, code_cells, for_batches, scan
-from umap_ext.neighbors.spaces.euclidean import exact_euclidean
-from umap_ext.neighbors.spaces.placed import PlacedRows, means_of
+from umap_ext.neighbors.brute_force import exact_euclidean
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.top_k import empty_top_k, key_ids
@@ -87,7 +87,7 @@ def _split_once(rows: Rows, cells: Groups, parts: Array, rng: np.random.Generato
     # Late rounds split few cells, and then work on a copy of their rows alone.
     few = 4 * len(moving) < len(rows)
     taken: Ids | slice = moving if few else slice(None)
-    some = rows if not few else rows.subset(moving) if isinstance(rows, PlacedRows) else rows[moving]
+    some = rows if not few else rows.subset(moving) if isinstance(rows, LazyRows) else rows[moving]
     homes = cells.labels[taken]
     order = np.arange(len(moving), dtype=np.int32) if few else moving
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
+from umap_ext.distances.euclidean import pair_score, squared_norms
 from umap_ext.neighbors.backends.partition.products import GROUP, PANEL, multiply_tile
-from umap_ext.neighbors.spaces.euclidean import pair_score, squared_norms
 from umap_ext.runtime.arrays import Floats, Rows, aligned_empty
 from umap_ext.runtime.jit import kernel
 from umap_ext.runtime.threads import for_blocks, run_kernel, serial_blas

@@ -6,17 +6,13 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from umap_ext.neighbors.spaces.euclidean import pair_score
 from umap_ext.runtime.arrays import CACHE_LINE, Array, Floats, Ids, aligned_empty
 from umap_ext.runtime.jit import OPTIONS, inlined, kernel
 from umap_ext.runtime.threads import run_kernel
 from umap_ext.runtime.vectors import prefetch
 
-HALF_TO_FLOAT = np.float32(2.0**112)  # the difference between their exponents' biases
-PREFETCHED = 512  # bytes of a row; the hardware takes over on longer ones
 
-
-def can_gather(source: Any) -> bool:
+def can_gather(source: object) -> bool:
     return (
         isinstance(source, np.ndarray)
         and source.dtype in (np.uint8, np.float16, np.float32)
@@ -25,18 +21,10 @@ def can_gather(source: Any) -> bool:
     )
 
 
-def gather(source: Array, ids: Ids, centre: Floats, scale: float) -> Floats:
+def gather(source: Array, ids: Ids, centre: Floats, scale: np.float32) -> Floats:
     out = aligned_empty((len(ids), source.shape[1]), np.float32)
-    arguments = _for_kernel(source), ids, centre, np.float32(scale), out
+    arguments = for_kernel(source), ids, centre, scale, out
     run_kernel(_gather, len(ids), 10 + source.shape[1] / 4, *arguments)
-    return out
-
-
-def score_gathered(
-    queries: Floats, source: Array, candidates: Ids, centre: Floats, scale: float, manhattan: bool
-) -> Floats:
-    out, line = np.empty(candidates.shape, np.float32), aligned_empty((source.shape[1],), np.float32)
-    _score(queries, _for_kernel(source), candidates, centre, np.float32(scale), manhattan, line, out)
     return out
 
 
@@ -47,7 +35,12 @@ def read_only(block: Array) -> Array:
     return block
 
 
-def _for_kernel(source: Array) -> Array:
+def as_exact_floats(block: Array) -> Array:
+    """Return float32 values if those lose nothing, and else float64."""
+    return np.ascontiguousarray(block, np.float32 if np.can_cast(block.dtype, np.float32) else np.float64)
+
+
+def for_kernel(source: Array) -> Array:
     """numba has no arrays of float16, so they pass as their bits."""
     return read_only(source.view(np.uint16) if source.dtype == np.float16 else source)
 
@@ -63,7 +56,7 @@ def _compile_as_float(value: Any) -> Any:
         moved = np.uint32(np.uint32((bits & 0x8000) << 16) | np.uint32((bits & 0x7FFF) << 13))
         # The top exponent, of NaN and infinity, must stay the top one.
         top = np.uint32(0x7F800000 if np.uint32(bits & 0x7C00) == 0x7C00 else 0)
-        return np.uint32(moved | top).view(np.float32) * HALF_TO_FLOAT
+        return np.uint32(moved | top).view(np.float32) * np.float32(2.0**112)  # the exponents' biases differ
 
     def from_number(value: Any) -> np.float32:
         return np.float32(value)
@@ -72,14 +65,15 @@ def _compile_as_float(value: Any) -> Any:
 
 
 @inlined
-def _place(row: Array, centre: Floats, scale: np.float32, out: Floats) -> None:
+def read_row(row: Array, centre: Floats, scale: np.float32, out: Floats) -> None:
     for column in range(len(row)):
         out[column] = (_as_float(row[column]) - centre[column]) * scale
 
 
 @inlined
-def _prefetch_row(row: Array) -> None:
-    for at in range(0, min(len(row), PREFETCHED // row.itemsize), CACHE_LINE // row.itemsize):
+def prefetch_row(row: Array) -> None:
+    """Fetch the first 512 bytes. The hardware takes over on longer rows."""
+    for at in range(0, min(len(row), 512 // row.itemsize), CACHE_LINE // row.itemsize):
         prefetch(row, at)
 
 
@@ -88,28 +82,8 @@ def _gather(
     start: int, stop: int, source: Array, ids: Ids, centre: Floats, scale: np.float32, out: Floats
 ) -> None:
     for number in range(start, stop):
-        _prefetch_row(source[ids[min(number + 8, stop - 1)]])
-        _place(source[ids[number]], centre, scale, out[number])
-
-
-@kernel
-def _score(
-    queries: Floats,
-    source: Array,
-    candidates: Ids,
-    centre: Floats,
-    scale: np.float32,
-    manhattan: bool,
-    line: Floats,
-    out: Floats,
-) -> None:
-    for query in range(len(queries)):
-        following = candidates[min(query + 1, len(queries) - 1)]
-        for place in range(candidates.shape[1]):
-            _prefetch_row(source[following[place]])
-            if candidates[query, place] >= 0:
-                _place(source[candidates[query, place]], centre, scale, line)
-                out[query, place] = pair_score(queries[query], line, manhattan)
+        prefetch_row(source[ids[min(number + 8, stop - 1)]])
+        read_row(source[ids[number]], centre, scale, out[number])
 
 
 @kernel

@@ -7,44 +7,48 @@ from typing import Any
 import numpy as np
 
 from umap_ext.data.rows import reject_degrees
-from umap_ext.neighbors.spaces.base import Metric
 from umap_ext.runtime.arrays import Array
 
-# A row with no direction is stored as (VOID, 0, 0, ...), further from unit rows than any unit row.
-VOID = 5.0
-VOID_SCORE = 8.0
+# A row with no direction is encoded as (ZERO_ROW, 0, 0, ...), further from unit rows than any unit row.
+ZERO_ROW = 5.0
 
 
 @dataclass(frozen=True)
 class Reduction:
-    finish: Callable[[Array], Array]  # from the squared Euclidean, or the Manhattan, distance
+    """The steps that encode a row, in their order, and the way back to the metric's own distance."""
+
+    to_distances: Callable[[Array], Array] = np.asarray  # from squared Euclidean, or Manhattan, distances
     transform: Callable[[Array], Array] | None = None  # of float64 rows
     subtract_mean: bool = False
     unit_length: bool = False
     manhattan: bool = False
 
 
-def _unchanged(scores: Array) -> Array:
-    return scores
+def chords_to_cosine(scores: Array) -> Array:
+    return np.where(scores > 8, 1, scores / 2)  # unit rows score at most 4, and a zero row at least 16
 
 
-def _cosine(scores: Array) -> Array:
-    return np.where(scores > VOID_SCORE, 1, scores / 2)
+def chords_to_hellinger(scores: Array) -> Array:
+    return np.sqrt(chords_to_cosine(scores))
 
 
-def _square_roots(rows: Array) -> Array:
+def chords_to_arcs(scores: Array) -> Array:
+    return 2 * np.arcsin(np.minimum(np.sqrt(scores) / 2, 1))
+
+
+def square_roots(rows: Array) -> Array:
     if (rows < 0).any():
         raise ValueError("The hellinger metric needs values that are not negative")
     return np.sqrt(rows)
 
 
-def _ranks(rows: Array) -> Array:
+def ranks(rows: Array) -> Array:
     from scipy.stats import rankdata
 
     return np.where(np.isfinite(rows), rankdata(rows, axis=1), np.nan)
 
 
-def _on_sphere(rows: Array) -> Array:
+def on_sphere(rows: Array) -> Array:
     if rows.shape[1] != 2:
         raise ValueError(f"The haversine metric needs 2 columns, latitude and longitude, not {rows.shape[1]}")
     reject_degrees(rows)
@@ -53,28 +57,8 @@ def _on_sphere(rows: Array) -> Array:
     return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
 
 
-FIXED = {
-    "euclidean": Reduction(np.sqrt),
-    "sqeuclidean": Reduction(_unchanged),
-    "manhattan": Reduction(_unchanged, manhattan=True),
-    "cosine": Reduction(_cosine, unit_length=True),
-    "correlation": Reduction(_cosine, subtract_mean=True, unit_length=True),
-    "spearmanr": Reduction(_cosine, _ranks, subtract_mean=True, unit_length=True),
-    "hellinger": Reduction(lambda scores: np.sqrt(_cosine(scores)), _square_roots, unit_length=True),
-    "haversine": Reduction(lambda scores: 2 * np.arcsin(np.minimum(np.sqrt(scores) / 2, 1)), _on_sphere),
-}
-ARGUMENTS = {"minkowski": {"p"}, "wminkowski": {"w", "p"}, "seuclidean": {"sigma"}, "mahalanobis": {"vinv"}}
-
-
-def find_reduction(metric: Metric, width: int) -> Reduction | None:
-    """Return the reduction of a metric, if it has one."""
-    name, kwds = metric.name, metric.kwds
-    if not isinstance(name, str) or (name not in FIXED and name not in ARGUMENTS):
-        return None
-    if unknown := set(kwds) - ARGUMENTS.get(name, set()):
-        raise ValueError(f"The {name} metric takes no {', '.join(sorted(unknown))} in metric_kwds")
-    if name in FIXED:
-        return FIXED[name]
+def weighted(name: str, kwds: dict[str, Any], width: int) -> Reduction | None:
+    """Reduce a Minkowski distance, with or without weights, or a Mahalanobis distance."""
     if "vinv" in kwds:
         root = _matrix_root(_argument(kwds, "vinv", (width, width)))
         # Unlike BLAS, einsum gives a row the same digits in any batch.
@@ -90,7 +74,7 @@ def find_reduction(metric: Metric, width: int) -> Reduction | None:
     if power not in (1, 2):
         return None
     transform = None if weights is None else lambda rows: rows * weights
-    return Reduction(np.sqrt if power == 2 else _unchanged, transform, manhattan=power == 1)
+    return Reduction(np.sqrt if power == 2 else np.asarray, transform, manhattan=power == 1)
 
 
 def _argument(kwds: dict[str, Any], key: str, shape: tuple[int, ...]) -> Array:

@@ -2,12 +2,12 @@
 
 import threading
 from dataclasses import replace
-from typing import Any
 
 from umap_ext.neighbors.autotune import build_first_good
 from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.backends.exact import ExactBackend
-from umap_ext.neighbors.choice import SearchOptions
+from umap_ext.neighbors.choice import backends_to_try, named_backend
+from umap_ext.neighbors.options import IndexOptions
 from umap_ext.neighbors.refinement import search_graph
 from umap_ext.runtime.arrays import Array, Rows
 from umap_ext.runtime.progress import Stopwatch
@@ -18,22 +18,15 @@ class DeferredBackend(Backend):
 
     saved = False
     needs_dense_rows = False
-    task: Task
     built: Backend | None = None
 
-    def __init__(self, options: SearchOptions, name: str = "deferred") -> None:
-        self.options, self._name, self._lock = options, name, threading.Lock()
+    def __init__(self, options: IndexOptions, name: str, task: Task) -> None:
+        self.options, self._name, self.task, self._lock = options, name, task, threading.Lock()
 
     @property
     def name(self) -> str:
         """That of the backend which built the graph."""
         return self._name
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_lock"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.Lock())
 
     refinable = property(lambda self: self._backend().refinable)
     efforts = property(lambda self: self._backend().efforts)
@@ -52,11 +45,10 @@ class DeferredBackend(Backend):
     def _backend(self) -> Backend:
         with self._lock:
             if self.built is None:
-                task, named = self.task, self.options.named_backend()
+                task, named = self.task, named_backend(self.options)
                 if named and named.needs_one_array:
                     task = replace(task, space=task.space.as_one_array())
-                backends = [named] if named else self.options.automatic_backends(task.space, task.k)
-                backend = build_first_good(backends, task, Stopwatch())
+                backend = build_first_good(backends_to_try(named, self.options, task), task, Stopwatch())
                 if not isinstance(backend, ExactBackend):
                     search_graph(task, backend)  # ends the building
                 self.built = backend

@@ -1,28 +1,30 @@
-"""Decide where a dense space keeps many rows: as its own float32 array, or as they came."""
+"""Decide how a large dense array is kept: as an encoded float32 copy, or as they came."""
 
 import contextlib
 import itertools
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from umap_ext.data.blocks import in_one_array, in_scratch_file, mapping_of, row_blocks
-from umap_ext.neighbors.spaces.gathering import can_gather, copy_as_bytes, read_only
-from umap_ext.neighbors.spaces.placed import IN_CACHE, PlacedRows
+from umap_ext.data.blocks import (
+    CACHE_VALUES,
+    in_one_array,
+    in_scratch_file,
+    mapping_of,
+    row_blocks,
+    scratch_copy,
+)
+from umap_ext.data.gather import as_exact_floats, can_gather, copy_as_bytes, read_only
+from umap_ext.data.lazy import Encoder, LazyRows
 from umap_ext.runtime.arrays import Array, Rows
 from umap_ext.runtime.devices import active_device
 from umap_ext.runtime.threads import for_blocks
 
-if TYPE_CHECKING:
-    from umap_ext.neighbors.spaces.dense import DenseSpace
-
 ALWAYS_COPIED = 2**23  # values, which is 34 MB as float32
-# Rows that need more than centring take longer to read than their float32 copy, so only many are kept so.
-MANY_VALUES = 2**28
-MOST_BYTES_HELD = 2**28
+SLOW_ROWS_COPIED = 2**28  # values, of rows that take longer to read in place than from a copy
+MOST_BYTES_HELD = 2**28  # a larger copy goes to disk
 
 
-def rows_in_place(X: Rows, form: DenseSpace) -> PlacedRows | None:
+def rows_in_place(X: Rows, encoding: Encoder, slow_to_encode: bool) -> LazyRows | None:
     """Return a view of the rows as they came, or None if a float32 copy serves better.
 
     Only a read-only memory map is used as it is. From anything else the view is safe against changes.
@@ -31,20 +33,18 @@ def rows_in_place(X: Rows, form: DenseSpace) -> PlacedRows | None:
         return None
     if (mapping := mapping_of(X)) is not None:
         with memoryview(mapping) as view:
-            return PlacedRows.of(
-                X if view.readonly else in_scratch_file(row_blocks(X), X.shape, X.dtype), form
-            )
+            if view.readonly:
+                return LazyRows(X, encoding, file_size=mapping.size())
+        return LazyRows(scratch_copy(X), encoding)
     # Few wide rows are searched exactly, in tiles that would each be as large as the copy.
-    if (
-        form.reduction.transform or form.reduction.unit_length or len(X) < X.shape[1]
-    ) and X.size < MANY_VALUES:
+    if (slow_to_encode or len(X) < X.shape[1]) and X.size < SLOW_ROWS_COPIED:
         return None
     if (narrow := _as_bytes(X)) is not None:
-        return PlacedRows(narrow, form)
+        return LazyRows(narrow, encoding)
     if is_spilled(X):
         with contextlib.suppress(OSError):  # with no room on disk, the copy is made in memory
-            return PlacedRows(in_scratch_file(row_blocks(X), X.shape, X.dtype), form, lent=X, spilled=True)
-    return PlacedRows(np.array(X, order="C"), form) if X.dtype == np.float16 else None
+            return LazyRows(scratch_copy(X), encoding, borrowed=X, spilled=True)
+    return LazyRows(np.array(X, order="C"), encoding) if X.dtype == np.float16 else None
 
 
 def is_spilled(X: Array) -> bool:
@@ -52,16 +52,18 @@ def is_spilled(X: Array) -> bool:
     return X.nbytes > MOST_BYTES_HELD and can_gather(X) and active_device() is None
 
 
-def extended(rows: PlacedRows, X: Array) -> PlacedRows:
+def extended(rows: LazyRows, X: Array) -> LazyRows:
     """Return a copy that holds `rows` and then `X`, in the narrowest type that loses nothing."""
-    dtype: Any = rows.source.dtype
+    dtype = rows.source.dtype
     with np.errstate(all="ignore"):
         for wider in (np.float32, np.float64):
             if not all((block.astype(dtype) == block).all() for block in row_blocks(X)):
                 dtype = np.result_type(dtype, wider)
-    blocks = itertools.chain(rows.given_blocks(), row_blocks(X))
+    blocks = itertools.chain(rows.original_blocks(), row_blocks(X))
     shape = len(rows) + len(X), X.shape[1]
-    return PlacedRows((in_one_array if rows.in_memory else in_scratch_file)(blocks, shape, dtype), rows.form)
+    return LazyRows(
+        (in_one_array if rows.in_memory else in_scratch_file)(blocks, shape, dtype), rows.encoding
+    )
 
 
 def _as_bytes(X: Array) -> Array | None:
@@ -75,7 +77,6 @@ def _as_bytes(X: Array) -> Array | None:
         if np.can_cast(X.dtype, np.uint8):
             out[start:stop] = X[start:stop]
             return True
-        exact: Any = np.float32 if np.can_cast(X.dtype, np.float32) else np.float64
-        return copy_as_bytes(read_only(np.ascontiguousarray(X[start:stop], exact)), out[start:stop])
+        return copy_as_bytes(read_only(as_exact_floats(X[start:stop])), out[start:stop])
 
-    return out if all(for_blocks(copy, len(X), 4 * IN_CACHE // X.shape[1])) else None
+    return out if all(for_blocks(copy, len(X), 4 * CACHE_VALUES // X.shape[1])) else None

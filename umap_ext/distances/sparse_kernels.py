@@ -1,0 +1,101 @@
+"""Kernels for distances between sparse rows."""
+
+import numpy as np
+
+from umap_ext.runtime.arrays import Array, Csr, Floats, Ids, aligned_full
+from umap_ext.runtime.jit import inlined, kernel
+from umap_ext.runtime.threads import for_blocks
+from umap_ext.runtime.vectors import LANES, Lanes, absolute, load, splat, store
+
+SQUARES, DIFFERENCES, SETS = range(3)  # the kernels that order rows by Euclidean, Manhattan, Jaccard distance
+QUERY_BLOCK = 2 * LANES  # queries that meet a row together, one to a lane
+
+
+def csr_arrays(rows: Csr) -> tuple[Array, Array, Floats]:
+    return rows.indptr, rows.indices, rows.data
+
+
+def ordering_scores(kind: int, queries: Csr, rows: Csr, start: int, stop: int) -> Floats:
+    """Return scores that order a run of rows as their distance from each of a block of queries does.
+
+    The queries become a dense table with a line for each column that they use. All others share line 0.
+    """
+    line_of, used = np.zeros(queries.shape[1], np.int32), np.unique(queries.indices)
+    line_of[used] = np.arange(1, len(used) + 1)
+    table, sizes = (
+        aligned_full((len(used) + 1, QUERY_BLOCK), 0, np.float32),
+        np.zeros(QUERY_BLOCK, np.float32),
+    )
+    sizes[: queries.shape[0]] = counts = np.diff(queries.indptr)
+    owners = np.repeat(np.arange(len(counts)), counts)
+    table[line_of[queries.indices], owners] = 1 if kind == SETS else queries.data
+    scores = np.empty((stop - start, QUERY_BLOCK), np.float32)
+    _score_table(kind, start, csr_arrays(rows), line_of, table, sizes, scores)
+    return np.ascontiguousarray(scores.T)
+
+
+@inlined
+def _term(kind: int, value: np.float32, queries: Lanes) -> Lanes:
+    """What a row's value adds to the distance that each query has from an empty row."""
+    if kind == SQUARES:
+        return (value - queries * 2) * value
+    return absolute(queries - value) - absolute(queries) if kind == DIFFERENCES else queries
+
+
+@kernel
+def _score_table(
+    kind: int, first: int, rows: tuple[Array, ...], line_of: Ids, table: Floats, sizes: Floats, out: Floats
+) -> None:
+    starts, columns, values = rows
+    for row in range(len(out)):
+        low = high = splat(np.float32(0))
+        start, stop = np.uint64(starts[first + row]), np.uint64(starts[first + row + 1])
+        for entry in range(start, stop):
+            line = line_of[np.uint64(columns[entry])] * QUERY_BLOCK
+            low += _term(kind, values[entry], load(table, line))
+            high += _term(kind, values[entry], load(table, line + LANES))
+        if kind == SETS:  # the shared columns, over those of both; two empty rows have none
+            size = np.float32(stop - start) + np.float32(1e-9)
+            low, high = 1 - low / (load(sizes, 0) + size), 1 - high / (load(sizes, LANES) + size)
+        store(out, row * QUERY_BLOCK, low)
+        store(out, row * QUERY_BLOCK + LANES, high)
+
+
+def squared_distances(queries: Csr, rows: Csr, candidates: Ids) -> Floats:
+    out = np.empty(candidates.shape, np.float32)
+
+    def score(start: int, stop: int) -> None:
+        dense = np.zeros(queries.shape[1], np.float32)
+        _score_candidates(start, stop, csr_arrays(queries), csr_arrays(rows), candidates, dense, out)
+
+    for_blocks(score, len(out), 2**14 // candidates.shape[1])
+    return out
+
+
+@kernel
+def _score_candidates(
+    start: int,
+    stop: int,
+    queries: tuple[Array, ...],
+    rows: tuple[Array, ...],
+    candidates: Ids,
+    dense: Floats,
+    out: Floats,
+) -> None:
+    query_starts, query_columns, query_values = queries
+    starts, columns, values = rows
+    for query in range(start, stop):
+        length = 0.0
+        for entry in range(query_starts[query], query_starts[query + 1]):
+            dense[query_columns[entry]] = query_values[entry]
+            length += np.float64(query_values[entry]) ** 2
+        for place in range(candidates.shape[1]):
+            row = max(candidates[query, place], 0)
+            differing = shared = 0.0
+            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                own = np.float64(dense[np.uint64(columns[entry])])
+                differing += (own - values[entry]) ** 2
+                shared += own**2
+            out[query, place] = differing + max(length - shared, 0.0)
+        for entry in range(query_starts[query], query_starts[query + 1]):
+            dense[query_columns[entry]] = 0
