@@ -21,16 +21,16 @@ QUICK = {"n_epochs": 30, "random_state": 0}
 
 def test_the_map_is_as_good_as_the_numba_one(device):
     X, y = load_digits(return_X_y=True)
-    twin, expected = (UMAP(random_state=0, device=name).fit(X[:1500]) for name in (device, "cpu"))
-    assert twin.index_.backend.name == "gpu" and twin.recall_ == 1
-    assert abs(twin.graph_ - expected.graph_).max() < 1e-3
+    on_device, expected = (UMAP(random_state=0, device=name).fit(X[:1500]) for name in (device, "cpu"))
+    assert on_device.index_.backend.name == "gpu" and on_device.recall_ == 1
+    assert abs(on_device.graph_ - expected.graph_).max() < 1e-3
     scores = [
         (
             trustworthiness(X[:1500], model.embedding_, n_neighbors=15),
             label_agreement(model.embedding_, y[:1500]),
             label_agreement(model.transform(X[1500:]), y[1500:], model.embedding_, y[:1500]),
         )
-        for model in (twin, expected)
+        for model in (on_device, expected)
     ]
     assert (np.subtract(*scores) > [-0.003, -0.01, -0.02]).all()
 
@@ -160,7 +160,7 @@ def test_replaying_a_graph_gives_the_map_of_launching_each_kernel(device, monkey
     X = blobs(300)[0]
     replayed = UMAP(device=device, **QUICK).fit_transform(X)
     assert replay._latest
-    monkeypatch.setattr("umap_ext.gpu.epochs.LARGEST_RECORDED", 0)
+    monkeypatch.setattr("umap_ext.gpu.epochs.MAX_GRAPHED", 0)
     np.testing.assert_array_equal(UMAP(device=device, **QUICK).fit_transform(X), replayed)
 
 

@@ -1,4 +1,4 @@
-"""Each torch kernel against its numba twin, or against brute force."""
+"""Each torch kernel against its numba counterpart, or against brute force."""
 
 import numpy as np
 import pytest
@@ -16,9 +16,10 @@ from umap_ext.graph.fuzzy import build_fuzzy_graph
 from umap_ext.graph.memberships import memberships
 from umap_ext.layout.coarsening import contract
 from umap_ext.layout.curve import fit_curve
-from umap_ext.layout.epochs import Sampling, Start, prepare_epochs
+from umap_ext.layout.epochs import EpochSettings, Problem, prepare_epochs
 from umap_ext.layout.placement import place
-from umap_ext.layout.pulls import PULLS, pull_table
+from umap_ext.layout.sampling import sample_edges
+from umap_ext.layout.tuning import POSITIVE_SAMPLES
 from umap_ext.runtime.devices import torch_device, use_device
 from umap_ext.runtime.groups import Groups
 
@@ -42,8 +43,8 @@ def tiny_tiles(monkeypatch):
 
 def both(device, call):
     with use_device(device):
-        twin = call()
-    return twin, call()
+        found = call()
+    return found, call()
 
 
 @quick
@@ -57,17 +58,19 @@ def test_memberships(device, seed, k, connectivity, scale):
     rng = np.random.default_rng(seed)
     distances = np.sort(rng.integers(0, 30, (50, k)) * scale, axis=1).astype(np.float32)
     distances[np.arange(k) >= rng.integers(0, 3 * k, (50, 1))] = np.inf
-    twin, expected = both(device, lambda: memberships(distances, connectivity))
-    np.testing.assert_allclose(twin.weights, expected.weights, atol=1e-3)
-    np.testing.assert_allclose(twin.rhos, expected.rhos, rtol=1e-6)
+    found, expected = both(device, lambda: memberships(distances, connectivity))
+    np.testing.assert_allclose(found.weights, expected.weights, atol=1e-3)
+    np.testing.assert_allclose(found.rhos, expected.rhos, rtol=1e-6)
 
 
 @pytest.mark.parametrize("union_share", [1.0, 0.3, 0.0])
 def test_the_fuzzy_graph(device, tiny_tiles, neighbors, union_share):
-    twin, expected = both(device, lambda: build_fuzzy_graph(neighbors, 1.0, union_share))
-    assert abs(twin.edges - expected.edges).max() < 1e-4
-    assert twin.edges.has_sorted_indices and twin.edges.data.all() and (twin.edges != twin.edges.T).nnz == 0
-    np.testing.assert_allclose(twin.sigmas, expected.sigmas, rtol=1e-3)
+    found, expected = both(device, lambda: build_fuzzy_graph(neighbors, 1.0, union_share))
+    assert abs(found.edges - expected.edges).max() < 1e-4
+    assert (
+        found.edges.has_sorted_indices and found.edges.data.all() and (found.edges != found.edges.T).nnz == 0
+    )
+    np.testing.assert_allclose(found.sigmas, expected.sigmas, rtol=1e-3)
 
 
 def test_contraction_sums_the_edges_between_groups(device, tiny_tiles, neighbors):
@@ -77,29 +80,29 @@ def test_contraction_sums_the_edges_between_groups(device, tiny_tiles, neighbors
         assert abs(contract(edges, Groups.of(labels)) - members.T @ edges @ members).max() < 1e-4
 
 
-def test_pulls_follow_the_weights_and_skip_loops(device, tiny_tiles):
+def test_sampled_edges_follow_the_weights_and_skip_loops(device, tiny_tiles):
     rng = np.random.default_rng(0)
     weights = rng.random((21, 21), np.float32) * (rng.random((21, 21)) < 0.3)
     weights[[0, 20]], weights[5] = 0, np.eye(21)[5]
     order = rng.permutation(21).astype(np.int32)
-    twin, expected = both(device, lambda: pull_table(sparse.csr_matrix(weights), order, 64, rng))
-    np.testing.assert_allclose(twin.shares, expected.shares, atol=1e-6)
+    found, expected = both(device, lambda: sample_edges(sparse.csr_matrix(weights), order, 64, rng))
+    np.testing.assert_allclose(found.shares, expected.shares, atol=1e-6)
     for number in range(21):
         counts = [
             np.bincount(table.neighbors[:, number // 16, :, number % 16].ravel(), minlength=21)
-            for table in (twin, expected)
+            for table in (found, expected)
         ]
-        assert counts[0].sum() == 64 * PULLS and np.abs(counts[0] - counts[1]).max() <= 1
+        assert counts[0].sum() == 64 * POSITIVE_SAMPLES and np.abs(counts[0] - counts[1]).max() <= 1
 
 
 @pytest.mark.parametrize("dims", [1, 2, 11, 16, 35])
 def test_epochs_move_vertices_alike(device, dims):
-    """With one neighbour for each vertex and one pusher for all, nothing is left to chance."""
+    """With one neighbour for each vertex and one negative sample for all, nothing is left to chance."""
     rng, count = np.random.default_rng(0), 100
     order, points = np.arange(count, dtype=np.int32), rng.normal(size=(count, dims)).astype(np.float32) * 9
     ring = sparse.csr_matrix((np.ones(count, np.float32), (order, np.roll(order, 1))))
-    start = Start(ring, order, points, *rng.random((2, count), np.float32), 4)
-    sampling = Sampling(
+    start = Problem(ring, order, points, *rng.random((2, count), np.float32), 4)
+    sampling = EpochSettings(
         np.uint64(1), np.uint32([7]), 4, 1, np.float32(0.9), np.float32(1.1), np.uint64(0), np.float32(0)
     )
 
@@ -109,8 +112,8 @@ def test_epochs_move_vertices_alike(device, dims):
         epochs.run(2, np.float32([[0.02, 0.1]]))
         return epochs.positions(3) - points
 
-    twin, expected = both(device, moves)
-    assert np.linalg.norm(twin - expected) < 0.04 * np.linalg.norm(expected)  # numba's power is rough
+    found, expected = both(device, moves)
+    assert np.linalg.norm(found - expected) < 0.04 * np.linalg.norm(expected)  # numba's power is rough
 
 
 def test_placement(device, small_tiles, neighbors):
@@ -118,8 +121,8 @@ def test_placement(device, small_tiles, neighbors):
     weights = memberships(neighbors.distances, 1).weights
     for rows in (slice(None), slice(3)):
         arguments = neighbors.indices[rows], weights[rows], positions, fit_curve(0.1, 1.0)
-        twin, expected = both(device, lambda arguments=arguments: place(*arguments))
-        assert np.linalg.norm(twin - expected, axis=1).mean() < 0.01
+        found, expected = both(device, lambda arguments=arguments: place(*arguments))
+        assert np.linalg.norm(found - expected, axis=1).mean() < 0.01
 
 
 @quick

@@ -3,13 +3,13 @@ from scipy import sparse
 
 from tests.samples import blobs
 from umap_ext import UMAP
-from umap_ext.layout.density import EVEN_STRENGTH, DensityTerm
-from umap_ext.layout.epochs import Sampling, Start, prepare_epochs
+from umap_ext.layout.density import STRENGTH_FACTOR, DensityTerm
+from umap_ext.layout.epochs import EpochSettings, Problem, prepare_epochs
 from umap_ext.layout.settings import Density
 
 
 def test_the_force_is_the_slope_of_the_correlation():
-    """On a ring of even weights, each epoch's pulls are exactly the edges."""
+    """On a ring of even weights, each epoch's positive samples are exactly the edges."""
     rng, count, b, shift = np.random.default_rng(0), 32, 0.9, 0.1
     order, radii = np.arange(count, dtype=np.int32), rng.normal(size=count)
     weights = sum(np.roll(np.eye(count, dtype=np.float32), step, axis=1) for step in (-2, -1, 1, 2))
@@ -22,13 +22,15 @@ def test_the_force_is_the_slope_of_the_correlation():
 
     nudges = 1e-5 * np.eye(2 * count).reshape(-1, count, 2)
     slopes = np.array([correlation(points + nudge) - correlation(points - nudge) for nudge in nudges]) / 2e-5
-    sampling = Sampling(
+    sampling = EpochSettings(
         np.uint64(count), np.uint32([]), 4, 1, np.float32(b), np.float32(b), np.uint64(0), np.float32(0)
     )
     epochs = prepare_epochs(
-        Start(edges, order, points, np.ones(count, np.float32), np.zeros(count, np.float32), 4), sampling, rng
+        Problem(edges, order, points, np.ones(count, np.float32), np.zeros(count, np.float32), 4),
+        sampling,
+        rng,
     )
-    term = DensityTerm(Density(radii, 1 / EVEN_STRENGTH, 0.3, shift), edges, order, epochs)
+    term = DensityTerm(Density(radii, 1 / STRENGTH_FACTOR, 0.3, shift), edges, order, epochs)
     term.update(0)
     expected = slopes * count / (2 * b)
     assert np.linalg.norm(term.forces.transpose(0, 2, 1).ravel() - expected) < 0.06 * np.linalg.norm(expected)
@@ -38,10 +40,10 @@ def test_densmap_repeats_at_any_thread_count_and_updates_in_place():
     X, y = blobs(1600)
     X *= 1 + y[:, None]
     options = {"densmap": True, "output_dens": True, "random_state": 0}
-    model, twin = (UMAP(n_jobs=n_jobs, **options).fit(X[:1550]) for n_jobs in (1, 3))
-    np.testing.assert_array_equal(model.embedding_, twin.embedding_)
+    model, threaded = (UMAP(n_jobs=n_jobs, **options).fit(X[:1550]) for n_jobs in (1, 3))
+    np.testing.assert_array_equal(model.embedding_, threaded.embedding_)
     model.update(X[1550:])
-    assert np.linalg.norm(model.embedding_[:1550] - twin.embedding_, axis=1).mean() < 0.1
+    assert np.linalg.norm(model.embedding_[:1550] - threaded.embedding_, axis=1).mean() < 0.1
     assert np.corrcoef(model.rad_orig_, model.rad_emb_)[0, 1] > 0.9
 
 

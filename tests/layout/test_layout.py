@@ -11,7 +11,7 @@ from tests.samples import blobs, label_agreement, reach
 from umap_ext import UMAP
 from umap_ext.layout.coarsening import coarsen
 from umap_ext.layout.curve import fit_curve
-from umap_ext.layout.pulls import pull_table
+from umap_ext.layout.sampling import sample_edges
 
 
 def spacing(positions):
@@ -103,9 +103,9 @@ def test_heavy_tails_give_a_bounded_map(count):
     assert reach(fitted(X)) < 3
 
 
-def test_pulls_are_drawn_in_proportion_to_weight(digits):
+def test_edges_are_drawn_in_proportion_to_weight(digits):
     edges = UMAP(transform_mode="graph").fit(digits[0]).graph_
-    table = pull_table(edges, np.arange(1797, dtype=np.int32), 16, np.random.default_rng(0)).neighbors
+    table = sample_edges(edges, np.arange(1797, dtype=np.int32), 16, np.random.default_rng(0)).neighbors
     for vertex in range(0, 1797, 50):
         drawn = np.bincount(table[:, vertex // 16, :, vertex % 16].ravel(), minlength=1797)
         assert np.abs(drawn - 128 * edges[vertex].toarray()[0] / edges[vertex].sum()).max() <= 1

@@ -41,7 +41,7 @@ def held():
     except OSError:  # a thread ended
         return held()
 
-openmp.CROWDED, openmp.ONE_CORE = -1, 100
+openmp.MAX_QUEUED, openmp.TWO_CORES = -1, 100
 values = torch.rand(200_000)
 with torch_threads(2):
     while not (workers := held()):

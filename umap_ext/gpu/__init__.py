@@ -1,1 +1,1 @@
-"""The array kernels of a fit, in torch. `runtime.devices.gpu_dispatch` sends the stages here."""
+"""The array kernels of a fit, in torch. `runtime.devices.gpu_dispatch` sends calls here."""

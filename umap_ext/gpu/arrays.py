@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from umap_ext.runtime.arrays import Array, Rows
+from umap_ext.runtime.arrays import Array, Csr
 from umap_ext.runtime.devices import active_device
 from umap_ext.runtime.threads import for_blocks
 
-# Weights are summed as whole multiples of this: a GPU adds floats in an order that varies between runs.
-GRAIN = 2.0**-30
+# Weights are summed in fixed point, since a GPU adds floats in an order that varies between runs.
+FIXED_POINT_UNIT = 2.0**-30
 STAGED_BYTES = 2**26
 COPIED_BYTES = 2**21  # by one thread at once
-LARGEST_TILE = 2**31  # bytes, so that 32 bits number its values
+MAX_TILE_BYTES = 2**31  # bytes, so that 32 bits number its values
 
 
 def upload(array: Any, device: torch.device | None = None, run: slice = slice(None)) -> torch.Tensor:
@@ -24,7 +24,7 @@ def upload(array: Any, device: torch.device | None = None, run: slice = slice(No
     first, stop, _ = run.indices(len(array))
     dtype = torch.from_numpy(np.empty(0, array.dtype)).dtype
     out = torch.empty((stop - first, *array.shape[1:]), dtype=dtype, device=device or active_device())
-    for at, staged in _stages(out):
+    for at, staged in _pinned_buffers(out):
         _copy(staged.numpy(), 0, array, first + at, len(staged))
         out[at : at + len(staged)].copy_(staged, non_blocking=True)
     return out
@@ -32,12 +32,12 @@ def upload(array: Any, device: torch.device | None = None, run: slice = slice(No
 
 def download(tensor: torch.Tensor) -> Array:
     out = np.empty(tensor.shape, torch.empty(0, dtype=tensor.dtype, device="cpu").numpy().dtype)
-    for at, staged in _stages(tensor):
+    for at, staged in _pinned_buffers(tensor):
         _copy(out, at, staged.copy_(tensor[at : at + len(staged)]).numpy(), 0, len(staged))
     return out
 
 
-def _stages(tensor: torch.Tensor) -> Iterator[tuple[int, torch.Tensor]]:
+def _pinned_buffers(tensor: torch.Tensor) -> Iterator[tuple[int, torch.Tensor]]:
     """Yield pinned memory for each run of a tensor. It crosses several times faster, and torch reuses it."""
     step = max(STAGED_BYTES * len(tensor) // max(tensor.nbytes, 1), 1)
     for at in range(0, len(tensor), step):
@@ -57,7 +57,7 @@ def tile_bytes(device: torch.device) -> int:
     """The size of the largest temporary tensor. It is fixed for a device, so that results are too."""
     if device.type == "cpu":
         return 2**24
-    return min(torch.cuda.get_device_properties(device).total_memory // 40, LARGEST_TILE)
+    return min(torch.cuda.get_device_properties(device).total_memory // 40, MAX_TILE_BYTES)
 
 
 def blocks(count: int, bytes_each: int, device: torch.device, multiple: int = 1) -> Iterator[slice]:
@@ -70,8 +70,8 @@ def seeded(seed: int, device: torch.device) -> torch.Generator:
     return torch.Generator(device).manual_seed(seed)
 
 
-def in_grains(weights: torch.Tensor) -> torch.Tensor:
-    return (weights / GRAIN).ceil_().long().clamp_min_(1)
+def to_fixed_point(weights: torch.Tensor) -> torch.Tensor:
+    return (weights / FIXED_POINT_UNIT).ceil_().long().clamp_min_(1)
 
 
 def within(ids: torch.Tensor, run: slice) -> torch.Tensor:
@@ -86,7 +86,7 @@ def pair_keys(heads: torch.Tensor, tails: torch.Tensor, count: int) -> torch.Ten
 
 def square_matrix(
     entries: Callable[[slice], tuple[torch.Tensor, torch.Tensor]], count: int, most: int, device: torch.device
-) -> Rows:
+) -> Csr:
     """Bring back a CSR matrix, of which `entries` gives a run of rows as sorted `pair_keys` and weights.
 
     It may sort `most` pairs in all. Sorting takes several times their memory, so few are made at once.

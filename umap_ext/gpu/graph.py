@@ -1,4 +1,4 @@
-"""The twins of `graph.memberships` and `graph.fuzzy`."""
+"""`graph.memberships` and `graph.fuzzy` in torch."""
 
 import math
 

@@ -11,7 +11,7 @@ _capturing = threading.Lock()
 _latest: dict[torch.cuda.Stream, tuple[torch.cuda.Stream, torch.cuda.CUDAGraph]] = {}
 
 
-def recorded(work: Callable[[], None], device: torch.device) -> Callable[[], None]:
+def capture_graph(work: Callable[[], None], device: torch.device) -> Callable[[], None]:
     """Return a function that does `work`, which must write its results into tensors that exist already."""
     with _capturing:
         replayed_on = torch.cuda.current_stream(device)

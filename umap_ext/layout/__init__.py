@@ -1,1 +1,1 @@
-"""From a fuzzy graph to positions: the start, the forces, the optimiser, and placing new rows."""
+"""From a weighted graph to positions: initialisation, forces, the optimiser, and placing new rows."""

@@ -6,15 +6,12 @@ import numpy as np
 
 from umap_ext.layout.embedding import lay_out
 from umap_ext.layout.settings import Layout, LayoutSettings
-from umap_ext.layout.start import LARGEST_DENSE, Locator, distance_start, group_means
+from umap_ext.layout.start import MAX_DENSE, Locator, group_means, mds_init
+from umap_ext.layout.tuning import CLASS_MARGIN, CLASS_WEIGHT, MAX_CLASS_SCALE
 from umap_ext.runtime.arrays import Csr, Floats, Ids
 from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.progress import Stopwatch
 from umap_ext.runtime.threads import serial_blas
-
-SEAT_WEIGHT = 3.0  # against the spread of the rows themselves
-CLEARANCE = 0.5  # the least distance between seats, against the usual one between classes
-LEAST_ROOM, MOST_ROOM = 1.25, 3.0
 
 
 def lay_out_classes(
@@ -31,19 +28,19 @@ def lay_out_classes(
     `odds` is the weight of the labels over that of the data.
     """
     sizes = np.bincount(codes + 1, strengths)[1:]
-    if not settings.automatic_init or len(sizes) > LARGEST_DENSE:
+    if not settings.automatic_init or len(sizes) > MAX_DENSE:
         return lay_out(edges, locate, settings, watch)
     influence = min(odds, 1.0) * float(strengths.mean())
     with watch.stage("init"), serial_blas:
         classes = Groups.of(np.maximum(codes, 0)).without_empty()
-        locate = _with_class_positions(locate, classes, strengths, SEAT_WEIGHT * influence, settings)
+        locate = _with_class_positions(locate, classes, strengths, CLASS_WEIGHT * influence, settings)
     # The layout gives room by size, but a small class needs as much clearance as a large one.
     imbalance = np.count_nonzero(sizes) * np.square(sizes / sizes.sum()).sum()
-    scale = min(imbalance ** (0.6 * influence), MOST_ROOM)
-    if scale > LEAST_ROOM:
+    scale = min(imbalance ** (0.6 * influence), MAX_CLASS_SCALE)
+    if scale > 1.25:  # or it is not worth a second initialisation
         with watch.stage("init"):
             start = lay_out(edges, locate, settings.start_only(), Stopwatch()).positions
-        scale = float(np.clip(MOST_ROOM * _radius_ratio(start, classes), 1, scale))
+        scale = float(np.clip(MAX_CLASS_SCALE * _radius_ratio(start, classes), 1, scale))
         settings = dataclasses.replace(settings, init=start * scale)
     return lay_out(edges, locate, settings, watch)
 
@@ -61,8 +58,8 @@ def _with_class_positions(
     """Append to each row a position for its class. All classes lie apart, and similar ones nearer."""
     rng = np.random.default_rng(settings.seed)
     means = group_means(classes, locate, rng)
-    points = np.hstack([means / _spread(means), CLEARANCE * np.eye(len(means), dtype=np.float32)])
-    centres = distance_start(points, None, min(settings.n_components, len(means)), rng)
+    points = np.hstack([means / _spread(means), CLASS_MARGIN * np.eye(len(means), dtype=np.float32)])
+    centres = mds_init(points, None, min(settings.n_components, len(means)), rng)
     columns = (centres / _spread(centres)).astype(np.float32)[classes.labels] * strengths[:, None]
 
     def locate_with_classes(groups: Groups) -> Floats:

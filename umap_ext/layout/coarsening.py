@@ -1,70 +1,79 @@
-"""Merge strongly linked vertices, level by level, down to a graph small enough to lay out freely."""
+"""Coarsen a graph by size-constrained label propagation, until it is small enough to lay out freely."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from umap_ext.layout.pulls import PULLS, csr_parts, prefetch_edges, pull_table
-from umap_ext.runtime.arrays import Array, Csr, Floats, Ids, Rows
+from umap_ext.layout.sampling import csr_parts, prefetch_edges, sample_edges
+from umap_ext.layout.tuning import COARSEST_SIZE, MAX_CLUSTER_SIZE, POSITIVE_SAMPLES
+from umap_ext.runtime.arrays import Array, Csr, Floats, Ids
 from umap_ext.runtime.devices import gpu_dispatch
 from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.jit import kernel
 from umap_ext.runtime.matrices import square_matrix
 from umap_ext.runtime.vectors import LANES, prefetch
 
-SMALLEST = 200
-LARGEST_GROUP = 4
-SWEEPS = 4
 
-
-@dataclass(frozen=True)
-class Level:
-    """A graph whose vertices stand for groups of rows. Weight inside a group is its self-loop."""
+class Level(NamedTuple):
+    """A graph whose vertices stand for clusters of rows. Weight inside a cluster is its self-loop."""
 
     edges: Csr
-    parents: Ids  # each vertex's place in the next, coarser level; 0 at the top
-
-    @classmethod
-    def top(cls, edges: Csr) -> Level:
-        return cls(edges, np.zeros(edges.shape[0], np.int32))
+    parents: Ids  # each vertex's number in the next, coarser level; unused in the coarsest
 
 
 def coarsen(edges: Csr, rng: np.random.Generator) -> list[Level]:
     """Return the levels from the finest to the coarsest."""
     levels: list[Level] = []
-    while (count := edges.shape[0]) > SMALLEST:
+    while (count := edges.shape[0]) > COARSEST_SIZE:
         labels = np.arange(count, dtype=np.int32)
-        links = pull_table(edges, labels, 1, rng).neighbors[0]
-        _gather(links, labels, np.ones(count, np.int32), np.zeros(count, np.int32))
+        links = sample_edges(edges, labels, 1, rng).neighbors[0]
+        _propagate_labels(links, labels, np.ones(count, np.int32), np.zeros(count, np.int32))
         groups = Groups.of(labels).without_empty()
-        if len(groups) > 0.8 * count:  # what is left is mostly separate parts
+        if len(groups) > 0.8 * count:  # what is left is mostly separate components
             break
         levels.append(Level(edges, groups.labels))
         edges = contract(edges, groups)
-    return [*levels, Level.top(edges)]
+    return [*levels, Level(edges, np.zeros(0, np.int32))]
+
+
+def ancestors(levels: list[Level]) -> Ids:
+    """Return, for each vertex of the first level, the one of the last into which it was merged."""
+    found = np.arange(levels[-1].edges.shape[0], dtype=np.int32)
+    for level in reversed(levels[:-1]):
+        found = found.take(level.parents)
+    return found
+
+
+def effective_degrees(edges: Csr) -> Array:
+    """Return how many others each vertex is linked to, weak links counting for little."""
+    between = sparse.triu(edges, 1) + sparse.tril(edges, -1)
+    totals, roots = (np.asarray(m.sum(axis=1), np.float64).ravel() for m in (between, between.sqrt()))
+    return roots**2 / np.maximum(totals, 1e-300)
 
 
 @kernel
-def _gather(links: Array, labels: Ids, sizes: Ids, votes: Ids) -> None:
-    """Let each vertex in turn join the group that most of its links lead to, among those with room."""
-    for _ in range(SWEEPS if len(labels) < 200_000 else SWEEPS // 2):
+def _propagate_labels(links: Array, labels: Ids, sizes: Ids, votes: Ids) -> None:
+    """Let each vertex in turn join the cluster that most of its links lead to, among those not yet full."""
+    for _ in range(4 if len(labels) < 200_000 else 2):
         for vertex in range(len(labels)):
-            for pull in range(PULLS):
-                prefetch(labels, links[min(vertex // LANES + 1, len(links) - 1), pull, vertex % LANES])
+            for link in range(POSITIVE_SAMPLES):
+                prefetch(labels, links[min(vertex // LANES + 1, len(links) - 1), link, vertex % LANES])
             own, best, most = links[vertex // LANES, :, vertex % LANES], labels[vertex], 0
             sizes[best] -= 1
-            for pull in range(PULLS):
-                label = np.uint32(labels[own[pull]])
-                votes[label] += sizes[label] < LARGEST_GROUP
+            for link in range(POSITIVE_SAMPLES):
+                label = np.uint32(labels[own[link]])
+                votes[label] += sizes[label] < MAX_CLUSTER_SIZE
                 best, most = (np.int32(label), votes[label]) if votes[label] > most else (best, most)
-            for pull in range(PULLS):
-                votes[np.uint32(labels[own[pull]])] = 0
+            for link in range(POSITIVE_SAMPLES):
+                votes[np.uint32(labels[own[link]])] = 0
             labels[vertex] = best
             sizes[best] += 1
 
 
 @gpu_dispatch("coarsening")
-def contract(edges: Csr, groups: Groups) -> Rows:
+def contract(edges: Csr, groups: Groups) -> Csr:
+    """Return the graph of the groups, in which the weights between their members are summed."""
     parts = csr_parts(edges)
     ends = np.concatenate([[0], np.cumsum(np.diff(edges.indptr)[groups.members])])[groups.starts]
 

@@ -1,20 +1,15 @@
-"""UMAP's force law in the curve's unit, and the step that follows it, for numba's vectors and for tensors.
+"""UMAP's force law in the curve's unit, for numba's vectors and for tensors.
 
-Each force is the factor on the offset between two points.
+Each force is the factor on the offset between two points. Softening bounds it as gradient clipping would,
+but alike in every direction.
 """
 
 import math
 
 import umap_ext.runtime.vector_math  # noqa: F401  (it defines ** on vectors)
+from umap_ext.layout.tuning import ATTRACTION_SOFTENING, LONG_RANGE_ATTRACTION, REPULSION_SOFTENING
 from umap_ext.runtime.jit import formula
 from umap_ext.runtime.vectors import Lanes
-
-# Added to squared distances. They bound the forces as clipping would, but alike in every direction.
-ATTRACTION_SOFTENING, REPULSION_SOFTENING = 0.012, 0.02
-TENSION = 0.04
-MOMENTUM, POWER_MEMORY = 0.5, 0.88  # Adam's two decay rates
-FIRST_POWER = 0.1  # so that the first steps are not blown up
-CALM = 0.06  # forces below this are not scaled up, so a separate cluster stops drifting
 
 
 def repulsion_decay(dims: int) -> float:
@@ -36,9 +31,9 @@ def attraction(squared: Lanes, b: float) -> Lanes:
 
 
 @formula
-def edge_pull(squared: Lanes, b: float) -> Lanes:
-    """Attraction, and a pull of constant strength where that has faded. The latter mends torn clusters."""
-    return attraction(squared, b) + TENSION * (squared + 1) ** -0.5
+def edge_attraction(squared: Lanes, b: float) -> Lanes:
+    """Attraction, and a force of constant strength where that has decayed, which mends torn clusters."""
+    return attraction(squared, b) + LONG_RANGE_ATTRACTION * (squared + 1) ** -0.5
 
 
 @formula

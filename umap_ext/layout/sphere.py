@@ -11,7 +11,6 @@ from umap_ext.runtime.arrays import Array, Csr, Floats
 from umap_ext.runtime.progress import Stopwatch
 
 RADIUS = 4.0  # a flat map's area; on the unit sphere every row would be within reach of every other
-COVERED = 0.9  # the share of the surface over which the start is spread
 
 
 def lay_out_on_sphere(
@@ -32,10 +31,10 @@ def lay_out_on_sphere(
 
 
 def _wrapped(flat: Floats) -> Array:
-    """Put the middle of a flat map on a pole, and its rings round that with even density."""
+    """Put a flat map's middle on a pole, and its rings evenly over nine tenths of the surface."""
     across, up = (flat - np.median(flat, axis=0)).T
     inside = (np.argsort(np.argsort(np.hypot(across, up))) + 0.5) / len(flat)
-    return np.column_stack([np.arccos(1 - 2 * COVERED * inside), np.arctan2(up, across)])
+    return np.column_stack([np.arccos(1 - 2 * 0.9 * inside), np.arctan2(up, across)])
 
 
 def _points(angles: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Where the vertices begin."""
+"""Initial positions: PCA, multidimensional scaling, a spectral embedding, or the user's own."""
 
 from collections.abc import Callable
 
@@ -9,28 +9,25 @@ from scipy.spatial.distance import cdist
 
 from umap_ext.layout.coarsening import Level
 from umap_ext.layout.pca import principal_components
-from umap_ext.runtime.arrays import Array, Csr, Floats, Rows
+from umap_ext.layout.tuning import INIT_RADIUS
+from umap_ext.runtime.arrays import Array, Csr, Floats
 from umap_ext.runtime.groups import Groups
 
 # Gives the mean coordinates, in the data, of each group of vertices.
 Locator = Callable[[Groups], Floats]
 
-RADIUS = 4.7  # of the median vertex, in the curve's unit
-MEMBERS_AVERAGED = 32
-LARGEST_DENSE = 400  # vertices for which a matrix of all pairs is formed
-STRESS_STEPS = 30
-OFF_PATH_COST = 10  # a step between unlinked vertices counts this many times its length
+MAX_DENSE = 400  # vertices for which a matrix of all pairs is formed
 
 
 def group_means(groups: Groups, locate: Locator, rng: np.random.Generator) -> Floats:
-    """Return the groups' mean coordinates, centred and at most 1 in size."""
-    sampled = rng.random(len(groups.labels)) * groups.sizes[groups.labels] < MEMBERS_AVERAGED
+    """Return the mean coordinates of about 32 members of each group, centred and at most 1 in size."""
+    sampled = rng.random(len(groups.labels)) * groups.sizes[groups.labels] < 32
     means = locate(Groups.of(np.where(sampled, groups.labels, -1), len(groups)))
     means -= means.mean(axis=0)
     return means / max(np.abs(means).max(), 1e-30)
 
 
-def principal_start(points: Array, dims: int, rng: np.random.Generator) -> Array:
+def pca_init(points: Array, dims: int, rng: np.random.Generator) -> Array:
     """Return principal components, with a little noise so that no axis is empty."""
     components = principal_components(points, dims, int(rng.integers(2**31)))
     start = rng.standard_normal((len(points), dims)) * (1e-3 * np.median(np.abs(components[:, 0])) + 1e-12)
@@ -38,17 +35,17 @@ def principal_start(points: Array, dims: int, rng: np.random.Generator) -> Array
     return start
 
 
-def distance_start(points: Floats, paths: Rows | None, dims: int, rng: np.random.Generator) -> Array:
+def mds_init(points: Floats, paths: Csr | None, dims: int, rng: np.random.Generator) -> Array:
     """Return positions whose distances are most like the points', measured along `paths` if given."""
     products = (points @ points.T).astype(np.float64)
     wanted = np.sqrt(np.maximum(products.diagonal() + products.diagonal()[:, None] - 2 * products, 0))
     if paths is not None:
-        lengths = np.where(paths.toarray() > 0, wanted, OFF_PATH_COST * wanted) + 1e-6
-        wanted = floyd_warshall(lengths)
+        # A step between unlinked vertices counts ten times its length.
+        wanted = floyd_warshall(np.where(paths.toarray() > 0, wanted, 10 * wanted) + 1e-6)
     squared = wanted**2 - (wanted**2).mean(axis=0)
-    positions = principal_start(squared - squared.mean(axis=1, keepdims=True), dims, rng)
+    positions = pca_init(squared - squared.mean(axis=1, keepdims=True), dims, rng)
     positions /= np.sqrt(np.linalg.norm(positions, axis=0))  # classical scaling
-    for _ in range(STRESS_STEPS):  # Guttman's transform
+    for _ in range(30):  # stress majorisation (SMACOF)
         shown = cdist(positions, positions)
         ratios = np.divide(wanted, shown, out=np.zeros_like(shown), where=shown > 0)
         positions = (ratios.sum(axis=1, keepdims=True) * positions - ratios @ positions) / len(positions)
@@ -59,47 +56,35 @@ def distance_start(points: Floats, paths: Rows | None, dims: int, rng: np.random
     return positions + 1e-6 * rng.standard_normal(positions.shape)
 
 
-def separate_parts(edges: Csr, sizes: Array) -> float:
-    """Count the parts of a graph that no edge joins, small ones counting for little."""
+def effective_components(edges: Csr, sizes: Array) -> float:
+    """Count the connected components of a graph, small ones counting for little."""
     shares = np.bincount(connected_components(edges, directed=False)[1], sizes) / sizes.sum()
     return float(1 / np.square(shares).sum())
 
 
-def _smoothest(edges: Csr, guess: Array) -> Array:
-    """Give each connected part its smoothest functions, turned, scaled and placed to be like `guess`."""
+def _eigenmaps(edges: Csr, guess: Array) -> Array:
+    """Give each connected component its Laplacian eigenmap, rotated, scaled and placed to be like `guess`."""
     parts = Groups.of(connected_components(edges, directed=False)[1])
     dims = guess.shape[1]
     start = guess.copy()
-    for part in np.flatnonzero((parts.sizes > dims + 1) & (parts.sizes <= LARGEST_DENSE)):
+    for part in np.flatnonzero((parts.sizes > dims + 1) & (parts.sizes <= MAX_DENSE)):
         members = parts.members[parts.starts[part] : parts.starts[part + 1]]
         weights = edges[members][:, members].toarray().astype(np.float64)
         degrees = np.diag(weights.sum(axis=1))
         smooth = linalg.eigh(degrees - weights, degrees, subset_by_index=(1, dims))[1]
         smooth, middle = smooth - smooth.mean(axis=0), guess[members].mean(axis=0)
-        turn = (
-            linalg.orthogonal_procrustes(smooth, guess[members] - middle)[0]
-            if len(parts) > 1
-            else np.eye(dims)
-        )
-        start[members] = middle + smooth @ turn * np.linalg.norm(guess[members] - middle) / np.linalg.norm(
-            smooth
-        )
+        target = guess[members] - middle
+        rotation = linalg.orthogonal_procrustes(smooth, target)[0] if len(parts) > 1 else np.eye(dims)
+        start[members] = middle + smooth @ rotation * np.linalg.norm(target) / np.linalg.norm(smooth)
     return start
 
 
-def spectral_start(levels: list[Level], guess: Array, depth: int) -> Array:
-    """Solve for the top level, and refine down to level `depth` in a counted number of steps."""
-    start = _smoothest(levels[-1].edges, guess)
+def spectral_init(levels: list[Level], guess: Array, depth: int) -> Array:
+    """Solve for the coarsest level, and refine down to level `depth` by power iteration."""
+    start = _eigenmaps(levels[-1].edges, guess)
     for level in reversed(levels[depth:-1]):
         start = _smooth(level.edges, start[level.parents], 20)
     return start
-
-
-def effective_degrees(edges: Csr) -> Array:
-    """Return how many others each vertex is linked to, weak links counting for little."""
-    between = sparse.triu(edges, 1) + sparse.tril(edges, -1)
-    totals, roots = (np.asarray(m.sum(axis=1), np.float64).ravel() for m in (between, between.sqrt()))
-    return roots**2 / np.maximum(totals, 1e-300)
 
 
 def _smooth(edges: Csr, values: Array, steps: int) -> Array:
@@ -117,24 +102,24 @@ def fitted_to_map(start: Array) -> Floats:
     start = start - np.median(start, axis=0)
     radii = np.linalg.norm(start, axis=1)
     usual = max(np.median(radii), 1e-3 * radii.mean(), 1e-300)
-    return _drawn_in(start / usual, radii / usual, 4).astype(np.float32) * np.float32(RADIUS)
+    return _soft_clip(start / usual, radii / usual, 4).astype(np.float32) * np.float32(INIT_RADIUS)
 
 
-def widened(positions: Floats, factor: float) -> Floats:
+def expanded(positions: Floats, factor: float) -> Floats:
     """Scale positions up, but not those that are far out already: nothing would bring them back."""
     centred = positions - np.median(positions, axis=0)
     radii = np.linalg.norm(centred, axis=1)
-    return (factor * _drawn_in(centred, radii, 2 * np.quantile(radii, 0.9) + 1e-30)).astype(np.float32)
+    return (factor * _soft_clip(centred, radii, 2 * np.quantile(radii, 0.9) + 1e-30)).astype(np.float32)
 
 
-def _drawn_in(positions: Array, radii: Array, limit: float) -> Array:
+def _soft_clip(positions: Array, radii: Array, limit: float) -> Array:
     return positions / np.sqrt(1 + (radii[:, None] / limit) ** 2)
 
 
-def given_start(start: Array, rng: np.random.Generator) -> Floats:
+def given_init(start: Array, rng: np.random.Generator) -> Floats:
     """Keep a start that has a map's scale, such as an earlier map, and rescale any other."""
     radius = np.median(np.linalg.norm(start - np.median(start, axis=0), axis=1))
-    if not (RADIUS / 4 < radius < RADIUS * 16 and np.abs(start).max() < 1e3):
+    if not (INIT_RADIUS / 4 < radius < INIT_RADIUS * 16 and np.abs(start).max() < 1e3):
         start = fitted_to_map(start)
     # Points that coincide, or lie on one line, would never leave it.
     return (start + 1e-4 * rng.standard_normal(start.shape)).astype(np.float32)

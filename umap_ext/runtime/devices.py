@@ -6,7 +6,7 @@ import importlib
 import re
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING
 
 from umap_ext.runtime.extras import require
 
@@ -62,17 +62,17 @@ def use_device(device: Device) -> Iterator[None]:
         _active.reset(token)
 
 
-def gpu_dispatch[Function: Callable[..., Any]](module: str) -> Callable[[Function], Function]:
+def gpu_dispatch[**P, Result](module: str) -> Callable[[Callable[P, Result]], Callable[P, Result]]:
     """Hand a call to the function of the same name in `umap_ext.gpu.<module>`, if a device is in use."""
 
-    def decorate(function: Function) -> Function:
+    def decorate(function: Callable[P, Result]) -> Callable[P, Result]:
         @functools.wraps(function)
-        def either(*arguments: Any, **options: Any) -> Any:
+        def dispatch(*arguments: P.args, **options: P.kwargs) -> Result:
             if active_device() is None:
                 return function(*arguments, **options)
-            twins = importlib.import_module(f"umap_ext.gpu.{module}")
-            return getattr(twins, function.__name__)(*arguments, **options)
+            kernels = importlib.import_module(f"umap_ext.gpu.{module}")
+            return getattr(kernels, function.__name__)(*arguments, **options)
 
-        return cast(Function, either)
+        return dispatch
 
     return decorate

@@ -5,23 +5,23 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
+from umap_ext.runtime.arrays import Array, Csr, Floats, Ids
 from umap_ext.runtime.heap import return_freed_memory
 from umap_ext.runtime.threads import run_kernel
 
-WAVE = 2**22  # entries that wait to be copied into place
+PENDING_ENTRIES = 2**22  # entries that wait to be copied into place
 
 
 def square_matrix(
     fill: Callable[[int, int, Array], tuple[Ids, Floats]], count: int, most: int, cost: float
-) -> Rows:
+) -> Csr:
     """`fill(start, stop, sizes)` returns the columns and values of those rows, and notes each row's size.
 
     There are at most `most` entries, and a row takes about `cost` ns. Unused room is never touched.
     """
     sizes, used = np.zeros(count + 1, np.int64), 0
     columns, values = np.empty(most, np.int32), np.empty(most, np.float32)
-    for first in range(0, count, step := max(count * WAVE // max(most, 1), 1)):
+    for first in range(0, count, step := max(count * PENDING_ENTRIES // max(most, 1), 1)):
 
         def block(start: int, stop: int, first: int = first) -> tuple[Ids, Floats]:
             return fill(first + start, first + stop, sizes[1:])
