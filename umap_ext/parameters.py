@@ -23,6 +23,7 @@ from umap_ext.data.constraints import (
     parameter,
     whole,
 )
+from umap_ext.distances.table import METRICS, metric_info
 from umap_ext.neighbors.backends.base import Backend
 from umap_ext.neighbors.options import BACKEND_NAMES, MAX_NEIGHBORS, BackendOptions
 from umap_ext.runtime.devices import Device
@@ -114,7 +115,7 @@ def changed(parameters: Parameters, names: tuple[str, ...]) -> list[str]:
 
 
 def is_flat(parameters: Parameters) -> bool:
-    return parameters.output_metric in ("euclidean", "l2")
+    return metric_info(parameters.output_metric) is METRICS["euclidean"]
 
 
 def is_sphere(parameters: Parameters) -> bool:

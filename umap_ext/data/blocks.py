@@ -5,11 +5,14 @@ import math
 import mmap
 import tempfile
 from collections.abc import Iterable, Iterator
-from typing import Any, Protocol, TypeIs
+from typing import TYPE_CHECKING, Any, Protocol, TypeGuard, TypeIs
 
 import numpy as np
 
 from umap_ext.runtime.arrays import Array
+
+if TYPE_CHECKING:
+    import dask.array
 
 BLOCK_VALUES = 2**22  # read from a file at once
 CACHE_VALUES = 2**18  # worked on at once, so that they stay in the processor's cache
@@ -35,7 +38,7 @@ def is_chunked(X: object) -> TypeIs[Chunked]:
     return hasattr(X, "dtype") and getattr(X, "chunks", None) is not None
 
 
-def is_dask(X: object) -> bool:
+def is_dask(X: object) -> TypeGuard[dask.array.Array]:
     return is_chunked(X) and hasattr(X, "to_delayed")
 
 

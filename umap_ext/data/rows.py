@@ -7,11 +7,10 @@ from scipy import sparse
 
 from umap_ext.data.blocks import in_scratch_file, is_chunked, is_dask, row_blocks
 from umap_ext.data.containers import reject_nested, table_in
-from umap_ext.runtime.arrays import Array, Rows
+from umap_ext.runtime.arrays import Array, Csr, Rows
 
 MAX_ROWS = 2**31 - 1  # row ids are int32
 MAX_DENSIFIED = 2**31  # values, which is 8 GiB as float32
-LARGEST_ANGLES = np.array([np.pi / 2, 2 * np.pi]) + 0.01  # of latitude and longitude, with room for rounding
 
 
 class NonFiniteError(ValueError):
@@ -72,18 +71,6 @@ def _check_kind_and_count(X: Rows) -> Rows:
     return X
 
 
-def reject_degrees(places: Array) -> None:
-    """Require latitudes and longitudes in radians. NaN and infinity are left to `reject_non_finite`."""
-    outside = np.isfinite(places) & ((places > LARGEST_ANGLES) | (places < -LARGEST_ANGLES))
-    if outside.any():
-        row, column = divmod(int(outside.argmax()), 2)
-        raise ValueError(
-            f"The haversine metric needs latitude and then longitude, in radians, but X has a "
-            f"{('latitude', 'longitude')[column]} of {places[row, column]:g}. Convert degrees with "
-            "np.radians(X), and check the order of the columns."
-        )
-
-
 def reject_non_finite(X: Rows, allow_nan: bool = False) -> None:
     """Name the first NaN or infinity, if there is one."""
     if X.dtype.kind != "f":
@@ -128,7 +115,7 @@ def as_dense(X: Rows, dtype: Any = None) -> Array:
     return (X if dtype is None else as_canonical_csr(X, dtype)).toarray()
 
 
-def as_canonical_csr(X: Rows, dtype: Any) -> Rows:
+def as_canonical_csr(X: Rows, dtype: Any) -> Csr:
     """Return a CSR copy with sorted columns, none of them repeated and no stored zeros."""
     X = sparse.csr_matrix(X, dtype=dtype, copy=True)
     X.sum_duplicates()

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from umap_ext.data.blocks import Chunked
 from umap_ext.data.gather import as_exact_floats, read_only
 from umap_ext.data.lazy import DenseRows, LazyRows
 from umap_ext.data.rows import as_dense, check_dense_size, reject_non_finite
@@ -37,7 +36,7 @@ class DenseEncoding(ReducedEncoding[DenseRows]):
     scale: float = 1.0
 
     @classmethod
-    def fit(cls, X: Rows | Chunked, metric: Metric) -> Self:
+    def fit(cls, X: Rows, metric: Metric) -> Self:
         """Take the centre and the scale from a few rows."""
         width, sample = (
             X.shape[1],

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from umap_ext.data.rows import reject_degrees
 from umap_ext.runtime.arrays import Array
 
 # A row with no direction is encoded as (ZERO_ROW, 0, 0, ...), further from unit rows than any unit row.
@@ -46,6 +45,19 @@ def ranks(rows: Array) -> Array:
     from scipy.stats import rankdata
 
     return np.where(np.isfinite(rows), rankdata(rows, axis=1), np.nan)
+
+
+def reject_degrees(places: Array) -> None:
+    """Require latitudes and longitudes in radians. NaN and infinity are left to `reject_non_finite`."""
+    largest = np.array([np.pi / 2, 2 * np.pi]) + 0.01  # with room for rounding
+    outside = np.isfinite(places) & ((places > largest) | (places < -largest))
+    if outside.any():
+        row, column = divmod(int(outside.argmax()), 2)
+        raise ValueError(
+            f"The haversine metric needs latitude and then longitude, in radians, but X has a "
+            f"{('latitude', 'longitude')[column]} of {places[row, column]:g}. Convert degrees with "
+            "np.radians(X), and check the order of the columns."
+        )
 
 
 def on_sphere(rows: Array) -> Array:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 import umap_ext
-from umap_ext.data.rows import reject_degrees
 from umap_ext.distances import reductions
 from umap_ext.distances.reductions import Reduction
 from umap_ext.distances.sparse_kernels import DIFFERENCES, SETS, SQUARES
@@ -79,7 +78,7 @@ METRICS = {
     "haversine": MetricInfo(
         reduction=Reduction(reductions.chords_to_arcs, reductions.on_sphere),
         columns=2,
-        check_values=reject_degrees,
+        check_values=reductions.reject_degrees,
     ),
     "dot": MetricInfo(faiss="INNER_PRODUCT"),
     "inner_product": MetricInfo(faiss="INNER_PRODUCT"),

@@ -10,7 +10,8 @@ from sklearn.utils.validation import validate_data
 
 import umap_ext
 from umap_ext.data.containers import is_annotated
-from umap_ext.data.rows import as_dense, check_rows, reject_degrees, reject_non_finite
+from umap_ext.data.rows import as_dense, check_rows, reject_non_finite
+from umap_ext.distances.table import metric_info
 from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.neighbors.state import index_from_file, index_to_file
 from umap_ext.runtime.arrays import Rows
@@ -62,8 +63,9 @@ class Estimator[Record](BaseEstimator):
         if rows.shape[1] != self.n_features_in_:
             reject_non_finite(rows)  # scikit-learn's convention names this cause first
         self._check_columns(X, rows, reset=False)
-        if getattr(self, "metric", None) == "haversine" and rows.shape[1] == 2:
-            reject_degrees(as_dense(rows))  # a network places rows without the metric
+        info = metric_info(getattr(self, "metric", None))
+        if info.check_values and rows.shape[1] == info.columns:
+            info.check_values(as_dense(rows))  # a network places rows without the metric
         return rows
 
     def _check_columns(self, X: Any, rows: Rows, reset: bool) -> None:

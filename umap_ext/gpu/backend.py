@@ -3,12 +3,13 @@
 import numpy as np
 import torch
 
+from umap_ext.data.lazy import DenseRows
 from umap_ext.gpu.arrays import blocks, download, upload
 from umap_ext.gpu.cells import Centroids, by_cell, cluster, frame_of
 from umap_ext.gpu.nearest import Frame, nearest
 from umap_ext.gpu.space import DeviceSpace
 from umap_ext.neighbors.backends.base import Backend, Task
-from umap_ext.runtime.arrays import Floats, Ids
+from umap_ext.runtime.arrays import Ids
 
 LARGEST_EXHAUSTIVE = 200_000  # rows
 CELL_SIZE = 4096
@@ -74,7 +75,7 @@ class DeviceBackend(Backend):
                 found[members[run]] = self._search_cell(self.space.take(members[run]), cell, task.k)
         return download(found)
 
-    def search(self, queries: Floats, k: int) -> Ids:
+    def search(self, queries: DenseRows, k: int) -> Ids:
         space = self.space
         runs = blocks(queries.shape[0], 8 * (space.rows.shape[1] + 2 * k), space.device)
         return np.concatenate([download(self._search(space.block_of(queries, run), k)) for run in runs])

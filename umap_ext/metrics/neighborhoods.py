@@ -5,7 +5,7 @@ from scipy.spatial import KDTree
 
 from umap_ext.data.targets import UNLABELLED, Labels
 from umap_ext.metrics.checks import labelled_rows
-from umap_ext.metrics.rulers import Ruler
+from umap_ext.metrics.pairwise import Pairwise
 from umap_ext.runtime.arrays import Array, Ids
 from umap_ext.runtime.threads import for_blocks, serial_blas, thread_count
 
@@ -39,7 +39,7 @@ def centroid_hits(Y: Array, labels: Labels, ids: Ids) -> Array:
 
 
 @serial_blas
-def rotation_errors(data: Ruler, Y: Array, neighbors: Ids) -> Array:
+def rotation_errors(data: Pairwise, Y: Array, neighbors: Ids) -> Array:
     """Return each neighbourhood's local Procrustes error; NaN where its rows are all one point.
 
     The error needs only the neighbours' inner products, so it serves sparse rows and any metric.
@@ -56,7 +56,7 @@ def rotation_errors(data: Ruler, Y: Array, neighbors: Ids) -> Array:
     return np.concatenate(for_blocks(measure, len(neighbors), min(256, 2**20 // neighbors.shape[1] ** 2)))
 
 
-def _inner_products(data: Ruler, neighbors: Ids) -> Array:
+def _inner_products(data: Pairwise, neighbors: Ids) -> Array:
     """Recover the inner products of centred rows from their distances, as classical scaling does."""
     k = neighbors.shape[1]
     products = np.zeros((len(neighbors), k, k))

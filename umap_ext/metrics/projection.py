@@ -8,7 +8,7 @@ import numpy as np
 from umap_ext.metrics.checks import check_count, check_labels, check_map
 from umap_ext.metrics.estimates import Estimate, correlation, mean_of, rank_score, stress
 from umap_ext.metrics.neighborhoods import centroid_hits, label_hits, map_neighbors, rotation_errors
-from umap_ext.metrics.rulers import Ruler, ruler_of_rows
+from umap_ext.metrics.pairwise import Pairwise, pairwise_of_rows
 from umap_ext.metrics.sweep import sweep
 from umap_ext.runtime.arrays import Array, Ids
 from umap_ext.runtime.seeds import draw_seed
@@ -110,7 +110,7 @@ def projection_scores(
     """
     names = applicable_scores(True, labels is not None) if only is None else _check_names(only, labels)
     with use_threads(n_jobs):
-        data = ruler_of_rows(X, metric, metric_kwds) if any(READS[name] for name in names) else None
+        data = pairwise_of_rows(X, metric, metric_kwds) if any(READS[name] for name in names) else None
         return score_map(data, check_map(Y), labels, check_count("k", k), names, sample_size, random_state)
 
 
@@ -129,7 +129,7 @@ def _check_names(only: Collection[str], labels: Any) -> list[str]:
 
 
 def score_map(
-    data: Ruler | None, Y: Array, labels: Any, k: int, names: list[str], sample_size: int | None, seed: Any
+    data: Pairwise | None, Y: Array, labels: Any, k: int, names: list[str], sample_size: int | None, seed: Any
 ) -> Scores:
     """Compute the scores `names`. `data` may be None if they need only labels."""
     count, ids = len(Y), _sample(len(Y), sample_size, seed)
@@ -156,7 +156,7 @@ def _sample(count: int, size: int | None, random_state: Any) -> Ids:
     return np.sort(chosen).astype(np.int32)
 
 
-def _compare(data: Ruler, Y: Array, ids: Ids, k: int, names: list[str]) -> dict[str, Estimate]:
+def _compare(data: Pairwise, Y: Array, ids: Ids, k: int, names: list[str]) -> dict[str, Estimate]:
     count, wanted = len(Y), {str(READS[name]) for name in names}
     if data.count != count:
         raise ValueError(f"X has {data.count} rows but Y has {count}")
@@ -165,7 +165,7 @@ def _compare(data: Ruler, Y: Array, ids: Ids, k: int, names: list[str]) -> dict[
     if wanted != {"moments"} and 2 * k >= count:
         raise ValueError(f"k={k} must be less than half the number of rows, which is {count}")
     near = map_neighbors(Y, ids, k) if "intrusions" in wanted else np.empty((len(ids), k), np.int32)
-    swept = sweep(data, ruler_of_rows(Y), ids, near, wanted)
+    swept = sweep(data, pairwise_of_rows(Y), ids, near, wanted)
     formulas: dict[str, Callable[[], Estimate]] = {
         "trustworthiness": lambda: rank_score(swept.intrusions, count),
         "continuity": lambda: rank_score(swept.extrusions, count),

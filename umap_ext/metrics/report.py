@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from umap_ext.metrics.checks import check_labels, check_map, labelled_rows
+from umap_ext.metrics.pairwise import Pairwise, pairwise_of_space
 from umap_ext.metrics.projection import Scores, applicable_scores, score_map
-from umap_ext.metrics.rulers import Ruler, ruler_of_space
 from umap_ext.parameters import Parameters, is_flat
 from umap_ext.pipeline.fitted import FittedMap
 from umap_ext.runtime.threads import use_threads
@@ -119,7 +119,7 @@ def _score(fitted: FittedMap, labels: Any, flat: bool, notes: list[str]) -> Scor
             "There are too few rows to score." if count < 3 else "There are too few labels to score."
         )
         return None
-    data, size = _ruler(fitted, notes), None
+    data, size = _pairwise(fitted, notes), None
     if data is not None:
         size = max(int(AFFORDABLE / (count * (data.cost + PAIR_OVERHEAD))), SMALLEST_SAMPLE)
     scores = score_map(data, Y, labels, k, applicable_scores(data is not None, labels is not None), size, 0)
@@ -139,12 +139,12 @@ def _score(fitted: FittedMap, labels: Any, flat: bool, notes: list[str]) -> Scor
     return scores
 
 
-def _ruler(fitted: FittedMap, notes: list[str]) -> Ruler | None:
+def _pairwise(fitted: FittedMap, notes: list[str]) -> Pairwise | None:
     if fitted.vertices is None:
         kind = "A combined model has no rows of its own"
     elif fitted.index.space.metric.name == "precomputed":
         kind = "The model does not keep all precomputed distances"
     else:
-        return ruler_of_space(fitted.index.space)
+        return pairwise_of_space(fitted.index.space)
     notes.append(f"{kind}: use metrics.projection_scores to compare its map with the data.")
     return None

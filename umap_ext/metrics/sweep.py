@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from umap_ext.metrics.pairwise import Pairwise
 from umap_ext.metrics.ranks import list_nearest, rank_excess
-from umap_ext.metrics.rulers import Ruler
 from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.jit import kernel, summing
 from umap_ext.runtime.threads import for_blocks, serial_blas, thread_count
@@ -28,7 +28,7 @@ class Sweep(NamedTuple):
 
 
 @serial_blas
-def sweep(data: Ruler, shown: Ruler, ids: Ids, map_neighbors: Ids, wanted: Collection[str]) -> Sweep:
+def sweep(data: Pairwise, shown: Pairwise, ids: Ids, map_neighbors: Ids, wanted: Collection[str]) -> Sweep:
     """Fill the `wanted` fields of a `Sweep` for rows `ids`."""
     shape = map_neighbors.shape
     out = Sweep(np.zeros(shape, np.int32), np.zeros(shape), np.zeros(shape), np.zeros((len(ids), 5)))

@@ -1,6 +1,5 @@
 """Neighbour lists that the user has computed: their checks, and how they grow."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from umap_ext.neighbors.contract import Neighbors, enforce
 from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Array, Floats, Ids
+from umap_ext.runtime.warnings import warn
 
 SAMPLE, COMPARED = 64, 32  # the rows, and the neighbours of each, that are measured again
 MOST = 0.9  # of the pairs must agree
@@ -30,10 +30,9 @@ def check_given(precomputed_knn: Any, count: int, k: int) -> Neighbors | None:
             f"not {indices.dtype} {indices.shape} and {distances.dtype} {distances.shape}"
         )
     if len(indices) != count or indices.shape[1] < min(k, count):
-        warnings.warn(
+        warn(
             f"precomputed_knn has shape {indices.shape}, but {count} rows with {k} neighbours are needed. "
-            "The neighbours are searched for instead.",
-            stacklevel=4,
+            "The neighbours are searched for instead."
         )
         return None
     if indices.min() < -1 or indices.max() >= count:

@@ -300,6 +300,12 @@ class GeneralizedIndex(IndexOptions, _FirstArgument):
         return X
 
 
+# The generated code claims to be in no file, so a warning would point at it and not at the user's line.
+GeneralizedIndex.__init__.__code__ = GeneralizedIndex.__init__.__code__.replace(
+    co_filename=f"{__file__}:init"
+)
+
+
 def build_index(rows: Rows | Chunked, options: IndexOptions) -> GeneralizedIndex:
     index = object.__new__(GeneralizedIndex)
     vars(index).update(vars(options))

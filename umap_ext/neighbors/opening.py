@@ -1,7 +1,6 @@
 """From a user's checked rows, wherever they are, to the space that an index searches."""
 
 import importlib
-import warnings
 
 from umap_ext.data.blocks import Chunked, is_dask
 from umap_ext.data.in_place import rows_in_place
@@ -17,6 +16,7 @@ from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Rows
 from umap_ext.runtime.devices import active_device
 from umap_ext.runtime.extras import require
+from umap_ext.runtime.warnings import warn
 
 
 def open_space(X: Rows | Chunked, metric: Metric, k: int, named: Backend | None) -> Space:
@@ -25,10 +25,9 @@ def open_space(X: Rows | Chunked, metric: Metric, k: int, named: Backend | None)
     if is_dask(X) and require("dask.base", "dask").get_scheduler() is not None:
         if active_device() is None and not isinstance(named, GivenBackend) and metric.reduction(X.shape[1]):
             return remote_space(X, metric)
-        warnings.warn(
+        warn(
             "The rows of this Dask array are brought to this machine: the workers search only under a "
-            "reducible metric such as euclidean or cosine, without a device or precomputed_knn",
-            stacklevel=5,
+            "reducible metric such as euclidean or cosine, without a device or precomputed_knn"
         )
     if metric.is_precomputed:
         return PrecomputedSpace.of_matrix(read_chunks(X), metric, k)

@@ -88,7 +88,7 @@ class Space:
             if residue is not None and self.residue is not None:
                 residue = stack_rows(self.residue, residue)
             both = _deduplicated(encoding, rows, residue)
-        return replace(self, **vars(both) | {"repeats": both.repeats.after(self.repeats)})
+        return replace(replace(self, **vars(both)), repeats=both.repeats.after(self.repeats))
 
     def subset(self, ids: Ids) -> Space:
         """Return a space that can score and search these rows alone. It is in memory, wherever they were."""
@@ -175,7 +175,7 @@ class Space:
 
     def to_plain(self) -> State:
         metric, rows = self.metric, self.rows
-        state = {"metric": metric.name, "kwds": metric.kwds, "allow_nan": metric.allow_nan}
+        state: State = {"metric": metric.name, "kwds": metric.kwds, "allow_nan": metric.allow_nan}
         state |= self.encoding.to_plain() | {"residue": self.residue, "inverse": self.repeats.inverse}
         if not isinstance(rows, LazyRows):
             return state | {"rows": rows}

@@ -13,9 +13,8 @@ from umap_ext.graph.labels.model import LabelModel
 from umap_ext.graph.operations import over_all_rows
 from umap_ext.graph.vertices import Vertices
 from umap_ext.layout.settings import Layout, LayoutSettings
-from umap_ext.neighbors.backends.descent import GivenBackend
 from umap_ext.neighbors.given import check_given, with_new_rows
-from umap_ext.neighbors.index import GeneralizedIndex
+from umap_ext.neighbors.index import add_rows, build_index
 from umap_ext.parameters import Parameters
 from umap_ext.pipeline.checkpoint import Checkpoint
 from umap_ext.pipeline.fitted import FittedMap, follows_targets, stage_times
@@ -25,9 +24,8 @@ from umap_ext.pipeline.settings import (
     checked_init,
     disconnection_distance,
     hardware,
-    index_options,
     layout_settings,
-    names_a_backend,
+    options_of_index,
     supervision,
 )
 from umap_ext.pipeline.transform import find_neighbors, place_rows, require_metric
@@ -52,11 +50,11 @@ def fit(rows: Rows, y: Any, parameters: Parameters, ensure_all_finite: bool | st
             given = check_given(parameters.precomputed_knn, count, parameters.n_neighbors)
             if parameters.n_neighbors > count:
                 warn(f"n_neighbors is {parameters.n_neighbors}, but X has only {count} rows")
-            options = index_options(parameters) | {"ensure_all_finite": ensure_all_finite}
-            if given is not None and not names_a_backend(parameters):
-                options["nearest_neighbor_backend"] = GivenBackend(given.indices)
             checkpoint = Checkpoint(parameters, ensure_all_finite, rows, targets, settings.seed)
-            index = checkpoint.index(lambda: GeneralizedIndex(rows, random_state=checkpoint.seed, **options))
+            options = options_of_index(
+                parameters, given, ensure_all_finite=ensure_all_finite, random_state=checkpoint.seed
+            )
+            index = checkpoint.index(lambda: build_index(rows, options))
         vertices, layout = Vertices(index, given), None
         init = settings.init if isinstance(settings.init, str) else settings.init[vertices.first]
         settings = dataclasses.replace(settings, init=init, seed=checkpoint.seed)
@@ -84,7 +82,7 @@ def update(fitted: FittedMap, rows: Rows, y: Any, parameters: Parameters) -> Fit
                 targets = check_targets(None, count, parameters.target_metric)
             if targets is not None:
                 targets = check_targets(y, rows.shape[0], parameters.target_metric, targets)
-            index = copy.copy(fitted.index).update(rows)
+            add_rows(index := copy.copy(fitted.index), rows)
             vertices = Vertices(index, given and with_new_rows(given, index))
         settings, layout = layout_settings(parameters, fitted.seed, "auto"), None
         graph, label_model = _graph(vertices, targets, parameters, fitted.seed, watch)

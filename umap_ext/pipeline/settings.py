@@ -9,17 +9,18 @@ import numpy as np
 from umap_ext.bridge.options import check_upstream_parameters
 from umap_ext.data.constraints import check_fields
 from umap_ext.data.rows import as_array
-from umap_ext.distances.table import resolve_metric
+from umap_ext.distances.table import metric_info
 from umap_ext.graph.supervision import Supervision
 from umap_ext.layout.curve import Curve, fit_curve
 from umap_ext.layout.settings import LayoutSettings
+from umap_ext.neighbors.backends.descent import GivenBackend
+from umap_ext.neighbors.choice import named_backend
+from umap_ext.neighbors.contract import Neighbors
+from umap_ext.neighbors.options import IndexOptions, index_options
 from umap_ext.parameters import MAX_EPOCHS, Parameters
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.devices import use_device
 from umap_ext.runtime.threads import use_threads
-
-# At this distance two rows have nothing in common, so being each other's nearest says nothing.
-LARGEST_DISTANCES = {"cosine": 2, "correlation": 2, "hellinger": 1, "jaccard": 1, "dice": 1, "bit_jaccard": 1}
 
 
 def check_parameters(parameters: Parameters, supervised: bool = False) -> None:
@@ -42,38 +43,22 @@ def hardware(parameters: Parameters) -> Iterator[None]:
         yield
 
 
-def index_options(parameters: Parameters) -> dict[str, Any]:
-    names = [
-        "n_neighbors",
-        "metric",
-        "metric_kwds",
-        "nearest_neighbor_backend",
-        "use_pynndescent",
-        "faiss_index_factory_str",
-        "faiss_kwds",
-        "target_recall",
-        "n_jobs",
-    ]
-    return {name: getattr(parameters, name) for name in names} | {
-        "pynndescent_kwds": {
-            "low_memory": bool(parameters.low_memory),
-            "angular_trees": bool(parameters.angular_rp_forest),
-        },
-        "force_approximation_algorithm": bool(parameters.force_approximation_algorithm),
+def options_of_index(parameters: Parameters, given: Neighbors | None, **changes: Any) -> IndexOptions:
+    """Given neighbours serve as the index, unless the parameters name one."""
+    for_pynndescent = {
+        "low_memory": bool(parameters.low_memory),
+        "angular_trees": bool(parameters.angular_rp_forest),
     }
-
-
-def names_a_backend(parameters: Parameters) -> bool:
-    chosen = parameters.use_pynndescent, parameters.faiss_index_factory_str, parameters.faiss_kwds or None
-    return parameters.nearest_neighbor_backend != "auto" or any(option is not None for option in chosen)
+    options = index_options(parameters, pynndescent_kwds=for_pynndescent, device=None, **changes)
+    if given is not None and named_backend(options) is None:
+        options.nearest_neighbor_backend = GivenBackend(given.indices)
+    return options
 
 
 def disconnection_distance(parameters: Parameters) -> float:
     if parameters.disconnection_distance is not None:
         return float(parameters.disconnection_distance)
-    name = resolve_metric(parameters.metric, parameters.metric_kwds).name
-    # Rounding may leave a largest distance just short of its bound.
-    return LARGEST_DISTANCES.get(name, np.inf) * (1 - 1e-6) if isinstance(name, str) else np.inf
+    return metric_info(parameters.metric).largest * (1 - 1e-6)  # rounding may leave a distance just short
 
 
 def supervision(parameters: Parameters, seed: int) -> Supervision:

@@ -14,7 +14,7 @@ from umap_ext.graph.vertices import warn_of_isolated
 from umap_ext.layout.inverse import invert
 from umap_ext.layout.placement import beside, place
 from umap_ext.neighbors.contract import Neighbors
-from umap_ext.neighbors.index import Matches
+from umap_ext.neighbors.index import Matches, match_rows
 from umap_ext.neighbors.novelty import novelty_scores
 from umap_ext.parameters import DEFAULTS, Parameters, is_flat
 from umap_ext.pipeline.fitted import FittedMap
@@ -76,7 +76,7 @@ def require_metric(fitted: FittedMap) -> None:
 
 def _search(fitted: FittedMap, rows: Rows, parameters: Parameters) -> Matches:
     effort = parameters.transform_queue_size / DEFAULTS["transform_queue_size"]
-    return fitted.index.query_distinct(rows, fitted.index.n_neighbors, effort)
+    return match_rows(fitted.index, rows, fitted.index.n_neighbors, effort)
 
 
 def find_neighbors(fitted: FittedMap, rows: Rows, parameters: Parameters) -> NewRows:

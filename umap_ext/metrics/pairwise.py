@@ -1,4 +1,4 @@
-"""Measure from a few rows to all rows, as fast as the metric allows."""
+"""Pairwise distances from a few rows to all rows, as fast as the metric allows."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -8,20 +8,21 @@ import numpy as np
 from scipy import sparse
 
 from umap_ext.data.blocks import CACHE_VALUES, mapping_of
+from umap_ext.data.lazy import LazyRows
 from umap_ext.data.rows import check_rows, reject_non_finite
 from umap_ext.data.similarities import reject_similarities
-from umap_ext.distances.euclidean import score_candidates, squared_norms
-from umap_ext.distances.table import resolve_metric
+from umap_ext.distances.euclidean import product_error, score_candidates, squared_norms
+from umap_ext.distances.table import MetricName, resolve_metric
 from umap_ext.metrics.ranks import Source, products_to_scores
 from umap_ext.neighbors.opening import local_space
 from umap_ext.neighbors.space import Space
-from umap_ext.runtime.arrays import Array, Csr, Floats, Ids
+from umap_ext.runtime.arrays import Array, Csr, Floats, Ids, Rows
 
 NARROW = 16  # columns up to which a product is bound by its writes, and is best made within the cache
 
 
-class Ruler(ABC):
-    """As in a `Space`, a score orders rows as their distance does. Repeated rows count each time."""
+class Pairwise(ABC):
+    """A score orders rows as their distance does. Repeated rows count each time."""
 
     count: int
     cost: float  # of one pair, in multiplications of a matrix product
@@ -44,19 +45,20 @@ class Ruler(ABC):
         return (self.lines(ids[at : at + size]) for at in range(0, len(ids), size))
 
 
-class MatrixRuler(Ruler):
+class _Precomputed(Pairwise):
     """Distances that the user computed."""
 
     cost = 0.0
 
-    def __init__(self, matrix: Csr) -> None:
-        if sparse.issparse(matrix) or matrix.shape[0] != matrix.shape[1]:
+    def __init__(self, matrix: Rows) -> None:
+        if not isinstance(matrix, np.ndarray) or matrix.shape[0] != matrix.shape[1]:
             raise ValueError("Scores need every distance: a precomputed X must be a dense, square matrix")
         reject_similarities(matrix)
         if not 0 <= matrix.min() <= matrix.max() < 1e38:
             reject_non_finite(matrix)
             raise ValueError("Precomputed distances must lie between 0 and 1e38")
-        self.matrix, self.count = matrix, len(matrix)
+        self.matrix: Array = matrix
+        self.count = len(matrix)
 
     def lines(self, ids: Ids) -> Floats:
         return np.ascontiguousarray(self.matrix[ids], np.float32)
@@ -65,7 +67,7 @@ class MatrixRuler(Ruler):
         return self.matrix[ids[:, None], others]
 
 
-class SpaceRuler(Ruler):
+class _ByPairs(Pairwise):
     """Any metric, a pair at a time."""
 
     def __init__(self, space: Space) -> None:
@@ -89,24 +91,23 @@ class SpaceRuler(Ruler):
         return (self._with_copies(lines[at : at + size]) for at in range(0, len(ids), size))
 
     def between(self, ids: Ids, others: Ids) -> Floats:
-        queries = self.space.rows[self.inverse[ids]]
-        return self.distances(self.space.scores(queries, np.ascontiguousarray(self.inverse[others])))
+        return self.space.between(self.inverse[ids], np.ascontiguousarray(self.inverse[others]))
 
     def distances(self, scores: Floats) -> Floats:
         return self.space.finish(scores)
 
 
-class ProductRuler(SpaceRuler):
+class _ByProducts(_ByPairs):
     """Dense rows in Euclidean geometry, by float32 matrix products."""
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, rows: Floats) -> None:
         super().__init__(space)
-        self.cost = width = space.rows.shape[1]
-        self.source = Source(space.rows, squared_norms(space.rows), self.inverse, 6e-8 * (8 + 4 * width**0.5))
-        self.columns = space.rows.T if width > NARROW else np.ascontiguousarray(space.rows.T)
+        self.cost = width = rows.shape[1]
+        self.source = Source(rows, squared_norms(rows), self.inverse, product_error(width))
+        self.columns = rows.T if width > NARROW else np.ascontiguousarray(rows.T)
 
     def _distinct_lines(self, own: Ids) -> Floats:
-        lines = self.space.rows[own] @ self.columns
+        lines = self.source.rows[own] @ self.columns
         products_to_scores(lines, self.source.norms, own)
         return lines
 
@@ -114,15 +115,15 @@ class ProductRuler(SpaceRuler):
         return super().in_parts(ids, size) if len(self.columns) <= NARROW else self._together(ids, size)
 
 
-class BlockRuler(SpaceRuler):
+class _ByBlocks(_ByPairs):
     """Rows on disk, which are read once for as many lines as are wanted together."""
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, rows: LazyRows) -> None:
         super().__init__(space)
-        self.cost = 4 * space.rows.shape[1]
+        self.rows, self.cost = rows, 4 * rows.shape[1]
 
     def _distinct_lines(self, own: Ids) -> Floats:
-        rows, manhattan = self.space.rows, self.space.geometry == "manhattan"
+        rows, manhattan = self.rows, self.space.geometry == "manhattan"
         queries, lines = rows[own], np.empty((len(own), len(rows)), np.float32)
         for at in range(0, len(rows), step := CACHE_VALUES // rows.shape[1] + 1):
             block = rows[at : at + step]
@@ -134,31 +135,34 @@ class BlockRuler(SpaceRuler):
         return self._together(ids, size)
 
 
-class SparseProductRuler(SpaceRuler):
+class _BySparseProducts(_ByPairs):
     """Sparse rows in Euclidean geometry, by float64 products, whose error float32 cannot see."""
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, rows: Csr) -> None:
         super().__init__(space)
-        self.columns = space.rows.T.tocsr().astype(np.float64)
+        self.rows, self.columns = rows, rows.T.tocsr().astype(np.float64)
         self.norms: Array = np.asarray(self.columns.power(2).sum(axis=0)).ravel()
 
     def _distinct_lines(self, own: Ids) -> Floats:
-        scores = self.norms[own, None] + self.norms - 2 * (self.space.rows[own] @ self.columns).toarray()
+        scores = self.norms[own, None] + self.norms - 2 * (self.rows[own] @ self.columns).toarray()
         scores[np.arange(len(own)), own] = 0
         return np.maximum(scores, 0).astype(np.float32)
 
 
-def ruler_of_space(space: Space) -> Ruler:
-    if space.on_disk:
-        return BlockRuler(space)
+def pairwise_of_space(space: Space) -> Pairwise:
+    if isinstance(space.rows, LazyRows) and space.on_disk:
+        return _ByBlocks(space, space.rows)
     space = space.as_one_array()
     if space.geometry != "euclidean":
-        return SpaceRuler(space)
-    return SparseProductRuler(space) if sparse.issparse(space.rows) else ProductRuler(space)
+        return _ByPairs(space)
+    rows = space.rows
+    return _BySparseProducts(space, rows) if sparse.issparse(rows) else _ByProducts(space, np.asarray(rows))
 
 
-def ruler_of_rows(X: Any, metric: Any = "euclidean", metric_kwds: dict[str, Any] | None = None) -> Ruler:
+def pairwise_of_rows(
+    X: Any, metric: MetricName = "euclidean", metric_kwds: dict[str, Any] | None = None
+) -> Pairwise:
     X, resolved = check_rows(X), resolve_metric(metric, metric_kwds)
     if resolved.is_precomputed:
-        return MatrixRuler(X)
-    return ruler_of_space(local_space(X, resolved, False, one_array=mapping_of(X) is None))
+        return _Precomputed(X)
+    return pairwise_of_space(local_space(X, resolved, False, one_array=mapping_of(X) is None))
