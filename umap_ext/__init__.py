@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from umap_ext.neighbors.index import GeneralizedIndex
     from umap_ext.neural.neural_projection.estimator import NeuralProjection
     from umap_ext.neural.parametric_umap.estimator import ParametricUMAP
+    from umap_ext.pipeline.stages import embed_graph, fuzzy_graph
 
 __version__ = "0.4.0"
 __all__ = [
@@ -27,6 +28,8 @@ __all__ = [
     "KNeighborsTransformer",
     "NeuralProjection",
     "ParametricUMAP",
+    "embed_graph",
+    "fuzzy_graph",
     "load",
     "metrics",
     "plot",
@@ -43,6 +46,8 @@ _HOMES = {
     "KNeighborsTransformer": "estimators.transformer",
     "NeuralProjection": "neural.neural_projection.estimator",
     "ParametricUMAP": "neural.parametric_umap.estimator",
+    "embed_graph": "pipeline.stages",
+    "fuzzy_graph": "pipeline.stages",
     "load": "estimators.loading",
     # A user's backend may keep these, so its pickle may name them.
     "Task": "neighbors.backends.base",

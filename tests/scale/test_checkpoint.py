@@ -20,7 +20,7 @@ from umap_ext.pipeline.fingerprints import NotComparableError, describe_fit
 
 ROWS, LABELS = blobs(620, 200)
 X, X_NEW, Y = ROWS[:600], ROWS[600:], np.where(np.arange(600) % 3, -1, LABELS[:600])
-STAGES = {"neighbors": "GeneralizedIndex", "graph": "supervised_graph", "layout": "lay_out_graph"}
+STAGES = {"neighbors": "build_index", "graph": "supervised_graph", "layout": "lay_out_graph"}
 ENDLESS_FIT = """
 import sys, time, numpy
 from umap_ext import UMAP

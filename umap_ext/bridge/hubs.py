@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from umap_ext.bridge.options import SAMPLING, Pipeline, tuning
+from umap_ext.bridge.options import SAMPLING, UpstreamMethod, tuning
 from umap_ext.bridge.running import may_race, negative_rate
 from umap_ext.bridge.start import coordinates
 from umap_ext.data.rows import check_dense_size
@@ -56,7 +56,7 @@ def lay_out_hubs(edges: Csr, vertices: Vertices, settings: LayoutSettings, param
         learning_rate=settings.learning_rate,
         repulsion_strength=settings.repulsion_strength,
         negative_sample_rate=negative_rate(settings),
-        optimizer=Pipeline.of(parameters).optimizer,
+        optimizer=UpstreamMethod.of(parameters).optimizer,
         parallel=may_race(parameters.random_state),
         verbose=settings.verbose,
         tqdm_kwds=dict(settings.tqdm_kwds),

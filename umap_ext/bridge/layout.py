@@ -11,7 +11,7 @@ from umap_ext.bridge.options import (
     RECURSION,
     RESCALING,
     SAMPLING,
-    Pipeline,
+    UpstreamMethod,
     tuning,
 )
 from umap_ext.bridge.output_metric import output_metric
@@ -62,7 +62,10 @@ def _optimise(
 ) -> Layout:
     from umap_ext.upstream.library import simplicial_set_embedding
 
-    pipeline, (init, coordinates) = Pipeline.of(parameters), choose_start(edges, locate, settings, parameters)
+    method, (init, coordinates) = (
+        UpstreamMethod.of(parameters),
+        choose_start(edges, locate, settings, parameters),
+    )
     density: dict[str, Any] = {}
     if parameters.densmap:
         assert vertices is not None
@@ -85,8 +88,8 @@ def _optimise(
         output_metric_kwds=dict(enumerate(arguments)),
         euclidean_output=is_flat(parameters),
         parallel=may_race(parameters.random_state),
-        compatibility_layout=pipeline.compatible,
-        optimizer=pipeline.optimizer,
+        compatibility_layout=method.compatible,
+        optimizer=method.optimizer,
         **_forces(settings, 1.0),
         **tuning(parameters, SAMPLING + RESCALING + RECURSION),
     )

@@ -16,14 +16,15 @@ RECURSION = (
     "coarsen_on_layout_weights",
     "recursive_init_kwds",
 )
+TUNING = ("optimizer", *SAMPLING, *RESCALING, *RECURSION)
 
 
-class Pipeline(NamedTuple):
+class UpstreamMethod(NamedTuple):
     compatible: bool  # umap-learn 0.5's start and scaling
     optimizer: str
 
     @classmethod
-    def of(cls, parameters: Parameters) -> Pipeline:
+    def of(cls, parameters: Parameters) -> UpstreamMethod:
         asked, optimizer = parameters.compatibility_layout, parameters.optimizer
         compatible = optimizer == "compatibility" if asked is None else bool(asked)
         if compatible and optimizer not in (None, "compatibility"):
@@ -38,7 +39,7 @@ class Pipeline(NamedTuple):
 
 def uses_upstream_layout(parameters: Parameters) -> bool:
     """Changing an option that only umap-learn's layouts have hands the layout to it."""
-    tuned = changed(parameters, ("optimizer", "umato", *SAMPLING, *RESCALING, *RECURSION))
+    tuned = changed(parameters, ("umato", *TUNING))
     return bool(tuned or parameters.compatibility_layout) or not (
         is_flat(parameters) or is_sphere(parameters)
     )
@@ -56,12 +57,12 @@ def tuning(parameters: Parameters, names: tuple[str, ...]) -> dict[str, Any]:
 
 def check_upstream_parameters(parameters: Parameters, supervised: bool = False) -> None:
     """Raise the errors that need no data. umap-learn is imported only for an option that it alone knows."""
-    pipeline = Pipeline.of(parameters)
+    method = UpstreamMethod.of(parameters)
     if parameters.densmap and not is_flat(parameters):
         raise ValueError("densmap=True needs the Euclidean output_metric")
     if parameters.umato:
         _check_umato(parameters, supervised)
-    _reject_unused(parameters, pipeline)
+    _reject_unused(parameters, method)
     window = parameters.negative_selection_range
     if isinstance(window, bool) or (isinstance(window, float | np.floating) and window > 1):
         raise ValueError(
@@ -94,16 +95,16 @@ def _check_umato(parameters: Parameters, supervised: bool) -> None:
             raise ValueError(f"umato=True does not work with {what}")
 
 
-def _reject_unused(parameters: Parameters, pipeline: Pipeline) -> None:
+def _reject_unused(parameters: Parameters, method: UpstreamMethod) -> None:
     init = parameters.init
-    recursive = isinstance(init, str) and pipeline.start(init) == "recursive"
+    recursive = isinstance(init, str) and method.start(init) == "recursive"
     unused = [
-        (SAMPLING, pipeline.optimizer == "compatibility", "with the compatibility optimiser"),
+        (SAMPLING, method.optimizer == "compatibility", "with the compatibility optimiser"),
         (SAMPLING, parameters.densmap, "with densmap=True"),
         (SAMPLING[1:], not is_flat(parameters), "with an output_metric other than Euclidean"),
-        ((ADAPTATION,), pipeline.optimizer == "momentum", "with optimizer='momentum'"),
+        ((ADAPTATION,), method.optimizer == "momentum", "with optimizer='momentum'"),
         (RESCALING + RECURSION, parameters.umato, "with umato=True"),
-        (RESCALING, pipeline.compatible, "in the compatibility layout"),
+        (RESCALING, method.compatible, "in the compatibility layout"),
         (RECURSION, not recursive, "unless init is 'recursive'"),
         (("output_metric_kwds",), is_flat(parameters), "with the Euclidean output_metric"),
     ]

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from umap_ext.bridge.options import Pipeline
+from umap_ext.bridge.options import UpstreamMethod
 from umap_ext.layout.embedding import lay_out
 from umap_ext.layout.settings import LayoutSettings
 from umap_ext.layout.start import Locator, fitted_to_map
@@ -23,13 +23,13 @@ def choose_start(
     edges: Csr, locate: Locator | None, settings: LayoutSettings, parameters: Parameters
 ) -> tuple[str | Array, Floats | None]:
     """Return umap-learn's `init`, and the coordinates that it orients a recursive start by."""
-    pipeline, init = Pipeline.of(parameters), settings.init
+    method, init = UpstreamMethod.of(parameters), settings.init
     if not isinstance(init, str):
         spread_out = fitted_to_map(init)  # a start of equal or collinear points would never unfold
         flat = np.linalg.matrix_rank(spread_out) < settings.n_components
         noise = np.random.default_rng(settings.seed).standard_normal(init.shape, np.float32)
         return spread_out + np.float32(1e-3) * noise if flat else init, None
-    name, few = pipeline.start(init), edges.shape[0] < FEW_VERTICES + settings.n_components
+    name, few = method.start(init), edges.shape[0] < FEW_VERTICES + settings.n_components
     if name == "random":
         return name, None
     if name == "recursive" and not few:
@@ -39,7 +39,7 @@ def choose_start(
         return name, _own_start(edges, locate, settings, "spectral" if locate is None else "pca")
     if name == "pca":
         return _own_start(edges, locate, settings, name), None
-    start = None if few else _spectral_start(edges, settings, name, pipeline.compatible)
+    start = None if few else _spectral_start(edges, settings, name, method.compatible)
     return _own_start(edges, locate, settings, "spectral") if start is None else start, None
 
 

@@ -1,6 +1,6 @@
 """The vertices of a map, and their neighbours."""
 
-import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,8 +11,10 @@ from umap_ext.graph.fuzzy import disconnect
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.given import follows_metric, has_true_distances
 from umap_ext.neighbors.index import GeneralizedIndex
+from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.groups import Groups
+from umap_ext.runtime.warnings import warn
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,13 @@ class Vertices:
         """Each vertex's number in the index's space."""
         return self.index.space.repeats.inverse[self.first]
 
-    def locate(self, groups: Groups) -> Floats:
-        return self.index.space.locate(Groups(groups.labels, self.stored[groups.members], groups.starts))
+    @property
+    def locate(self) -> Callable[[Groups], Floats]:
+        return locator(self.index.space, self.stored)
 
     def are_measurable(self) -> bool:
         """Say whether the index's space can give the distance between any two vertices."""
-        if self.index.space.metric.name == "precomputed":
+        if self.index.space.metric.is_precomputed:
             return False
         if self.given is None:
             return True
@@ -82,11 +85,15 @@ class Vertices:
         return neighbors
 
 
+def locator(space: Space, stored: Ids) -> Callable[[Groups], Floats]:
+    """Return a function that gives coordinates to groups of vertices, whose rows in `space` are `stored`."""
+    return lambda groups: space.locate(Groups(groups.labels, stored[groups.members], groups.starts))
+
+
 def warn_of_isolated(isolated: Array) -> None:
     if count := int(np.count_nonzero(isolated)):
-        warnings.warn(
+        warn(
             f"{count} of {len(isolated)} rows have no neighbour: the metric cannot compare them (as with "
             "a zero row under cosine), or all others are at disconnection_distance or beyond. Their "
-            f"positions say nothing about them. The first is row {int(isolated.argmax())}.",
-            stacklevel=2,
+            f"positions say nothing about them. The first is row {int(isolated.argmax())}."
         )

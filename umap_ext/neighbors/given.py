@@ -23,29 +23,36 @@ def check_given(precomputed_knn: Any, count: int, k: int) -> Neighbors | None:
         raise ValueError("precomputed_knn must be (indices, distances), with or without a third item")
     if precomputed_knn[0] is None and precomputed_knn[1] is None:
         return None
-    indices, distances = np.asarray(precomputed_knn[0]), np.asarray(precomputed_knn[1])
-    if indices.ndim != 2 or indices.shape != distances.shape or indices.dtype.kind not in "iu":
-        raise ValueError(
-            "precomputed_knn must hold integer indices and distances of one two-dimensional shape, "
-            f"not {indices.dtype} {indices.shape} and {distances.dtype} {distances.shape}"
-        )
-    if len(indices) != count or indices.shape[1] < min(k, count):
+    shape = np.shape(precomputed_knn[0])
+    if len(shape) == 2 and (shape[0] != count or shape[1] < min(k, count)):
         warn(
-            f"precomputed_knn has shape {indices.shape}, but {count} rows with {k} neighbours are needed. "
+            f"precomputed_knn has shape {shape}, but {count} rows with {k} neighbours are needed. "
             "The neighbours are searched for instead."
         )
         return None
-    if indices.min() < -1 or indices.max() >= count:
-        raise ValueError(f"precomputed_knn has an index outside -1 to {count - 1}")
+    return check_lists(precomputed_knn[0], precomputed_knn[1], "precomputed_knn", k)
+
+
+def check_lists(indices: Any, distances: Any, name: str, k: int | None = None) -> Neighbors:
+    """Return sorted copies of all rows' lists. A gap becomes the row itself, at an infinite distance."""
+    indices, distances = np.asarray(indices), np.asarray(distances)
+    kinds_fit = indices.dtype.kind in "iu" and distances.dtype.kind in "iuf"
+    if indices.ndim != 2 or indices.shape != distances.shape or not (kinds_fit and indices.size):
+        raise ValueError(
+            f"{name} must hold integer indices and distances of one two-dimensional shape, "
+            f"not {indices.dtype} {indices.shape} and {distances.dtype} {distances.shape}"
+        )
+    if indices.min() < -1 or indices.max() >= len(indices):
+        raise ValueError(f"{name} has an index outside -1 to {len(indices) - 1}")
     distances = np.where(indices < 0, np.inf, distances).astype(np.float32)
-    if np.isnan(distances).any():
-        raise ValueError("precomputed_knn has a distance that is NaN")
-    _reject_similarities(indices, distances)
-    own = np.arange(count)[:, None]
+    if not distances.min() > -np.inf:
+        raise ValueError(f"{name} has a distance that is NaN or minus infinity")
+    _reject_similarities(indices, distances, name)
+    own = np.arange(len(indices))[:, None]
     return _nearest(np.where(indices < 0, own, indices).astype(np.int32), distances, k)
 
 
-def _reject_similarities(indices: Array, distances: Floats) -> None:
+def _reject_similarities(indices: Array, distances: Floats, name: str) -> None:
     """Searches list the best row first, so values that fall along every list are no distances."""
     rows = np.arange(0, len(indices), len(indices) // SAMPLE + 1)
     values, own = np.where(np.isinf(distances[rows]), np.nan, distances[rows]), indices[rows] == rows[:, None]
@@ -53,12 +60,12 @@ def _reject_similarities(indices: Array, distances: Floats) -> None:
     self_is_largest = (own & (values > values.mean(axis=1, keepdims=True))).any(axis=1).mean() > 0.5
     if self_is_largest or (not own.any() and (steps < 0).sum() > 100 * ((steps > 0).sum() + 1)):
         raise ValueError(
-            "precomputed_knn must hold distances, but its nearest neighbours have the largest values, as "
+            f"{name} must hold distances, but its nearest neighbours have the largest values, as "
             "with similarities or inner products. Pass distances, such as 1 - similarity."
         )
 
 
-def _nearest(indices: Ids, distances: Floats, k: int) -> Neighbors:
+def _nearest(indices: Ids, distances: Floats, k: int | None) -> Neighbors:
     """Keep the nearest `k` of each list, each once. The arguments are used up."""
     # A repeated neighbour would become a repeated edge.
     by_id = np.argsort(indices, axis=1, kind="stable")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from umap_ext.data.blocks import Chunked
 from umap_ext.data.targets import Targets, check_targets
 from umap_ext.graph.fuzzy import FuzzyGraph
 from umap_ext.graph.labels.graph import supervised_graph
@@ -22,7 +23,7 @@ from umap_ext.pipeline.layout import by_row, lay_out_graph
 from umap_ext.pipeline.settings import (
     check_parameters,
     checked_init,
-    disconnection_distance,
+    disconnection_limit,
     hardware,
     layout_settings,
     options_of_index,
@@ -36,7 +37,9 @@ from umap_ext.runtime.warnings import warn
 from umap_ext.scale.memory import require_memory_for_rows
 
 
-def fit(rows: Rows, y: Any, parameters: Parameters, ensure_all_finite: bool | str = True) -> FittedMap:
+def fit(
+    rows: Rows | Chunked, y: Any, parameters: Parameters, ensure_all_finite: bool | str = True
+) -> FittedMap:
     """Map rows that `check_rows` has passed. They may be unread."""
     check_parameters(parameters, supervised=y is not None)
     watch, count = Stopwatch(bool(parameters.verbose)), rows.shape[0]
@@ -105,7 +108,7 @@ def _graph(
     with watch.stage("graph"):
         return supervised_graph(
             vertices,
-            disconnection_distance(parameters),
+            disconnection_limit(parameters),
             parameters.local_connectivity,
             parameters.set_op_mix_ratio,
             targets,

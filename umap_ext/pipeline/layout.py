@@ -3,7 +3,7 @@
 import dataclasses
 
 from umap_ext.bridge.layout import lay_out_upstream
-from umap_ext.bridge.options import Pipeline, uses_upstream_layout
+from umap_ext.bridge.options import UpstreamMethod, uses_upstream_layout
 from umap_ext.graph.labels.model import LabelModel
 from umap_ext.graph.radii import log_radii, log_radii_on_map
 from umap_ext.graph.vertices import Vertices
@@ -53,7 +53,7 @@ def lay_out_graph(
     if radii is None or not parameters.output_dens:
         return layout
     # umap-learn 0.5 averages plain distances on the map, and squared ones in the data.
-    power = 1 if Pipeline.of(parameters).compatible else 2
+    power = 1 if UpstreamMethod.of(parameters).compatible else 2
     on_map = log_radii_on_map(layout.positions, parameters.n_neighbors, power, settings.seed)
     return dataclasses.replace(layout, radii=(radii, on_map))
 

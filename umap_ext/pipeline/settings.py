@@ -55,7 +55,7 @@ def options_of_index(parameters: Parameters, given: Neighbors | None, **changes:
     return options
 
 
-def disconnection_distance(parameters: Parameters) -> float:
+def disconnection_limit(parameters: Parameters) -> float:
     if parameters.disconnection_distance is not None:
         return float(parameters.disconnection_distance)
     return metric_info(parameters.metric).largest * (1 - 1e-6)  # rounding may leave a distance just short

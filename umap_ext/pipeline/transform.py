@@ -18,7 +18,7 @@ from umap_ext.neighbors.index import Matches, match_rows
 from umap_ext.neighbors.novelty import novelty_scores
 from umap_ext.parameters import DEFAULTS, Parameters, is_flat
 from umap_ext.pipeline.fitted import FittedMap
-from umap_ext.pipeline.settings import disconnection_distance, hardware
+from umap_ext.pipeline.settings import disconnection_limit, hardware
 from umap_ext.runtime.arrays import Csr, Floats, Ids, Rows
 
 
@@ -81,7 +81,7 @@ def _search(fitted: FittedMap, rows: Rows, parameters: Parameters) -> Matches:
 
 def find_neighbors(fitted: FittedMap, rows: Rows, parameters: Parameters) -> NewRows:
     index, matches = fitted.index, _search(fitted, rows, parameters)
-    limit = disconnection_distance(parameters)
+    limit = disconnection_limit(parameters)
     neighbors = disconnect(matches.neighbors, limit, matches.undefined, index.space.undefined_rows)
     if fitted.label_model is None:
         return NewRows(neighbors, matches.equal)
