@@ -10,7 +10,7 @@ import numpy as np
 from umap_ext.bridge.output_metric import output_metric
 from umap_ext.graph.fuzzy import as_matrix
 from umap_ext.layout.curve import Curve
-from umap_ext.layout.placement import START_CANDIDATES
+from umap_ext.layout.tuning import START_CANDIDATES
 from umap_ext.parameters import Parameters
 from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.threads import for_blocks

@@ -20,10 +20,11 @@ from umap_ext.bridge.start import choose_start
 from umap_ext.graph.operations import edge_heads
 from umap_ext.graph.radii import edge_lengths
 from umap_ext.graph.vertices import Vertices
-from umap_ext.layout.embedding import UPDATE_EPOCHS, lay_out
-from umap_ext.layout.placement import with_isolated_beside
+from umap_ext.layout.embedding import lay_out
+from umap_ext.layout.initialization import Locator
+from umap_ext.layout.placement import move_isolated_aside
 from umap_ext.layout.settings import Layout, LayoutSettings
-from umap_ext.layout.start import Locator
+from umap_ext.layout.tuning import UPDATE_EPOCHS
 from umap_ext.parameters import Parameters, is_flat
 from umap_ext.runtime.arrays import Array, Csr, Floats
 from umap_ext.runtime.progress import Stopwatch
@@ -149,7 +150,7 @@ def _tidied(
     layout: Layout, edges: Csr, settings: LayoutSettings, parameters: Parameters, known: int
 ) -> Layout:
     def tidy(positions: Floats) -> Floats:
-        positions = with_isolated_beside(positions, edges)
+        positions = move_isolated_aside(positions, edges)
         if not np.isfinite(positions).all():
             raise ValueError(
                 "umap-learn's layout gave positions that are not finite: check learning_rate, "

@@ -8,8 +8,8 @@ from scipy.sparse.csgraph import connected_components
 
 from umap_ext.bridge.options import UpstreamMethod
 from umap_ext.layout.embedding import lay_out
+from umap_ext.layout.initialization import Locator, normalize_init
 from umap_ext.layout.settings import LayoutSettings
-from umap_ext.layout.start import Locator, fitted_to_map
 from umap_ext.parameters import Parameters
 from umap_ext.runtime.arrays import Array, Csr, Floats
 from umap_ext.runtime.groups import Groups
@@ -25,7 +25,7 @@ def choose_start(
     """Return umap-learn's `init`, and the coordinates that it orients a recursive start by."""
     method, init = UpstreamMethod.of(parameters), settings.init
     if not isinstance(init, str):
-        spread_out = fitted_to_map(init)  # a start of equal or collinear points would never unfold
+        spread_out = normalize_init(init)  # a start of equal or collinear points would never unfold
         flat = np.linalg.matrix_rank(spread_out) < settings.n_components
         noise = np.random.default_rng(settings.seed).standard_normal(init.shape, np.float32)
         return spread_out + np.float32(1e-3) * noise if flat else init, None
@@ -49,7 +49,7 @@ def coordinates(locate: Locator, count: int) -> Floats:
 
 
 def _own_start(edges: Csr, locate: Locator | None, settings: LayoutSettings, init: str) -> Floats:
-    bare = dataclasses.replace(settings.start_only(), init=init)
+    bare = dataclasses.replace(settings.init_only(), init=init)
     start = lay_out(edges, locate, bare, Stopwatch()).positions
     # The vertices of a small separate part may coincide, and would then feel no force from each other.
     noise = np.random.default_rng(settings.seed).standard_normal(start.shape, np.float32)

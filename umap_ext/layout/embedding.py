@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from umap_ext.layout import tuning
+from umap_ext.layout.initialization import Locator, given_init
 from umap_ext.layout.multilevel import multilevel_init, order_and_stiffness
 from umap_ext.layout.optimizer import Optimizer
-from umap_ext.layout.placement import with_isolated_beside
+from umap_ext.layout.placement import move_isolated_aside
 from umap_ext.layout.settings import Layout, LayoutSettings
-from umap_ext.layout.start import Locator, given_init
 from umap_ext.layout.tuning import UPDATE_EPOCHS, Schedule
 from umap_ext.runtime.arrays import Csr, Floats
 from umap_ext.runtime.progress import Stopwatch, progress_bar
@@ -92,7 +92,7 @@ def _optimize(
         for epoch in (*(settings.snapshots or ()), epochs):
             with np.errstate(over="ignore", invalid="ignore"):
                 positions = adjust(optimizer.run(epoch, advance)) * np.float32(settings.curve.unit)
-                maps.append(with_isolated_beside(positions, edges))
+                maps.append(move_isolated_aside(positions, edges))
     if not np.isfinite(maps[-1]).all():
         raise ValueError("The layout left the range of float32: check learning_rate, spread, a and b")
     return Layout(maps[-1], maps[:-1])

@@ -3,9 +3,19 @@
 import numpy as np
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from umap_ext.layout import start as starts
 from umap_ext.layout import tuning
 from umap_ext.layout.coarsening import Level, ancestors, coarsen, effective_degrees
+from umap_ext.layout.initialization import (
+    MAX_DENSE,
+    Locator,
+    effective_components,
+    expanded,
+    group_means,
+    mds_init,
+    normalize_init,
+    pca_init,
+    spectral_init,
+)
 from umap_ext.layout.optimizer import Optimizer
 from umap_ext.layout.settings import LayoutSettings
 from umap_ext.layout.tuning import KEEP_INIT, REARRANGE, REFINE, Schedule
@@ -18,13 +28,13 @@ SHUFFLED_RUN = 32_768
 
 
 def multilevel_init(
-    edges: Csr, locate: starts.Locator | None, settings: LayoutSettings, rng: np.random.Generator
+    edges: Csr, locate: Locator | None, settings: LayoutSettings, rng: np.random.Generator
 ) -> tuple[Floats, Ids, Floats]:
     """Return the vertices' positions, an order in which nearby ones come together, and their stiffness."""
     levels, dims = coarsen(edges, rng), settings.n_components
     # With no epochs to follow, a named initialisation is wanted for its own sake, and so for every vertex.
     depth = 0 if settings.epochs == 0 and not settings.automatic_init else len(levels) - 1
-    components = starts.effective_components(levels[-1].edges, np.bincount(ancestors(levels)))
+    components = effective_components(levels[-1].edges, np.bincount(ancestors(levels)))
     positions, schedule = _initial_positions(levels, depth, components > 1.5, locate, settings, rng)
     # Components that start too close would push each other out of place.
     scale = np.float32(np.clip(components / 3, 1, 16) ** (1 / max(dims, 2)))
@@ -39,7 +49,7 @@ def multilevel_init(
             levels.pop().edges, positions, orders.pop(), schedule, settings, rng, stiffness, ancestors=merged
         ).run(schedule.epochs)
         if number == 1 and scale < tuning.EXPANSION:
-            positions = starts.expanded(positions, tuning.EXPANSION / float(scale))
+            positions = expanded(positions, tuning.EXPANSION / float(scale))
         positions, schedule = positions.take(levels[-1].parents, axis=0), REFINE
         jitter = np.float32(tuning.JITTER * (2 / dims) ** 0.5)
         positions += jitter * rng.standard_normal(positions.shape, np.float32)
@@ -56,7 +66,7 @@ def _initial_positions(
     levels: list[Level],
     depth: int,
     disconnected: bool,
-    locate: starts.Locator | None,
+    locate: Locator | None,
     settings: LayoutSettings,
     rng: np.random.Generator,
 ) -> tuple[Floats, Schedule]:
@@ -66,20 +76,20 @@ def _initial_positions(
     """
     init, dims, top = settings.init, settings.n_components, levels[-1].edges
     if init == "random":
-        return starts.fitted_to_map(rng.uniform(-1, 1, (levels[depth].edges.shape[0], dims))), REARRANGE
+        return normalize_init(rng.uniform(-1, 1, (levels[depth].edges.shape[0], dims))), REARRANGE
     groups = Groups.of(ancestors(levels[: depth + 1] if init == "pca" else levels))
     spectral = init in ("spectral", "tswspectral") or (locate is None and init != "pca")
     # A chain or a sheet can lie flat, but a projection would fold it.
     flat = init != "pca" and not spectral and effective_degrees(top).mean() < tuning.FLAT_DEGREE
     if locate is None:
         start = rng.standard_normal((len(groups), dims))
-    elif (flat or disconnected) and init != "pca" and len(groups) <= starts.MAX_DENSE:
-        start = starts.mds_init(starts.group_means(groups, locate, rng), top if flat else None, dims, rng)
+    elif (flat or disconnected) and init != "pca" and len(groups) <= MAX_DENSE:
+        start = mds_init(group_means(groups, locate, rng), top if flat else None, dims, rng)
     else:
-        start = starts.pca_init(starts.group_means(groups, locate, rng), dims, rng)
+        start = pca_init(group_means(groups, locate, rng), dims, rng)
     if spectral:
-        start = starts.spectral_init(levels, start, depth)
-    return starts.fitted_to_map(start), REARRANGE if (spectral or flat) and not disconnected else KEEP_INIT
+        start = spectral_init(levels, start, depth)
+    return normalize_init(start), REARRANGE if (spectral or flat) and not disconnected else KEEP_INIT
 
 
 def _orders(levels: list[Level], rng: np.random.Generator) -> list[Ids]:

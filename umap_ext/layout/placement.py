@@ -32,16 +32,16 @@ def place(neighbors: Ids, weights: Floats, positions: Floats, curve: Curve) -> F
     return out
 
 
-def beside(positions: Floats) -> Array:
+def outside_point(positions: Floats) -> Array:
     """Return a point just off the map, where a row without neighbours claims no cluster."""
     return positions.min(axis=0) - np.ptp(positions, axis=0) / 20
 
 
-def with_isolated_beside(positions: Floats, edges: Csr) -> Floats:
+def move_isolated_aside(positions: Floats, edges: Csr) -> Floats:
     """Return a copy in which the vertices without edges are off the map."""
     positions, isolated = np.array(positions, np.float32, order="C"), np.diff(edges.indptr) == 0
     if isolated.any() and not isolated.all():
-        positions[isolated] = beside(positions[~isolated])
+        positions[isolated] = outside_point(positions[~isolated])
     return positions
 
 

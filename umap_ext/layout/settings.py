@@ -37,8 +37,8 @@ class LayoutSettings:
     def automatic_init(self) -> bool:
         return isinstance(self.init, str) and self.init in ("auto", "recursive")
 
-    def start_only(self) -> LayoutSettings:
-        """Ask for the start alone, on which another layout will build."""
+    def init_only(self) -> LayoutSettings:
+        """Ask for the initialisation alone, on which another layout will build."""
         return replace(self, epochs=0, snapshots=None, verbose=False)
 
 

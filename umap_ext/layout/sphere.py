@@ -22,7 +22,7 @@ def lay_out_on_sphere(
 ) -> Layout:
     """In an update, the first `known` of `settings.init` are fitted."""
     if isinstance(settings.init, str):
-        angles = _wrapped(lay_out_flat(settings.start_only()).positions)
+        angles = _wrapped(lay_out_flat(settings.init_only()).positions)
     else:
         angles = settings.init
     settings = dataclasses.replace(settings, n_components=3, init=RADIUS * _points(angles), radius=RADIUS)

@@ -7,11 +7,11 @@ from umap_ext.bridge.options import UpstreamMethod, uses_upstream_layout
 from umap_ext.graph.labels.model import LabelModel
 from umap_ext.graph.radii import log_radii, log_radii_on_map
 from umap_ext.graph.vertices import Vertices
-from umap_ext.layout.class_start import lay_out_classes
 from umap_ext.layout.embedding import lay_out, update_layout
+from umap_ext.layout.initialization import Locator
 from umap_ext.layout.settings import Density, Layout, LayoutSettings
 from umap_ext.layout.sphere import lay_out_on_sphere
-from umap_ext.layout.start import Locator
+from umap_ext.layout.supervised import lay_out_classes
 from umap_ext.parameters import Parameters, is_flat
 from umap_ext.runtime.arrays import Csr, Ids
 from umap_ext.runtime.progress import Stopwatch

@@ -12,7 +12,7 @@ from umap_ext.graph.labels.classifier import lists_of
 from umap_ext.graph.memberships import memberships
 from umap_ext.graph.vertices import warn_of_isolated
 from umap_ext.layout.inverse import invert
-from umap_ext.layout.placement import beside, place
+from umap_ext.layout.placement import outside_point, place
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.index import Matches, match_rows
 from umap_ext.neighbors.novelty import novelty_scores
@@ -110,7 +110,7 @@ def place_rows(fitted: FittedMap, new: NewRows, parameters: Parameters) -> Float
     else:
         placed = place_upstream(near, weights, positions, fitted.curve, parameters)
     if (isolated := ~weights.any(axis=1)).any():
-        placed[isolated] = beside(positions)
+        placed[isolated] = outside_point(positions)
     known = new.equal >= 0
     placed[known] = positions[first[new.equal[known]]]
     return placed

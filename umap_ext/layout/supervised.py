@@ -5,8 +5,8 @@ import dataclasses
 import numpy as np
 
 from umap_ext.layout.embedding import lay_out
+from umap_ext.layout.initialization import MAX_DENSE, Locator, group_means, mds_init
 from umap_ext.layout.settings import Layout, LayoutSettings
-from umap_ext.layout.start import MAX_DENSE, Locator, group_means, mds_init
 from umap_ext.layout.tuning import CLASS_MARGIN, CLASS_WEIGHT, MAX_CLASS_SCALE
 from umap_ext.runtime.arrays import Csr, Floats, Ids
 from umap_ext.runtime.groups import Groups
@@ -39,7 +39,7 @@ def lay_out_classes(
     scale = min(imbalance ** (0.6 * influence), MAX_CLASS_SCALE)
     if scale > 1.25:  # or it is not worth a second initialisation
         with watch.stage("init"):
-            start = lay_out(edges, locate, settings.start_only(), Stopwatch()).positions
+            start = lay_out(edges, locate, settings.init_only(), Stopwatch()).positions
         scale = float(np.clip(MAX_CLASS_SCALE * _radius_ratio(start, classes), 1, scale))
         settings = dataclasses.replace(settings, init=start * scale)
     return lay_out(edges, locate, settings, watch)

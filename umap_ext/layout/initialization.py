@@ -97,7 +97,7 @@ def _smooth(edges: Csr, values: Array, steps: int) -> Array:
     return values
 
 
-def fitted_to_map(start: Array) -> Floats:
+def normalize_init(start: Array) -> Floats:
     """Centre and scale a start, so that far outliers set neither its scale nor its reach."""
     start = start - np.median(start, axis=0)
     radii = np.linalg.norm(start, axis=1)
@@ -120,6 +120,6 @@ def given_init(start: Array, rng: np.random.Generator) -> Floats:
     """Keep a start that has a map's scale, such as an earlier map, and rescale any other."""
     radius = np.median(np.linalg.norm(start - np.median(start, axis=0), axis=1))
     if not (INIT_RADIUS / 4 < radius < INIT_RADIUS * 16 and np.abs(start).max() < 1e3):
-        start = fitted_to_map(start)
+        start = normalize_init(start)
     # Points that coincide, or lie on one line, would never leave it.
     return (start + 1e-4 * rng.standard_normal(start.shape)).astype(np.float32)
