@@ -139,7 +139,7 @@ CASES: dict[str, Callable[[], Results]] = {
 
 
 def digest(result: Any) -> str:
-    parts = (result.data, result.indices, result.indptr.astype(int)) if sparse.issparse(result) else (result,)
+    parts = (result.data, result.indices, result.indptr.astype(int)) if hasattr(result, "nnz") else (result,)
     return hashlib.sha256(b"".join(np.asarray(part).tobytes() for part in parts)).hexdigest()
 
 

@@ -59,7 +59,7 @@ def test_rows_are_checked_once(method):
     model, calls = UMAP(n_epochs=5).fit(X), []
 
     def count(frame, event, _):
-        if event == "call" and frame.f_code is checks.check_rows.__code__:
+        if event == "call" and frame.f_code is checks.check_unread.__code__:
             calls.append(frame.f_back.f_code.co_name)
 
     sys.setprofile(count)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from umap_ext.data.blocks import in_scratch_file, is_chunked, is_dask, row_blocks
+from umap_ext.data.blocks import Chunked, in_scratch_file, is_chunked, is_dask, row_blocks
 from umap_ext.data.containers import reject_nested, table_in
 from umap_ext.runtime.arrays import Array, Csr, Rows
 
@@ -17,15 +17,15 @@ class NonFiniteError(ValueError):
     """The rows hold NaN or infinity."""
 
 
-def check_rows(X: Any, unread: bool = False) -> Rows:
-    """Return a numeric two-dimensional array or CSR matrix. Its values are checked when they are read.
+def check_rows(X: Any) -> Rows:
+    """Return a numeric two-dimensional array or CSR matrix. Its values are checked when they are read."""
+    return read_chunks(check_unread(X))
 
-    Chunked rows (Dask, Zarr, Parquet) become a memory map of a scratch file, or stay as they are if `unread`.
-    An AnnData stands for its `X`.
-    """
+
+def check_unread(X: Any) -> Rows | Chunked:
+    """Likewise, but leave chunked rows (Dask, Zarr, Parquet) where they are. An AnnData stands for its `X`."""
     if is_chunked(X := table_in(X)):
-        X = _check_chunked(X)
-        return X if unread else read_chunks(X)
+        return _check_chunked(X)
     if np.ma.is_masked(X):
         raise ValueError("X has masked values: fill them in or drop their rows")
     is_array = type(X) in (np.ndarray, sparse.csr_matrix, sparse.csr_array)
@@ -38,8 +38,8 @@ def check_rows(X: Any, unread: bool = False) -> Rows:
     return _check_kind_and_count(X)
 
 
-def read_chunks(rows: Any) -> Rows:
-    """Return checked rows in a form that can be read in any order."""
+def read_chunks(rows: Rows | Chunked) -> Rows:
+    """Turn chunked rows into a memory map of a scratch file, which can be read in any order."""
     return in_scratch_file(row_blocks(rows), rows.shape, rows.dtype) if is_chunked(rows) else rows
 
 
@@ -51,7 +51,7 @@ def as_array(value: Any, name: str, **options: Any) -> Any:
     return check_array(value, input_name=name, **options)
 
 
-def _check_chunked(X: Any) -> Any:
+def _check_chunked(X: Any) -> Chunked:
     if is_dask(X) and np.isnan(X.shape).any():
         X = X.copy().compute_chunk_sizes()
     if len(X.shape) != 2 or 0 in X.shape:
@@ -63,7 +63,7 @@ def _check_chunked(X: Any) -> Any:
     return _check_kind_and_count(X)
 
 
-def _check_kind_and_count(X: Rows) -> Rows:
+def _check_kind_and_count[Table: Rows | Chunked](X: Table) -> Table:
     if X.dtype.kind not in "buif":
         raise ValueError(f"X must hold numbers, not {X.dtype}")
     if X.shape[0] > MAX_ROWS:
@@ -89,7 +89,7 @@ def reject_non_finite(X: Rows, allow_nan: bool = False) -> None:
         before += values.size
 
 
-def output_dtype(rows: Rows) -> type[np.floating]:
+def output_dtype(rows: Rows | Chunked) -> type[np.floating]:
     return np.float64 if rows.dtype == np.float64 else np.float32
 
 

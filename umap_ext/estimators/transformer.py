@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 
 from umap_ext.data.constraints import check_fields, one_of, parameter
-from umap_ext.data.rows import check_rows
+from umap_ext.data.rows import check_rows, check_unread
 from umap_ext.distances.table import metric_info
 from umap_ext.estimators.base import Estimator
 from umap_ext.neighbors.contract import Neighbors
@@ -84,7 +84,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         return self._as_matrix(query_rows(self.neighbor_index_, rows, count), rows)
 
     def _fit(self, X: Any) -> Rows:
-        count, rows = self._entries_in_a_row(), check_rows(X, unread=True)
+        count, rows = self._entries_in_a_row(), check_unread(X)
         # scanpy takes an attribute named `index_` for a PyNNDescent index.
         self.neighbor_index_ = build_index(rows, index_options(self, n_neighbors=count))
         self._check_columns(X, rows, reset=True)

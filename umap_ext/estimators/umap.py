@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 
-from umap_ext.data.rows import check_rows, output_dtype
+from umap_ext.data.blocks import Chunked
+from umap_ext.data.rows import check_unread, output_dtype
 from umap_ext.estimators.base import Estimator, index_in
 from umap_ext.estimators.lazy import lazy_on_dask
 from umap_ext.parameters import Parameters
@@ -202,8 +203,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[FittedMa
         positions = self.embedding_.astype(output_dtype(rows))
         return (positions, self.rad_orig_.copy(), self.rad_emb_.copy()) if self.output_dens else positions
 
-    def _fit(self, X: Any, y: Any, ensure_all_finite: bool | str) -> Rows:
-        rows = check_rows(X, unread=True)
+    def _fit(self, X: Any, y: Any, ensure_all_finite: bool | str) -> Rows | Chunked:
+        rows = check_unread(X)
         self._keep(fit(rows, y, self, ensure_all_finite), X, rows)
         return rows
 
@@ -236,7 +237,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[FittedMa
         self._record = update(self._fitted, self._check_new_rows(X), y, self)
         return self
 
-    _check_parameters = check_parameters
+    def _check_parameters(self) -> None:
+        check_parameters(self)
 
     def _check_new_rows(self, X: Any) -> Rows:
         self._fitted.indexed  # noqa: B018  (a combined model has no columns, and says so)

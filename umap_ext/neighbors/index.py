@@ -16,7 +16,7 @@ from umap_ext.data.blocks import Chunked
 from umap_ext.data.constraints import check_fields, check_value
 from umap_ext.data.lazy import LazyRows
 from umap_ext.data.remote import RemoteSource
-from umap_ext.data.rows import NonFiniteError, check_rows, reject_non_finite
+from umap_ext.data.rows import NonFiniteError, check_rows, check_unread, reject_non_finite
 from umap_ext.distances.table import resolve_metric
 from umap_ext.neighbors.autotune import build_first_good, warn_of_low_recall
 from umap_ext.neighbors.backend_state import backend_state, restore_backend
@@ -141,7 +141,7 @@ class GeneralizedIndex(IndexOptions, _FirstArgument):
     """
 
     def __post_init__(self, X: Any) -> None:
-        self._keep(self._build(check_rows(X, unread=True)))
+        self._keep(self._build(check_unread(X)))
 
     def _build(self, rows: Rows | Chunked) -> _Built:
         check_fields(self)

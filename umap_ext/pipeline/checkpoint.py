@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from umap_ext.data.blocks import Chunked
 from umap_ext.data.targets import Targets
 from umap_ext.graph.fuzzy import FuzzyGraph
 from umap_ext.graph.labels.model import LabelModel
@@ -21,7 +22,7 @@ from umap_ext.storage.archive import State, read_tree, write_tree
 from umap_ext.storage.checks import is_plain, shaped
 
 STAGES = ("neighbors", "graph", "layout")
-Graph = tuple[FuzzyGraph, LabelModel | None]
+type Graph = tuple[FuzzyGraph, LabelModel | None]
 
 
 class Checkpoint:
@@ -35,7 +36,7 @@ class Checkpoint:
         self,
         parameters: Parameters,
         ensure_all_finite: bool | str,
-        rows: Rows,
+        rows: Rows | Chunked,
         targets: Targets | None,
         seed: int,
     ) -> None:

@@ -16,7 +16,7 @@ from numba.core.registry import CPUDispatcher
 from scipy import sparse
 
 import umap_ext
-from umap_ext.data.blocks import is_dask, row_blocks
+from umap_ext.data.blocks import Chunked, is_dask, row_blocks
 from umap_ext.data.hashing import hash_rows
 from umap_ext.data.targets import Labels, Targets
 from umap_ext.runtime.arrays import Array, Rows
@@ -33,7 +33,7 @@ class NotComparableError(TypeError):
 
 
 def describe_fit(
-    parameters: dict[str, Any], rows: Rows, targets: Targets | None, seed: int
+    parameters: dict[str, Any], rows: Rows | Chunked, targets: Targets | None, seed: int
 ) -> dict[str, str]:
     values = {name: value for name, value in parameters.items() if name not in WITHOUT_EFFECT}
     values["random_state"] = None if parameters["random_state"] in (None, np.random) else seed
@@ -60,7 +60,7 @@ def differences(before: dict[str, str], now: dict[str, str]) -> list[str]:
     ]
 
 
-def _digest_of_rows(rows: Rows) -> str:
+def _digest_of_rows(rows: Rows | Chunked) -> str:
     """Read every value, a block at a time. How the rows are stored or cut does not matter."""
     if sparse.issparse(rows):
         parts = [rows.indptr, rows.indices, rows.data]

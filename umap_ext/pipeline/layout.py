@@ -13,7 +13,7 @@ from umap_ext.layout.settings import Density, Layout, LayoutSettings
 from umap_ext.layout.sphere import lay_out_on_sphere
 from umap_ext.layout.supervised import lay_out_classes
 from umap_ext.parameters import Parameters, is_flat
-from umap_ext.runtime.arrays import Csr, Ids
+from umap_ext.runtime.arrays import Array, Csr
 from umap_ext.runtime.progress import Stopwatch
 
 
@@ -58,7 +58,7 @@ def lay_out_graph(
     return dataclasses.replace(layout, radii=(radii, on_map))
 
 
-def by_row(layout: Layout, vertex_of_row: Ids) -> Layout:
+def by_row(layout: Layout, vertex_of_row: Array) -> Layout:
     radii = layout.radii and (layout.radii[0][vertex_of_row], layout.radii[1][vertex_of_row])
     snapshots = [positions[vertex_of_row] for positions in layout.snapshots]
     return Layout(layout.positions[vertex_of_row], snapshots, radii, layout.extras)

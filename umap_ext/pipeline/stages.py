@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from umap_ext.bridge.options import TUNING
-from umap_ext.data.rows import check_rows
+from umap_ext.data.rows import check_unread
 from umap_ext.distances.table import resolve_metric
 from umap_ext.graph.checks import check_graph
 from umap_ext.graph.fuzzy import build_fuzzy_graph, disconnect
@@ -136,12 +136,12 @@ def embed_graph(
         **parameters,
     )
     check_parameters(options)
-    if np.ndim(n_epochs):
+    if np.ndim(options.n_epochs):
         raise ValueError("n_epochs must be one number, as embed_graph returns one map")
     with hardware(options):
         edges, locate = check_graph(graph), None
         if X is not None:
-            rows = check_rows(X, unread=True)
+            rows = check_unread(X)
             if rows.shape[0] != edges.shape[0]:
                 raise ValueError(f"graph has {edges.shape[0]:,} vertices, but X has {rows.shape[0]:,} rows")
             space = open_space(

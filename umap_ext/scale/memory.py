@@ -11,7 +11,7 @@ from scipy import sparse
 
 from umap_ext.data.blocks import is_chunked, is_dask, mapping_of
 from umap_ext.data.in_place import is_spilled
-from umap_ext.data.rows import check_rows
+from umap_ext.data.rows import check_unread
 
 ROOT = Path("/")
 # Bytes for each row, fitted to measured peaks.
@@ -32,7 +32,7 @@ def memory_needed(X: Any, n_neighbors: int = 15, n_components: int = 2) -> int:
     >>> memory_needed(np.zeros((1000, 128), np.float32)) < 2e6
     True
     """
-    return _needed(check_rows(X, unread=True), n_neighbors, n_components)
+    return _needed(check_unread(X), n_neighbors, n_components)
 
 
 def _needed(X: Any, n_neighbors: int, n_components: int) -> int:
@@ -64,7 +64,7 @@ def require_memory(X: Any, n_neighbors: int = 15, n_components: int = 2) -> None
     >>> from umap_ext.scale import require_memory
     >>> require_memory(np.zeros((1000, 128), np.float32))
     """
-    require_memory_for_rows(check_rows(X, unread=True), n_neighbors, n_components)
+    require_memory_for_rows(check_unread(X), n_neighbors, n_components)
 
 
 def require_memory_for_rows(X: Any, n_neighbors: int, n_components: int) -> None:
