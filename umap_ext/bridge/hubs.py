@@ -8,7 +8,7 @@ from scipy import sparse
 from umap_ext.bridge.options import SAMPLING, UpstreamMethod, tuning
 from umap_ext.bridge.running import may_race, negative_rate
 from umap_ext.bridge.start import coordinates
-from umap_ext.data.rows import check_dense_size
+from umap_ext.data.rows import as_dense, check_dense_size
 from umap_ext.distances.compiled import metric_function, plain_distance
 from umap_ext.distances.dense import DenseEncoding
 from umap_ext.graph.vertices import Vertices
@@ -35,7 +35,7 @@ def lay_out_hubs(edges: Csr, vertices: Vertices, settings: LayoutSettings, param
             positions, extras=_attributes(np.arange(count), np.full(count, HUB), vertices, parameters)
         )
     near, own = vertices.neighbors.indices, np.arange(count)[:, None]
-    joined = (edges[own, near].toarray() > 0) | (near == own)
+    joined = (as_dense(edges[own, near]) > 0) | (near == own)
     rows, metric = _rows_and_metric(vertices)
     if sparse.issparse(rows):
         check_dense_size(min(count, DENSE_AT_ONCE + (hub_count or default_n_hubs(count))), rows.shape[1])

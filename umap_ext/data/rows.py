@@ -23,7 +23,7 @@ def check_rows(X: Any) -> Rows:
 
 
 def check_unread(X: Any) -> Rows | Chunked:
-    """Likewise, but leave chunked rows (Dask, Zarr, Parquet) where they are. An AnnData stands for its `X`."""
+    """Likewise, but leave Dask, Zarr and Parquet rows where they are. An AnnData stands for its `X`."""
     if is_chunked(X := table_in(X)):
         return _check_chunked(X)
     if np.ma.is_masked(X):

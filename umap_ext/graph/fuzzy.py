@@ -8,7 +8,7 @@ from scipy import sparse
 
 from umap_ext.graph.memberships import memberships
 from umap_ext.neighbors.contract import Neighbors
-from umap_ext.runtime.arrays import Array, Csr, Floats, Ids, Rows
+from umap_ext.runtime.arrays import Array, Csr, Floats, Ids
 from umap_ext.runtime.devices import gpu_dispatch
 from umap_ext.runtime.jit import formula, kernel
 from umap_ext.runtime.matrices import square_matrix
@@ -41,7 +41,7 @@ def build_fuzzy_graph(
     return FuzzyGraph(symmetrise(directed, union_share), sigmas, rhos)
 
 
-def as_matrix(indices: Ids, values: Floats, columns: int) -> Rows:
+def as_matrix(indices: Ids, values: Floats, columns: int) -> Csr:
     """Return lists as a CSR matrix with sorted columns. Zeros stay stored."""
     count, k = indices.shape
     out_indices, out_values = np.empty_like(indices), np.empty_like(values)
@@ -57,7 +57,7 @@ def as_matrix(indices: Ids, values: Floats, columns: int) -> Rows:
     )
 
 
-def symmetrise(directed: Csr, union_share: float = 1.0) -> Rows:
+def symmetrise(directed: Csr, union_share: float = 1.0) -> Csr:
     """Blend the fuzzy union of each edge and its reverse with their intersection. Columns must be sorted."""
     reverse, count = directed.T.tocsr(), directed.shape[0]
     parts = [
