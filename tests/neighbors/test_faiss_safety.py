@@ -10,7 +10,7 @@ import pytest
 
 from umap_ext import GeneralizedIndex
 from umap_ext.neighbors.backends.base import Task
-from umap_ext.neighbors.backends.faiss import apart
+from umap_ext.neighbors.backends.faiss import child_process
 from umap_ext.neighbors.backends.faiss.backend import FaissBackend
 
 X = np.random.default_rng(0).normal(size=(300, 12)).astype(np.float32)
@@ -77,7 +77,7 @@ def test_a_crash_stays_in_the_child():
 
 
 def test_a_child_that_takes_too_long_is_stopped(monkeypatch):
-    monkeypatch.setattr(apart, "CLOCK_FACTOR", 1e-4)
+    monkeypatch.setattr(child_process, "CLOCK_FACTOR", 1e-4)
     with pytest.raises(ValueError, match="stopped after"):
         indexed("NSG16")
 

@@ -46,7 +46,7 @@ def awkward(kind):
 def test_awkward_data_gets_small_cells_and_the_default_recall(kind):
     X = awkward(kind)
     index = GeneralizedIndex(X[200:], nearest_neighbor_backend="partition", random_state=0)
-    assert index.backend.groups.sizes.max() <= 3 * 128
+    assert index.backend.cells.sizes.max() <= 3 * 128
     assert true_recall(X[200:], index.neighbor_graph.indices, rows=600) >= 0.95
     assert true_recall(X[200:], index.query(X[:200]).indices, X[:200]) >= 0.93
 
@@ -59,6 +59,7 @@ def test_threads_and_batches_change_nothing(kind):
         for n_jobs in (1, 5)
     )
     assert (one.backend.projection is not None) == (kind == "wide")
+    assert kind == "wide" or one.backend.plan.rounds or one.backend.plan.exhaustive
     np.testing.assert_array_equal(one.neighbor_graph, five.neighbor_graph)
     singly = np.vstack([one.query(X[[row]]).indices for row in range(40)])
     np.testing.assert_array_equal(singly, five.query(X[:300]).indices[:40])

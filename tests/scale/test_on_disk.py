@@ -20,7 +20,6 @@ from umap_ext.data.gather import gather
 from umap_ext.data.lazy import LazyRows
 from umap_ext.distances.dense import DenseEncoding
 from umap_ext.distances.table import Metric
-from umap_ext.neighbors.backends.partition import backend
 from umap_ext.neighbors.space import Space
 from umap_ext.scale import SourceChangedError, open_rows
 
@@ -94,16 +93,6 @@ def test_a_fit_from_disk_is_the_fit_from_memory(dtype, metric, width, tmp_path, 
     np.save(tmp_path / "rows.npy", X[:2])
     for copy in copies:
         np.testing.assert_array_equal(copy.transform(new), expected.transform(new))
-
-
-def test_a_search_in_batches_is_the_search_at_once(monkeypatch):
-    X = np.random.default_rng(0).normal(size=(9000, 24)).astype(np.float32)
-    at_once = GeneralizedIndex(X[50:], random_state=0)
-    monkeypatch.setattr(backend, "MANY_ROWS", 0)
-    batched = GeneralizedIndex(X[50:], random_state=0, n_jobs=3)
-    assert batched.backend.plan.rounds or batched.backend.plan.every_cell
-    np.testing.assert_array_equal(batched.neighbor_graph, at_once.neighbor_graph)
-    np.testing.assert_array_equal(batched.query(X[:50]), at_once.query(X[:50]))
 
 
 def test_rows_on_disk_are_never_held_whole(tmp_path):

@@ -5,14 +5,11 @@ from collections.abc import Iterable
 
 from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.backends.exact import ExactBackend
-from umap_ext.neighbors.recall import CONFIDENCE, Recall
+from umap_ext.neighbors.recall import Recall
+from umap_ext.neighbors.tuning import MAX_FURTHER_STEPS, MIN_GAIN, MIN_STEPS, STANDARD_ERRORS
 from umap_ext.runtime.progress import Stopwatch
 
-# Without a stated target, work stops once a step gains this little and two more would not reach the goal.
-SMALL_GAIN = 0.025
-FEWEST_STEPS = 4
-# Short of this recall there is a warning, and work goes on if so many steps would reach it.
-LEAST_RECALL, MOST_FURTHER_STEPS = 0.9, 12
+LOW_RECALL = 0.9  # below it there is a warning, unless a target was stated
 TOLERANCE = 0.01  # by which a stated target may be missed
 
 
@@ -36,10 +33,11 @@ def tune(backend: Backend, task: Task) -> Recall:
     steps, before = 0, 0.0
     while (recall := measure()).at_least < task.goal:
         gain, missing = recall.mean - before, task.goal - recall.at_least
-        if task.target_recall is None and steps >= FEWEST_STEPS and gain < min(SMALL_GAIN, missing / 2):
-            if abs(recall.mean - LEAST_RECALL) < CONFIDENCE * recall.error and task.enlarge_sample():
+        # The default aim is given up once a step gains little, and two more would not reach it.
+        if task.target_recall is None and steps >= MIN_STEPS and gain < min(MIN_GAIN, missing / 2):
+            if abs(recall.mean - LOW_RECALL) < STANDARD_ERRORS * recall.error and task.enlarge_sample():
                 recall = measure()  # which costs less than a step that is not needed
-            within_reach = 0 < LEAST_RECALL - recall.at_least < MOST_FURTHER_STEPS * gain
+            within_reach = 0 < LOW_RECALL - recall.at_least < MAX_FURTHER_STEPS * gain
             if not within_reach or backend.cost > task.space.exact_cost:
                 break
         if not backend.work_harder(task):
@@ -50,7 +48,7 @@ def tune(backend: Backend, task: Task) -> Recall:
 
 def warn_of_low_recall(recall: Recall, task: Task, name: str) -> None:
     reached = f"The {name} index reached a recall of {recall.mean:.3f}"
-    if task.target_recall is None and recall.at_least < LEAST_RECALL:
+    if task.target_recall is None and recall.at_least < LOW_RECALL:
         warnings.warn(
             f"{reached} +/- {recall.error:.3f}, so the neighbours of many rows are only roughly right. "
             "Set target_recall to search harder, or to accept less.",

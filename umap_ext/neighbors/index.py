@@ -23,7 +23,7 @@ from umap_ext.neighbors.backend_state import backend_state, restore_backend
 from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.backends.descent import GivenBackend
 from umap_ext.neighbors.backends.exact import ExactBackend
-from umap_ext.neighbors.backends.partition.backend import MANY_ROWS
+from umap_ext.neighbors.backends.partition.search import MANY_ROWS
 from umap_ext.neighbors.choice import backends_to_try, named_backend
 from umap_ext.neighbors.cluster.search import search_on_cluster
 from umap_ext.neighbors.contract import Neighbors, completed, enforce, finished

@@ -6,9 +6,8 @@ import numpy as np
 
 from umap_ext.neighbors.contract import rank
 from umap_ext.neighbors.space import Space
+from umap_ext.neighbors.tuning import STANDARD_ERRORS
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
-
-CONFIDENCE = 1.5  # standard errors by which an estimate must clear a goal
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class Recall:
 
     @property
     def at_least(self) -> float:
-        return self.mean - CONFIDENCE * self.error
+        return self.mean - STANDARD_ERRORS * self.error
 
     @classmethod
     def of(cls, shares: Array, count: int) -> Recall:
@@ -39,9 +38,8 @@ class RecallSample:
     @classmethod
     def draw(cls, space: Space, k: int, size: int, seed: int) -> RecallSample:
         count = space.rows.shape[0]
-        ids = np.sort(np.random.default_rng(seed).choice(count, min(size, count), replace=False)).astype(
-            np.int32
-        )
+        drawn = np.random.default_rng(seed).choice(count, min(size, count), replace=False)
+        ids = np.sort(drawn.astype(np.int32))
         queries = space.rows[ids]
         truth, scores = rank(space, queries, space.exact(queries, k), k, ids)
         return cls(space, ids, queries, truth, scores[:, -1:])

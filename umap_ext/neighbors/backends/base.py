@@ -90,8 +90,8 @@ class Backend(ABC):
     efforts: tuple[int, ...] = (4, 16)
     # The time of a query, in multiplications of an exact search. It decides when to turn to that.
     cost = 1e7
-    # If it compresses the rows, the squared length of what each has lost.
-    lost: Floats | None = None
+    # If it compresses the rows, the squared reconstruction error of each.
+    reconstruction_errors: Floats | None = None
     # Rows that it turned out to serve badly. Queries near them are searched harder.
     hard_rows: Ids = np.zeros(0, np.int32)
 

@@ -9,7 +9,7 @@ from umap_ext.distances.dense import DenseEncoding
 from umap_ext.distances.euclidean import score_candidates
 from umap_ext.neighbors.autotune import build_first_good
 from umap_ext.neighbors.backends.base import Backend, Task
-from umap_ext.neighbors.backends.partition.clustering import cluster
+from umap_ext.neighbors.backends.partition.quantizer import hierarchical_kmeans
 from umap_ext.neighbors.brute_force import exact_euclidean
 from umap_ext.neighbors.choice import backends_to_try, named_backend
 from umap_ext.neighbors.contract import Neighbors, completed, rank
@@ -69,7 +69,7 @@ def stack(*parts: Floats) -> Floats:
 
 
 def find_centres(sample: Floats, count: int, seed: int) -> Floats:
-    return cluster(sample, -(-len(sample) // count), np.random.default_rng(seed)).means(sample)
+    return hierarchical_kmeans(sample, -(-len(sample) // count), np.random.default_rng(seed)).means(sample)
 
 
 def split(

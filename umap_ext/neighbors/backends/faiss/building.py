@@ -11,19 +11,17 @@ import numpy as np
 
 from umap_ext.neighbors.backends.faiss.library import explained, faiss_threads, parts, transforms
 from umap_ext.neighbors.backends.faiss.settings import check_names, settings_of
-from umap_ext.neighbors.backends.faiss.strings import fewest_training_rows, is_plain_graph, list_count
+from umap_ext.neighbors.backends.faiss.strings import is_plain_graph, list_count, min_training_rows
+from umap_ext.neighbors.tuning import IVF_ITERATIONS, PQ_ITERATIONS, TRAINING_ROWS, TRAINING_ROWS_PER_LIST
 from umap_ext.runtime.arrays import Floats
 
-ROWS_PER_CENTRE = 32
-USUAL_TRAINING_ROWS = 8192
-KMEANS_ROUNDS, CODEBOOK_ROUNDS, OPQ_ROUNDS = 4, 6, 6
-MAX_KMEANS_ROUNDS = 1000
+MAX_ITERATIONS = 1000  # of k-means, whatever the user asks for
 EXACT_NSG_ROWS = 100_000  # NSG starts from an exact graph up to here, and from NN-descent above
-CHUNK_VALUES, CHUNK_ROWS = 2**22, 8192  # rows are added in chunks, between which Ctrl-C is seen
+CHUNK_ROWS = 8192  # rows are added in chunks, between which Ctrl-C is seen
 
 
 @dataclass(frozen=True)
-class Plan:
+class IndexSpec:
     """All that decides an index, besides its rows."""
 
     factory: str  # as the user wrote it
@@ -42,16 +40,16 @@ class Plan:
         return f"{self.failure} for rows of width {rows.shape[1]}"
 
 
-def build(plan: Plan, rows: Floats, threads: int, at_once: bool = False) -> Any:
+def build(spec: IndexSpec, rows: Floats, threads: int, at_once: bool = False) -> Any:
     """Return a full index. `at_once` is for kinds that may refuse a second `add`."""
-    with faiss_threads(1), explained(plan.failure_on(rows)):
-        index = empty(plan, *rows.shape)
+    with faiss_threads(1), explained(spec.failure_on(rows)):
+        index = empty(spec, *rows.shape)
         if not index.is_trained:
-            train(index, plan, training_rows(plan, rows))
-        if at_once and not is_plain_graph(_last_stage(plan.string)):
+            train(index, spec, training_rows(spec, rows))
+        if at_once and not is_plain_graph(_last_stage(spec.string)):
             index.add(rows)
         else:
-            add(index, plan.string, rows, plan.seed, threads)
+            add(index, spec.string, rows, spec.seed, threads)
     return index
 
 
@@ -78,7 +76,7 @@ def add(index: Any, string: str, rows: Floats, seed: int, threads: int) -> None:
 
 
 def chunk_size(rows: Floats) -> int:
-    return min(max(CHUNK_VALUES // rows.shape[1], 1), CHUNK_ROWS)
+    return min(max(2**22 // rows.shape[1], 1), CHUNK_ROWS)
 
 
 def padded(rows: Floats, count: int, seed: int) -> Floats:
@@ -94,57 +92,57 @@ def _last_stage(string: str) -> str:
     return re.sub(r"^((Pad|PCA|OPQ)\w+,)+", "", string)
 
 
-def empty(plan: Plan, count: int, width: int) -> Any:
+def empty(spec: IndexSpec, count: int, width: int) -> Any:
     """Return an untrained index that is set up for `count` rows."""
     import faiss
 
-    metric = getattr(faiss, f"METRIC_{plan.metric}")
-    index = faiss.index_factory(width, plan.string, metric)
+    metric = getattr(faiss, f"METRIC_{spec.metric}")
+    index = faiss.index_factory(width, spec.string, metric)
     if index.metric_type != metric:
-        raise RuntimeError(f"it has no {plan.metric} metric")
-    check_names(index, plan.factory, plan.given)
+        raise RuntimeError(f"it has no {spec.metric} metric")
+    check_names(index, spec.factory, spec.given)
     for prefix, part in parts(index):
-        part.metric_arg = plan.power
+        part.metric_arg = spec.power
         if isinstance(part, faiss.IndexNSG):
-            size = list_count(plan.string) if prefix else count
+            size = list_count(spec.string) if prefix else count
             part.build_type, part.GK = chr(size > EXACT_NSG_ROWS), min(part.GK, size - 1)
             # Its searches draw this many different rows, and never end if there are fewer.
             part.nsg.L, part.nsg.search_L = min(part.nsg.L, size), min(part.nsg.search_L, size)
     for setting in settings_of(index):
         if setting.kind == "efConstruction":
-            usual = max(plan.ef_construction, 40) if setting.prefix else plan.ef_construction
-            setting.set(min(plan.given.get(setting.name, usual), max(count, 2**16)))
+            usual = max(spec.ef_construction, 40) if setting.prefix else spec.ef_construction
+            setting.set(min(spec.given.get(setting.name, usual), max(count, 2**16)))
         elif setting.kind == "niter":
-            setting.set(min(plan.given.get(setting.name, KMEANS_ROUNDS), MAX_KMEANS_ROUNDS))
+            setting.set(min(spec.given.get(setting.name, IVF_ITERATIONS), MAX_ITERATIONS))
     return index
 
 
-def train(index: Any, plan: Plan, rows: Floats) -> None:
-    """Train in few rounds, since candidates are ranked again, and without warnings about small samples."""
+def train(index: Any, spec: IndexSpec, rows: Floats) -> None:
+    """Train briefly, since candidates are re-ranked, and without warnings about small samples."""
     import faiss
 
-    def quieten(clustering: Any) -> None:
-        clustering.min_points_per_centroid, clustering.seed = 1, plan.seed % 2**31
+    def set_up_kmeans(clustering: Any) -> None:
+        clustering.min_points_per_centroid, clustering.seed = 1, spec.seed % 2**31
 
-    def hasten(quantizer: Any) -> None:
-        quieten(quantizer.cp)
-        quantizer.cp.niter = CODEBOOK_ROUNDS
+    def set_up_pq(quantizer: Any) -> None:
+        set_up_kmeans(quantizer.cp)
+        quantizer.cp.niter = PQ_ITERATIONS
         quantizer.cp.max_points_per_centroid = int(np.clip(4096 // quantizer.ksub, 8, 128))
 
-    borrowed = []  # OPQ does not own the quantiser that it is lent
+    borrowed = []  # OPQ does not own the quantizer that it is given
     for _, part in parts(index):
         if hasattr(part, "cp"):
-            quieten(part.cp)
+            set_up_kmeans(part.cp)
         for name in ("pq", "refine_pq"):
             if hasattr(part, name):
-                hasten(getattr(part, name))
-        if hasattr(part, "do_polysemous_training") and not plan.given.get("ht"):
+                set_up_pq(getattr(part, name))
+        if hasattr(part, "do_polysemous_training") and not spec.given.get("ht"):
             part.do_polysemous_training = False  # slow, and only `ht` uses it
         for step in transforms(part):
             if isinstance(step, faiss.OPQMatrix):
                 step.pq = quantizer = faiss.ProductQuantizer(step.d_out, step.M, 8)
-                hasten(quantizer)
-                step.niter, step.niter_pq_0, step.niter_pq = OPQ_ROUNDS, CODEBOOK_ROUNDS, 2
+                set_up_pq(quantizer)
+                step.niter, step.niter_pq_0, step.niter_pq = PQ_ITERATIONS, PQ_ITERATIONS, 2
                 borrowed.append((step, quantizer))
             elif isinstance(step, faiss.PCAMatrix):
                 step.epsilon = 1e-6  # whitening divides by each variance, and some are 0
@@ -153,12 +151,12 @@ def train(index: Any, plan: Plan, rows: Floats) -> None:
         step.pq = None
 
 
-def training_rows(plan: Plan, rows: Floats) -> Floats:
+def training_rows(spec: IndexSpec, rows: Floats) -> Floats:
     """Return a sample of many rows, or few rows padded to as many as training needs."""
-    fewest = fewest_training_rows(plan.string, rows.shape[1])
-    wanted = max(fewest, USUAL_TRAINING_ROWS, ROWS_PER_CENTRE * list_count(plan.string))
+    fewest = min_training_rows(spec.string, rows.shape[1])
+    wanted = max(fewest, TRAINING_ROWS, TRAINING_ROWS_PER_LIST * list_count(spec.string))
     if len(rows) > wanted:
-        rows = rows[np.sort(np.random.default_rng(plan.seed).choice(len(rows), wanted, replace=False))]
-    if plan.metric == "NaNEuclidean":  # k-means refuses NaN
+        rows = rows[np.sort(np.random.default_rng(spec.seed).choice(len(rows), wanted, replace=False))]
+    if spec.metric == "NaNEuclidean":  # k-means refuses NaN
         rows = np.where(np.isnan(rows), np.nansum(rows, 0) / np.maximum((rows == rows).sum(0), 1), rows)
-    return padded(rows, fewest, plan.seed)
+    return padded(rows, fewest, spec.seed)

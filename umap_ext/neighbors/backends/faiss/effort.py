@@ -4,13 +4,18 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from umap_ext.neighbors.backends.faiss.settings import BEAMS, FACTORS, FOR_BUILDING, Setting, settings_of
+from umap_ext.neighbors.backends.faiss.settings import (
+    BEAM_WIDTHS,
+    BUILD_SETTINGS,
+    FACTORS,
+    Setting,
+    settings_of,
+)
 
-# Candidates asked of Faiss for each neighbour. It is ours alone: they are ranked exactly afterwards.
+# Candidates asked of Faiss for each neighbour. It is ours alone: they are re-ranked exactly.
 OVERFETCH = "overfetch"
 MAX_FACTOR = 64
 MAX_BEAM = 4096
-SPARE = 4  # counted as neighbours when over-fetching, since a small k needs a larger factor
 
 
 @dataclass(frozen=True)
@@ -25,10 +30,10 @@ class Effort:
         settings = list(settings_of(index))
         kinds = {setting.kind for setting in settings}
         levels: dict[str, float] = {}
-        if lossy or not kinds & set(BEAMS):
+        if lossy or not kinds & set(BEAM_WIDTHS):
             levels[OVERFETCH] = 1.5 if lossy and "k_factor_rf" not in kinds else 1
         for setting in settings:
-            if setting.kind in BEAMS:
+            if setting.kind in BEAM_WIDTHS:
                 levels[setting.name] = max(k, 16)
             elif setting.kind in FACTORS:
                 levels[setting.name] = 2
@@ -55,19 +60,19 @@ class Effort:
         A `widening` above 1 is for rows that came back short, and scales the user's settings too.
         """
         factor = min(self.levels.get(OVERFETCH, 1), MAX_FACTOR)
-        fetch = min(k if factor == 1 else math.ceil((k + SPARE) * factor), index.ntotal)
+        fetch = min(k if factor == 1 else math.ceil((k + 4) * factor), index.ntotal)  # a small k needs more
         growth = max(k / self.k, 1) ** 0.5
         wanted = held = fetch  # `wanted` follows the request inwards
         for setting in settings_of(index):
             value = self.given.get(setting.name, self.levels.get(setting.name))
-            if value is None or setting.kind in FOR_BUILDING:
+            if value is None or setting.kind in BUILD_SETTINGS:
                 continue
             if setting.kind in FACTORS:
                 value = max(min(value, setting.part.ntotal / wanted), 1)
                 wanted = int(wanted * value)
             else:
                 if setting.name not in self.given:
-                    value = max(value * growth, wanted if setting.kind in BEAMS else 1)
+                    value = max(value * growth, wanted if setting.kind in BEAM_WIDTHS else 1)
                 value = min(math.ceil(value * widening), _most(setting))
                 wanted = value if setting.kind == "nprobe" else wanted
             setting.set(value)

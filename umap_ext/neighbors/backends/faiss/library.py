@@ -23,21 +23,21 @@ INNER_PARTS = {
     "refine_index": "refine_",
 }
 
-_turn = threading.Lock()
+_lock = threading.Lock()
 
 
-def turn() -> contextlib.AbstractContextManager[Any]:
+def settings_lock() -> contextlib.AbstractContextManager[Any]:
     """Return the lock under which settings are made and used, since they outlast the call."""
-    return _turn
+    return _lock
 
 
-def _forget_parent_turn() -> None:
-    global _turn
-    _turn = threading.Lock()
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_parent_turn)
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 @contextlib.contextmanager
@@ -90,7 +90,7 @@ def from_bytes(data: Array, failure: str = "The stored Faiss index is damaged") 
             raise ValueError("The stored Faiss index keeps its lists in another file, so it is not loaded")
         return piece
 
-    with turn(), faiss_threads(1), explained(failure):
+    with settings_lock(), faiss_threads(1), explained(failure):
         limit = faiss.get_deserialization_vector_byte_limit()
         faiss.set_deserialization_vector_byte_limit(min(limit, 2**31 + 4 * data.size))
         try:

@@ -5,13 +5,11 @@ from typing import Any
 import numpy as np
 
 from umap_ext.neighbors.backends.faiss.effort import Effort
-from umap_ext.neighbors.backends.faiss.library import faiss_threads, turn
+from umap_ext.neighbors.backends.faiss.library import faiss_threads, settings_lock
 from umap_ext.runtime.arrays import Floats, Ids
 from umap_ext.runtime.threads import for_blocks
 
-BLOCK = 256  # queries
-BLOCK_CANDIDATES = 2**18
-WIDENINGS = (4, 16, 64)
+MAX_HELD = 2**18  # candidates of one block of queries
 
 
 def search(index: Any, effort: Effort, queries: Floats, k: int, one_by_one: bool) -> Ids:
@@ -20,7 +18,7 @@ def search(index: Any, effort: Effort, queries: Floats, k: int, one_by_one: bool
     Faiss picks its arithmetic by the size of a batch. Asked `one_by_one`, it cannot.
     """
     found = _search(index, effort, queries, k, 1, one_by_one)
-    for widening in WIDENINGS:
+    for widening in (4, 16, 64):
         if not len(short := np.flatnonzero((found >= 0).sum(axis=1) < min(k, index.ntotal))):
             break
         found[short] = _search(index, effort, queries[short], k, widening, one_by_one)
@@ -42,10 +40,10 @@ def _search(index: Any, effort: Effort, queries: Floats, k: int, widening: int, 
     if queries.shape[1] != index.d:
         raise ValueError(f"The Faiss index holds rows of width {index.d}, not {queries.shape[1]}")
     queries = np.ascontiguousarray(queries, np.float32)
-    with turn():
+    with settings_lock():
         fetch, held = effort.apply(index, k, widening)
         found = np.empty((len(queries), fetch), np.int32)
         # The recall sample is small, and should still be shared among threads.
-        block = min(BLOCK if len(queries) > 4 * BLOCK else BLOCK // 8, BLOCK_CANDIDATES // held)
+        block = min(256 if len(queries) > 1024 else 32, MAX_HELD // held)
         for_blocks(search_block, len(queries), block)
     return found

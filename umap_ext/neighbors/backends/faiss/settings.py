@@ -9,7 +9,7 @@ from umap_ext.neighbors.backends.faiss.library import parts
 
 MAX_SETTING = 2**31 - 1
 # Name, the class of Faiss that has it, the member that holds it, and the attribute.
-HOMES = (
+LOCATIONS = (
     ("efConstruction", "IndexHNSW", "hnsw", "efConstruction"),
     ("efSearch", "IndexHNSW", "hnsw", "efSearch"),
     ("search_L", "IndexNSG", "nsg", "search_L"),
@@ -21,10 +21,9 @@ HOMES = (
     ("k_factor_rf", "IndexRefine", None, "k_factor"),
     ("ht", "IndexIVFPQ", None, "polysemous_ht"),
 )
-BEAMS = ("efSearch", "search_L")  # a graph search finds no more rows than these hold
+BEAM_WIDTHS = ("efSearch", "search_L")  # a graph search finds no more rows than these hold
 FACTORS = ("k_factor", "k_factor_rf")
-FOR_BUILDING = ("efConstruction", "niter")
-OFF_AT_ZERO = ("max_codes", "ht")
+BUILD_SETTINGS = ("efConstruction", "niter")
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ def settings_of(index: Any) -> Iterator[Setting]:
     import faiss
 
     for prefix, part in parts(index):
-        for kind, owner, member, attribute in HOMES:
+        for kind, owner, member, attribute in LOCATIONS:
             ignored = kind == "max_codes" and isinstance(part, faiss.IndexIVFFastScan)
             if isinstance(part, getattr(faiss, owner, ())) and not ignored:
                 yield Setting(prefix, kind, part, getattr(part, member) if member else part, attribute)
@@ -61,7 +60,8 @@ def checked_values(kwds: Mapping[Any, Any]) -> dict[str, float]:
     for name, value in kwds.items():
         if not isinstance(name, str):
             raise ValueError(f"The keys of faiss_kwds must be names of settings, not {name!r}")
-        least, whole = int(not name.endswith(OFF_AT_ZERO)), not name.endswith(FACTORS)
+        least = 0 if name.endswith(("max_codes", "ht")) else 1  # 0 turns these off
+        whole = not name.endswith(FACTORS)
         is_number = isinstance(value, Real) and not isinstance(value, bool)
         if not (is_number and least <= value <= MAX_SETTING) or (whole and value % 1):
             raise ValueError(

@@ -4,7 +4,7 @@ import re
 
 MAX_LENGTH = 256
 MAX_BITS = 16  # of a codebook whose training rows are made up when there are too few
-FEWEST_TRAINING_ROWS = 256
+MIN_TRAINING_ROWS = 256
 WIDEST_ROTATION = 1024  # above this, training PCA or OPQ can run for minutes without seeing Ctrl-C
 
 _LISTS = re.compile(r"IVF(\d+)([kM]?)")
@@ -14,7 +14,7 @@ _SCALAR = r"SQ(?:4|6|8|fp16|bf16)"
 _PRODUCT = rf"PQ{_COUNT}(?:x[4-8])?(?:np)?"
 _GRAPH = rf"HNSW{_LINKS}(?:[,_](?:Flat|{_SCALAR}))?"
 _INVERTED = rf"IVF[1-9]\d*(?:_HNSW{_LINKS})?"
-_FAMILIAR = re.compile(
+_KNOWN_SAFE = re.compile(
     rf"(?:(?:Pad{_COUNT}|PCAR?{_COUNT}|OPQ{_COUNT}(?:_{_COUNT})?),){{0,2}}"
     rf"(?:{_GRAPH}|(?:{_INVERTED},)?(?:Flat|{_SCALAR}|{_PRODUCT}|PQ{_COUNT}x4fs)|{_INVERTED},PQ{_COUNT}x4fsr)"
     rf"(?:,RFlat|,Refine\((?:Flat|{_SCALAR})\))?"
@@ -39,7 +39,7 @@ def fitted(factory: str, count: int, unit_length: bool) -> str:
 
     def fillable(match: re.Match[str]) -> str:
         lists = int(match[1]) * {"": 1, "k": 2**10, "M": 2**20}[match[2]]
-        return f"IVF{min(lists, max(count, FEWEST_TRAINING_ROWS))}"
+        return f"IVF{min(lists, max(count, MIN_TRAINING_ROWS))}"
 
     # Our ids are row numbers, which need no map. A space holds no bytes that could be stored directly.
     factory = re.sub(r"IDMap2?,|,IDMap2?$", "", factory.replace(" ", ""))
@@ -49,11 +49,11 @@ def fitted(factory: str, count: int, unit_length: bool) -> str:
     return _LISTS.sub(fillable, factory)
 
 
-def is_familiar(string: str, width: int) -> bool:
+def is_known_safe(string: str, width: int) -> bool:
     """Say whether a fitted string is of the grammar that is safe to build in this process."""
     widest = _widest(string, width)
     rotates_wide_rows = widest > WIDEST_ROTATION and re.search("PCA|OPQ", string)
-    return bool(_FAMILIAR.fullmatch(string)) and not rotates_wide_rows and widest <= 2 * width + 1024
+    return bool(_KNOWN_SAFE.fullmatch(string)) and not rotates_wide_rows and widest <= 2 * width + 1024
 
 
 def _widest(string: str, width: int) -> int:
@@ -74,14 +74,14 @@ def list_count(string: str) -> int:
     return max((int(count) for count, _ in _LISTS.findall(string)), default=0)
 
 
-def fewest_training_rows(string: str, width: int) -> int:
+def min_training_rows(string: str, width: int) -> int:
     """Return how many rows the largest codebook or projection needs."""
     bits = [int(found) for found in re.findall(r"x(\d+)", string)]
     axes = [int(found) for found in re.findall(r"(?:PCAW?R?|ITQ)(\d+)", string)]
     if "OPQ" in string:  # it writes out of bounds with fewer rows than columns
         axes.append(_widest(string, width))
     return max(
-        FEWEST_TRAINING_ROWS,
+        MIN_TRAINING_ROWS,
         list_count(string),
         *(2**count for count in bits if count <= MAX_BITS),
         *(count + 1 for count in axes if count <= 2**MAX_BITS),

@@ -1,1 +1,1 @@
-"""Neighbour search by 8-bit matrix products inside small cells."""
+"""An inverted-file (IVF) index of 8-bit residual codes, searched by matrix products and NN-descent."""

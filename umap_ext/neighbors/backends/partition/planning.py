@@ -4,19 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from umap_ext.neighbors import tuning
 from umap_ext.neighbors.backends.base import Task
-from umap_ext.neighbors.backends.partition.history import claim
+from umap_ext.neighbors.backends.partition.descent import unvisited
 from umap_ext.neighbors.backends.partition.search import BY_DISTANCE, Search
 from umap_ext.runtime.arrays import Array, Ids, round_up
 from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.top_k import KEYS_PER_VECTOR, key_ids
-
-MOST_NEAR_PROBES = 32
-FEWEST_PROBES = 4
-# Costs for one query, in byte products. They are fixed numbers, so that no clock decides a result.
-PROBE_OVERHEAD, ROW_OVERHEAD, ROUND_OVERHEAD = 20_000, 24, 400_000
-ROUND_COST = 1_300_000
-AFFORDABLE = 15_000_000  # about what NN-descent spends on a row
 
 
 @dataclass
@@ -24,17 +18,17 @@ class Plan:
     """The effort that the indexed rows needed. A query is given the same."""
 
     k: int
-    shortlist: int  # candidates kept for a row
-    near_probes: int
-    rounds: list[list[int]] = field(default_factory=list)  # the most cells to probe, and their quorum
-    every_cell: bool = False
+    n_candidates: int  # kept for re-ranking
+    nprobe: int  # of the first round, by the nearest centroids
+    rounds: list[list[int]] = field(default_factory=list)  # the `nprobe` and `min_count` of each further one
+    exhaustive: bool = False
 
     def probes(self, cell_count: int) -> int:
-        return cell_count if self.every_cell else 1 + self.near_probes + sum(most for most, _ in self.rounds)
+        return cell_count if self.exhaustive else 1 + self.nprobe + sum(nprobe for nprobe, _ in self.rounds)
 
 
 def probe_cost(cells: Groups, width: int) -> float:
-    return PROBE_OVERHEAD + len(cells.labels) / len(cells) * (width + ROW_OVERHEAD)
+    return tuning.PROBE_COST + len(cells.labels) / len(cells) * (width + tuning.ROW_COST)
 
 
 def cell_size(count: int, width: int, k: int) -> int:
@@ -42,7 +36,7 @@ def cell_size(count: int, width: int, k: int) -> int:
     return int(max(np.clip(np.sqrt(count) / 2, 128 if width > 32 else 96, 256), 2.5 * k))
 
 
-def longest_shortlist(task: Task) -> int:
+def max_candidates(task: Task) -> int:
     """Manhattan neighbours are sought among Euclidean ones, so they need more."""
     return round_up((4 if task.space.geometry == "euclidean" else 12) * task.k + 16, KEYS_PER_VECTOR)
 
@@ -52,41 +46,41 @@ def _found_by_probe(wanted: Ids, probes: Ids) -> Array:
     return (wanted[:, :, None] == probes[:, None, :]).sum(axis=1)
 
 
-def first_plan(task: Task, trial: Search, cell_of: Ids) -> tuple[Plan, bool]:
-    """Cut a generous trial down to what is needed. False means that the codes hide neighbours."""
-    truth, allowed = task.sample.truth, 1 - task.goal
-    found = _found_by_probe(cell_of[truth], trial.first_probes)
+def first_plan(task: Task, trial: Search, cells: Groups) -> tuple[Plan, bool]:
+    """Search the sample generously, and keep what is needed. False means that the codes hide neighbours."""
+    truth, allowed, most = task.sample.truth, 1 - task.goal, min(len(cells), tuning.MAX_NPROBE)
+    ids, own = np.arange(len(truth), dtype=np.int32), trial.home.labels[:, None]
+    trial.probe_nearest(most, near := trial.nearest_cells(ids, trial.rows[ids], most))
+    found = _found_by_probe(cells.labels[truth], np.hstack([own, np.where(near == own, -1, near)]))
     enough = np.flatnonzero(np.cumsum(found.sum(axis=0)) >= truth.size * (1 - allowed / 3))
-    # Where centres alone cannot find the neighbours, votes are the cheaper way to the rest.
-    probes = min(trial.depth, max(FEWEST_PROBES, int(enough[0]) + 1) if len(enough) else 8)
+    # Where centroids alone cannot find the neighbours, descent is the cheaper way to the rest.
+    nprobe = min(most, max(tuning.MIN_NPROBE, int(enough[0]) + 1) if len(enough) else 8)
     lengths = np.geomspace(task.k, trial.keys.shape[1], 12) + KEYS_PER_VECTOR - 0.5
     for length in np.unique(lengths.astype(int) // KEYS_PER_VECTOR * KEYS_PER_VECTOR).tolist():
         hidden = found.sum(axis=1) - task.sample.found(key_ids(trial.keys[:, :length]))
         if suffices := np.maximum(hidden, 0).sum() <= truth.size * allowed / 2.5:
             break
-    return Plan(task.k, length, probes), bool(suffices)
+    return Plan(task.k, length, nprobe), bool(suffices)
 
 
-def extend_plan(task: Task, plan: Plan, search: Search, votes: Ids) -> bool:
+def extend_plan(task: Task, plan: Plan, search: Search, neighbor_cells: Ids) -> bool:
     """Add the step that finds most of the missing neighbours for its cost, if any finds some."""
     ids, wanted = task.sample.ids, search.home.labels[task.sample.truth]
     each = probe_cost(search.home, search.rows.shape[1])
-    most = int(np.clip(ROUND_COST / each, 8, 40))
-    unprobed = claim(search.of(ids).probed, wanted, wanted.shape[1])
-    missing = _found_by_probe(wanted, unprobed).sum() / wanted.size
+    most = int(np.clip(tuning.ROUND_BUDGET / each, 8, 40))
+    missing = _found_by_probe(wanted, unvisited(search.visited_by(ids), wanted, task.k)).sum() / wanted.size
     to_find, options = max(missing - (1 - task.goal) / 3, 1e-9), []
-    for quorum in (2, 1, BY_DISTANCE):
-        probes = search.of(ids).claim_cells(votes, most, quorum)
+    for min_count in (2, 1, BY_DISTANCE):
+        probes = search.next_cells(ids, search.rows[ids], neighbor_cells, most, min_count)
         gains = np.cumsum(_found_by_probe(wanted, probes).sum(axis=0)) / wanted.size
-        used = int(np.clip(np.searchsorted(gains, to_find) + 1, FEWEST_PROBES, most))
-        cost = ROUND_OVERHEAD + each * np.count_nonzero(probes[:, :used] >= 0) / len(ids)
-        options.append((min(gains[used - 1], to_find) / cost, used, quorum))
-    rate, used, quorum = max(options)
+        nprobe = int(np.clip(np.searchsorted(gains, to_find) + 1, tuning.MIN_NPROBE, most))
+        cost = tuning.ROUND_COST + each * np.count_nonzero(probes[:, :nprobe] >= 0) / len(ids)
+        options.append((min(gains[nprobe - 1], to_find) / cost, nprobe, min_count))
+    rate, nprobe, min_count = max(options)
+    whole = (each - tuning.PROBE_COST * 0.7) * len(search.home)  # full tiles of cached queries cost less
+    affordable = whole <= tuning.MAX_EXHAUSTIVE_COST or task.target_recall is not None
     # Each round finds less than the last, so the rest would cost a good deal more than at this rate.
-    whole = (each - PROBE_OVERHEAD * 0.7) * len(search.home)  # full groups of cached queries cost less
-    plan.every_cell = bool(3 * to_find > rate * whole) and (
-        whole <= AFFORDABLE or task.target_recall is not None
-    )
-    if rate and not plan.every_cell:
-        plan.rounds.append([used, quorum])
-    return plan.every_cell or bool(rate)
+    plan.exhaustive = affordable and bool(3 * to_find > rate * whole)
+    if rate and not plan.exhaustive:
+        plan.rounds.append([nprobe, min_count])
+    return plan.exhaustive or bool(rate)

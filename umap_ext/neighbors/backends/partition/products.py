@@ -1,10 +1,10 @@
-"""The innermost matrix product: a group of rows times a panel of columns, held in registers.
+"""The GEMM micro-kernel: a few rows times a panel of columns, into a tile that is held in registers.
 
 An entry is a 32-bit word: one float, or four bytes (unsigned on the left, signed on the right).
 Each result is summed in one fixed order, so unlike BLAS it is the same in any batch.
 
-AVX2 sums bytes twice as fast in 16 bits. So for rows that are not NARROW, the caller keeps the bytes
-within WIDE_CODE and each result within WIDE_PRODUCT. It does so on every processor, and they all agree.
+AVX2 sums bytes twice as fast in 16 bits. So for rows above NARROW_WIDTH, the caller keeps the bytes
+within MAX_CODE and each result within MAX_PRODUCT. It does so on every processor, and they all agree.
 """
 
 from typing import Any
@@ -16,11 +16,11 @@ from numba.extending import intrinsic
 
 from umap_ext.runtime.vectors import INT32, address, broadcast, call, shuffle
 
-GROUP = 6
+TILE_ROWS = 6
 PANEL = 32
-NARROW = 32  # bytes. Up to here products cost little, and precision matters more
-WIDE_CODE = 90  # on the right, and up to 181 on the left, so that two products fit
-WIDE_PRODUCT = 2**15 - 1
+NARROW_WIDTH = 32  # bytes. Up to here products cost little, and precision matters more
+MAX_CODE = 90  # on the right, and up to 181 on the left, so that two products fit
+MAX_PRODUCT = 2**15 - 1
 
 
 def _add_floats(builder: Any, features: set[str], total: Any, left: Any, right: Any) -> Any:
@@ -64,7 +64,7 @@ def _joined(builder: Any, total: Any) -> Any:
 
 @intrinsic
 def multiply_tile(_: Any, left: Any, right: Any, initial: Any, out: Any) -> Any:
-    """Set `out` (GROUP x PANEL) to `initial` plus `left` (up to GROUP x n) times `right` (n x PANEL)."""
+    """Set the tile `out` to `initial` plus `left` (up to TILE_ROWS x n) times `right` (n x PANEL)."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         features = set(context.codegen().magic_tuple()[2].split(","))
@@ -79,10 +79,10 @@ def multiply_tile(_: Any, left: Any, right: Any, initial: Any, out: Any) -> Any:
         def read(argument: int, offset: Any, pointee: Any) -> Any:
             return builder.load(at(argument, offset, pointee), align=4, typ=pointee)
 
-        # A group that is not full computes its first row again.
+        # A tile that is not full computes its first row again.
         rows = [
             builder.select(builder.icmp_signed("<", number(row), count), number(row), number(0))
-            for row in range(GROUP)
+            for row in range(TILE_ROWS)
         ]
 
         def multiply(add: Any, lanes: int) -> None:
@@ -112,7 +112,10 @@ def multiply_tile(_: Any, left: Any, right: Any, initial: Any, out: Any) -> Any:
         elif "+avx2" not in features or _has_vnni(features, lanes):
             multiply(_add_bytes, lanes)
         else:
-            with builder.if_else(builder.icmp_signed(">", length, number(NARROW // 4))) as (wide, narrow):
+            with builder.if_else(builder.icmp_signed(">", length, number(NARROW_WIDTH // 4))) as (
+                wide,
+                narrow,
+            ):
                 with wide:
                     multiply(_add_in_halves, 8)
                 with narrow:

@@ -1,88 +1,101 @@
-"""A batch of queries on its way through rounds of probing."""
+"""Queries on their way through rounds of probing. Only a batch of them is read at a time."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from umap_ext.neighbors.backends.partition.cells import Cells, scan
-from umap_ext.neighbors.backends.partition.clustering import Router
-from umap_ext.neighbors.backends.partition.history import claim, new_history
-from umap_ext.neighbors.backends.partition.voting import elect
-from umap_ext.runtime.arrays import Array, Floats, Ids
+from umap_ext.data.lazy import DenseRows
+from umap_ext.neighbors.backends.partition.descent import VISITED_SLOTS, most_frequent_cells, unvisited
+from umap_ext.neighbors.backends.partition.inverted_lists import InvertedLists, for_batches, scan
+from umap_ext.neighbors.backends.partition.quantizer import nearest_centroids
+from umap_ext.neighbors.tuning import QUANTIZER_REACH
+from umap_ext.runtime.arrays import Array, Floats, Ids, aligned_empty
 from umap_ext.runtime.groups import Groups
-from umap_ext.runtime.top_k import empty_top_k
+from umap_ext.runtime.heap import return_freed_memory
+from umap_ext.runtime.top_k import EMPTY
 
-ROUTER_REACH = 128
-BY_DISTANCE = 0  # as a quorum: take the next nearest centres, whatever the votes
-
-
-def candidates_in(keys: Array, suitors: Ids) -> Ids:
-    return np.concatenate([keys, suitors], axis=1, dtype=np.int32, casting="unsafe")  # a key ends in its id
+BY_DISTANCE = 0  # as a `min_count`: take the next nearest centroids, wherever the neighbours lie
+MANY_ROWS = 2**19  # from here on, memory is worth some time
 
 
 @dataclass
 class Search:
-    cells: Cells
-    router: Router
-    rows: Floats
-    home: Groups
-    keys: Array
-    first_probes: Ids  # the home cell, then the nearest others
-    suitors: Ids
-    depth: int  # cells probed so far, at most
-    history: Array | None = None  # made only if a further round needs it
+    lists: InvertedLists
+    quantizer: InvertedLists
+    rows: DenseRows
+    home: Groups  # the queries, by their nearest centroid
+    keys: Array  # the best candidates of each so far
+    reverse_neighbors: Ids = field(init=False)
+    visited: list[Array] = field(default_factory=list)  # for each round, the slots of the cells probed
 
-    @classmethod
-    def start(
-        cls, cells: Cells, router: Router, rows: Floats, home: Groups, probes: int, length: int
-    ) -> Search:
-        near = router.route(rows, home, min(probes, ROUTER_REACH))
-        return Search.probing(cells, router, rows, home, near, length)
-
-    @staticmethod
-    def probing(cells: Cells, router: Router, rows: Floats, home: Groups, near: Ids, length: int) -> Search:
-        """Probe each query's home cell and its `near` ones."""
-        own = home.labels[:, None]
-        near = np.where(near == own, np.int32(-1), near)
-        keys = empty_top_k(len(rows), length)
-        for chosen in (own, near):  # the home cell first, which sets a tight limit for the others
-            scan(rows, home.members, chosen, cells, keys)
-        no_suitors = np.empty((len(rows), 0), np.int32)
-        return Search(cells, router, rows, home, keys, np.hstack([own, near]), no_suitors, near.shape[1])
-
-    @property
-    def probed(self) -> Array:
-        if self.history is None:
-            self.history = new_history(len(self.rows), len(self.cells.origins))
-            claim(self.history, self.first_probes, self.first_probes.shape[1])
-        return self.history
-
-    def of(self, ids: Ids) -> Search:
-        """Return a copy for some of the queries."""
-        parts = self.keys[ids], self.first_probes[ids], self.suitors[ids], self.depth, self.probed[ids]
-        return Search(self.cells, self.router, self.rows[ids], Groups.of(self.home.labels[ids]), *parts)
+    def __post_init__(self) -> None:
+        self.reverse_neighbors = np.empty((len(self.rows), 0), np.int32)
 
     def candidates(self, ids: Ids | slice = slice(None)) -> Ids:
-        return candidates_in(self.keys[ids], self.suitors[ids])
+        parts = self.keys[ids], self.reverse_neighbors[ids]
+        return np.concatenate(parts, axis=1, dtype=np.int32, casting="unsafe")  # a key ends in its id
 
-    def claim_cells(self, votes: Ids, count: int, quorum: int) -> Ids:
-        """Choose up to `count` more cells for each query, the most promising first."""
-        self.depth += count
-        if quorum == BY_DISTANCE:
-            chosen = self.router.route(self.rows, self.home, min(self.depth, ROUTER_REACH))
+    def visited_by(self, ids: Ids) -> Ids:
+        return np.hstack([slots.take(ids, axis=0) for slots in self.visited], dtype=np.int32)
+
+    def nearest_cells(self, ids: Ids, queries: Floats, count: int) -> Ids:
+        return nearest_centroids(queries, self.home.labels[ids], self.quantizer, min(count, QUANTIZER_REACH))
+
+    def next_cells(self, ids: Ids, queries: Floats, neighbor_cells: Ids, nprobe: int, min_count: int) -> Ids:
+        """Choose up to `nprobe` more cells for each of the queries `ids`, the most promising first."""
+        visited = self.visited_by(ids)
+        if min_count == BY_DISTANCE:
+            cells = self.nearest_cells(ids, queries, visited.shape[1] - 1 + nprobe)
         else:
-            cell_count = len(self.cells.origins)
-            chosen = elect(
-                self.keys, self.suitors, self.home.members, votes, self.probed, cell_count, count, quorum
-            )
-        return claim(self.probed, chosen, count)
+            known = self.keys.take(ids, axis=0), self.reverse_neighbors.take(ids, axis=0), visited
+            cells = most_frequent_cells(*known, neighbor_cells, len(self.lists.centroids), nprobe, min_count)
+        return unvisited(visited, cells, nprobe)
 
-    def probe(self, votes: Ids, count: int, quorum: int) -> Ids:
-        chosen = self.claim_cells(votes, count, quorum)
-        scan(self.rows, self.home.members, chosen, self.cells, self.keys)
-        return chosen
+    def probe_nearest(self, nprobe: int, nearest: Ids | None = None) -> None:
+        """Probe each query's home cell and the `nearest` ones, which are by default the quantizer's."""
 
-    def probe_every_cell(self) -> None:
-        self.keys, cell_count = empty_top_k(*self.keys.shape), len(self.cells.origins)
-        for cells in np.array_split(np.arange(cell_count, dtype=np.int32), cell_count // 16 + 1):
-            scan(self.rows, self.home.members, np.tile(cells, (len(self.rows), 1)), self.cells, self.keys)
+        def probe(ids: Ids, queries: Floats, keys: Array) -> Ids:
+            own = self.home.labels[ids][:, None]
+            near = self.nearest_cells(ids, queries, nprobe) if nearest is None else nearest[ids]
+            near[near == own] = -1
+            for cells in (own, near):  # the home cell first, which sets a tight limit for the others
+                scan(queries, cells, self.lists, keys)
+            return np.hstack([own, near])
+
+        self._round(probe, 1 + nprobe)
+
+    def probe_next(self, neighbor_cells: Ids, nprobe: int, min_count: int) -> None:
+        def probe(ids: Ids, queries: Floats, keys: Array) -> Ids:
+            cells = self.next_cells(ids, queries, neighbor_cells, nprobe, min_count)
+            scan(queries, cells, self.lists, keys)
+            return cells
+
+        self._round(probe, nprobe)
+
+    def probe_all(self) -> None:
+        every = np.arange(len(self.lists.centroids), dtype=np.int32)
+
+        def probe(ids: Ids, queries: Floats, keys: Array) -> Ids:
+            keys.fill(EMPTY)
+            for cells in np.array_split(every, len(every) // 16 + 1):
+                scan(queries, np.tile(cells, (len(ids), 1)), self.lists, keys)
+            return np.empty((len(ids), 0), np.int32)
+
+        self._round(probe, 0)
+
+    def _round(self, probe: Callable[[Ids, Floats, Array], Ids], nprobe: int) -> None:
+        """`probe` improves the keys of a batch of queries, and returns the cells that it has scanned."""
+        if large := len(self.rows) > MANY_ROWS or not isinstance(self.rows, np.ndarray):
+            return_freed_memory()
+        slots = np.empty((len(self.rows), nprobe), np.int16)
+
+        def run(ids: Ids) -> None:
+            keys = aligned_empty((len(ids), self.keys.shape[1]), np.int64)
+            cells = probe(ids, self.rows[ids], self.keys.take(ids, axis=0, out=keys, mode="clip"))
+            self.keys[ids], slots[ids] = keys, np.minimum(cells, cells & (VISITED_SLOTS - 1))
+
+        for_batches(run, self.home.members, self.rows.shape[1], len(self.lists.centroids))
+        self.visited.append(slots)
+        if large:
+            return_freed_memory()

@@ -1,4 +1,4 @@
-"""Build an inverted-list index on our own threads, which unlike Faiss's never change the result."""
+"""Build an IVF index on our own threads, which unlike Faiss's never change the result."""
 
 from typing import Any
 
@@ -7,43 +7,37 @@ import numpy as np
 from umap_ext.neighbors.backends.faiss import building
 from umap_ext.neighbors.backends.faiss.library import explained, faiss_threads, parts
 from umap_ext.neighbors.brute_force import exact_euclidean
+from umap_ext.neighbors.kmeans import kmeans
 from umap_ext.runtime.arrays import Floats
-from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.threads import for_blocks, thread_count
 
-SHARD_BYTES = 2**28  # for the centres and tables that each thread's shard copies
+SHARD_BYTES = 2**28  # for the centroids and tables that each thread's shard copies
 
 
-def suits(plan: building.Plan, rows: Floats) -> bool:
-    """Say whether a familiar index has lists over the rows themselves, and enough rows to share out."""
-    return plan.string.startswith("IVF") and plan.metric == "L2" and len(rows) > building.chunk_size(rows)
+def can_build(spec: building.IndexSpec, rows: Floats) -> bool:
+    """Say whether a known safe index has lists over the rows themselves, and enough rows to share out."""
+    return spec.string.startswith("IVF") and spec.metric == "L2" and len(rows) > building.chunk_size(rows)
 
 
-def build(plan: building.Plan, rows: Floats) -> Any:
+def build(spec: building.IndexSpec, rows: Floats) -> Any:
     import faiss
 
-    with faiss_threads(1), explained(plan.failure_on(rows)):
-        index = building.empty(plan, *rows.shape)
+    with faiss_threads(1), explained(spec.failure_on(rows)):
+        index = building.empty(spec, *rows.shape)
         lists = next(part for _, part in parts(index) if isinstance(part, faiss.IndexIVF))
-        sample = building.training_rows(plan, rows)
-        lists.quantizer.add(_centres(sample, lists.nlist, lists.cp.niter, plan.seed))  # Faiss then keeps them
-        building.train(index, plan, sample)
+        sample = building.training_rows(spec, rows)
+        initial = sample[np.random.default_rng(spec.seed).choice(len(sample), lists.nlist, replace=False)]
+        centroids = kmeans(sample, initial, lambda to: exact_euclidean(sample, to, 1)[:, 0], lists.cp.niter)
+        lists.quantizer.add(centroids)  # Faiss then keeps them
+        building.train(index, spec, sample)
         if isinstance(lists, faiss.IndexIVFFastScan):  # merging its packed lists writes out of bounds
-            building.add(lists, plan.string, rows, plan.seed, 1)
+            building.add(lists, spec.string, rows, spec.seed, 1)
         else:
             _fill(lists, rows)
         if isinstance(index, faiss.IndexRefine):
-            building.add(index.refine_index, plan.string, rows, plan.seed, 1)
+            building.add(index.refine_index, spec.string, rows, spec.seed, 1)
             index.ntotal = lists.ntotal
     return index
-
-
-def _centres(rows: Floats, count: int, rounds: int, seed: int) -> Floats:
-    centres = rows[np.random.default_rng(seed).choice(len(rows), count, replace=False)]
-    for _ in range(rounds):
-        cells = Groups.of(exact_euclidean(rows, centres, 1)[:, 0], count)
-        centres = np.where(cells.sizes[:, None] > 0, cells.means(rows), centres)
-    return centres
 
 
 def _fill(lists: Any, rows: Floats) -> None:

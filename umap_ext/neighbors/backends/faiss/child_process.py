@@ -1,4 +1,4 @@
-"""Build an unfamiliar index in a child process, where a crash, a hang or a huge allocation does no harm.
+"""Build an untested kind of index in a child process, where a crash, hang or huge allocation is harmless.
 
 The child also searches its index in every way that the parent may, before it hands it over.
 """
@@ -17,46 +17,46 @@ from typing import Any
 
 import numpy as np
 
-from umap_ext.neighbors.backends.faiss.building import Plan, build
+from umap_ext.neighbors.backends.faiss.building import IndexSpec, build
 from umap_ext.neighbors.backends.faiss.effort import Effort
 from umap_ext.neighbors.backends.faiss.library import explained, faiss_threads, from_bytes, to_bytes
 from umap_ext.runtime.arrays import Floats
 
-SPARE_SECONDS, SECONDS_PER_VALUE = 60.0, 5e-5
+BASE_SECONDS, SECONDS_PER_VALUE = 60.0, 5e-5
 CLOCK_FACTOR = 10  # the limit is on processor time, so that a busy machine does not fail a sound index
-SPARE_BYTES, BYTES_PER_VALUE, BYTES_PER_ROW = 2**31, 32, 4096
+BASE_BYTES, BYTES_PER_VALUE, BYTES_PER_ROW = 2**31, 32, 4096
 REFUSED = 3  # the child's exit status when it has written a reason
 
 
-def build_apart(plan: Plan, rows: Floats, threads: int) -> Any:
+def build_in_child(spec: IndexSpec, rows: Floats, threads: int) -> Any:
     seconds = _seconds_allowed(rows)
-    patience = CLOCK_FACTOR * seconds
+    wall_seconds = CLOCK_FACTOR * seconds
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     with tempfile.TemporaryDirectory(prefix="umap_ext-") as name:
         folder = Path(name)
         np.save(folder / "rows.npy", rows)
-        (folder / "plan.json").write_text(json.dumps(dataclasses.asdict(plan)))
+        (folder / "spec.json").write_text(json.dumps(dataclasses.asdict(spec)))
         command = [sys.executable, "-P", "-m", __name__, name, str(threads)]
         try:
             child = subprocess.run(
-                command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=patience
+                command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=wall_seconds
             )
         except subprocess.TimeoutExpired:
-            raise ValueError(f"{plan.failure}: it was stopped after {patience:.0f} seconds") from None
+            raise ValueError(f"{spec.failure}: it was stopped after {wall_seconds:.0f} seconds") from None
         if -child.returncode == getattr(signal, "SIGXCPU", None):
-            raise ValueError(f"{plan.failure}: it was stopped after {seconds} seconds of processor time")
+            raise ValueError(f"{spec.failure}: it was stopped after {seconds} seconds of processor time")
         if child.returncode == REFUSED:
             raise ValueError((folder / "reason.txt").read_text())
         if child.returncode:
-            last_words = " ".join(child.stderr.decode(errors="replace").split())[-300:]
+            stderr = " ".join(child.stderr.decode(errors="replace").split())[-300:]
             raise ValueError(
-                f"{plan.failure}: it crashed in a child process, with status {child.returncode}. {last_words}"
+                f"{spec.failure}: it crashed in a child process, with status {child.returncode}. {stderr}"
             )
         return from_bytes(np.load(folder / "index.npy"))
 
 
 def _seconds_allowed(rows: Floats) -> int:
-    return math.ceil(SPARE_SECONDS + SECONDS_PER_VALUE * len(rows) * (rows.shape[1] + 64))
+    return math.ceil(BASE_SECONDS + SECONDS_PER_VALUE * len(rows) * (rows.shape[1] + 64))
 
 
 def _limit(seconds: int, allowance: int) -> None:
@@ -70,8 +70,8 @@ def _limit(seconds: int, allowance: int) -> None:
         resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
 
 
-def _rehearse(index: Any, plan: Plan, rows: Floats) -> None:
-    effort = Effort.first(index, plan.given, 1, lossy=False)
+def _try_searches(index: Any, spec: IndexSpec, rows: Floats) -> None:
+    effort = Effort.first(index, spec.given, 1, lossy=False)
     queries = np.vstack([rows[:32], np.full_like(rows[:1], 1e15), np.zeros_like(rows[:1])])
     for k, widening, batch in ((1, 1, queries), (16, 1, queries), (1024, len(rows), queries[-3:])):
         fetch, _ = effort.apply(index, k, widening)
@@ -79,18 +79,18 @@ def _rehearse(index: Any, plan: Plan, rows: Floats) -> None:
         index.search(batch[:1], fetch)
 
 
-def _serve(folder: Path, threads: int) -> int:
+def _main(folder: Path, threads: int) -> int:
     import faiss  # noqa: F401  (its libraries must not count against the allowance)
 
-    plan, rows = Plan(**json.loads((folder / "plan.json").read_text())), np.load(folder / "rows.npy")
+    spec, rows = IndexSpec(**json.loads((folder / "spec.json").read_text())), np.load(folder / "rows.npy")
     stacks = threads * 2**27  # each thread reserves a stack and a heap
     _limit(
-        _seconds_allowed(rows), SPARE_BYTES + stacks + BYTES_PER_VALUE * rows.size + BYTES_PER_ROW * len(rows)
+        _seconds_allowed(rows), BASE_BYTES + stacks + BYTES_PER_VALUE * rows.size + BYTES_PER_ROW * len(rows)
     )
     try:
-        with faiss_threads(1), explained(plan.failure):
-            data = to_bytes(build(plan, rows, threads, at_once=True))
-            _rehearse(from_bytes(data, f"{plan.failure} so that it can be stored"), plan, rows)
+        with faiss_threads(1), explained(spec.failure):
+            data = to_bytes(build(spec, rows, threads, at_once=True))
+            _try_searches(from_bytes(data, f"{spec.failure} so that it can be stored"), spec, rows)
     except ValueError as error:
         (folder / "reason.txt").write_text(str(error))
         return REFUSED
@@ -99,4 +99,4 @@ def _serve(folder: Path, threads: int) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(_serve(Path(sys.argv[1]), int(sys.argv[2])))
+    sys.exit(_main(Path(sys.argv[1]), int(sys.argv[2])))
