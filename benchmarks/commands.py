@@ -81,9 +81,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         print(f"\n{Path(name).stem}: {data.X.shape[0]:,} x {data.X.shape[1]:,}")
         with tempfile.TemporaryDirectory() as scratch:
             if args.only != "csv":
-                _time_commands(data.X, data.metric, Path(scratch), args.rounds)
+                _time_commands(data.dense, data.metric, Path(scratch), args.rounds)
             if args.only != "embed":
-                _time_csv(data.X, Path(scratch, "rows.csv"), args.rounds)
+                _time_csv(data.dense, Path(scratch, "rows.csv"), args.rounds)
 
 
 if __name__ == "__main__":

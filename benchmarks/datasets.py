@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.datasets import fetch_openml
 
+from umap_ext.data.rows import as_dense
 from umap_ext.runtime.arrays import Array, Rows
 
 COSINE_WORDS = ("minilm", "roberta", "vectors", "pbmc")
@@ -19,6 +20,11 @@ class Dataset(NamedTuple):
     X: Rows  # float32
     y: Array | None
     metric: str
+
+    @property
+    def dense(self) -> Array:
+        """`X`, which is copied only if it is sparse."""
+        return as_dense(self.X)
 
 
 class Source(NamedTuple):

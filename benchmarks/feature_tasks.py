@@ -109,7 +109,7 @@ def inverse(bench: Bench) -> Call | None:
 
 def update(bench: Bench) -> Call:
     model = bench.estimator().fit(bench.data.X)
-    both = Dataset(np.vstack([bench.data.X, bench.unseen.X]), None, "euclidean")
+    both = Dataset(np.vstack([bench.data.dense, bench.unseen.dense]), None, "euclidean")
 
     def call() -> Map:
         model.update(bench.unseen.X)
@@ -123,11 +123,11 @@ def labels(bench: Bench, share: float) -> Call:
 
 
 def values(bench: Bench) -> Call:
-    return fit(bench, y=bench.data.X.std(axis=1), target_metric="l2")
+    return fit(bench, y=bench.data.dense.std(axis=1), target_metric="l2")
 
 
 def metric(bench: Bench, name: Any) -> Call:
-    X = bench.data.X
+    X = bench.data.dense
     X = np.median(X, axis=1, keepdims=True) < X if name in ("jaccard", "hamming") else X
     return fit(bench, Dataset(X, None, name))
 
@@ -250,13 +250,13 @@ def load(bench: Bench) -> Call:
 def command(bench: Bench, name: str) -> Call | None:
     """A whole process. The peer is a script that does the same with umap-learn."""
     source, output, model = (
-        bench.saved("rows", bench.data.X),
+        bench.saved("rows", bench.data.dense),
         bench.folder / "out.npy",
         bench.folder / "model",
     )
     if name == "transform":
         save(bench)()
-        source = bench.saved("rows", bench.unseen.X)
+        source = bench.saved("rows", bench.unseen.dense)
     if not bench.ours:
         scripts: dict[str, Any] = {
             "embed": (PEER_EMBED, source, output),

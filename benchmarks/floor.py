@@ -33,7 +33,8 @@ def floor_scores(data: Dataset, positions: Array) -> dict[str, float]:
         data.X, positions, data.y, SCORE_NEIGHBORS, metric=data.metric, only=names, sample_size=size
     )
     ids = np.random.default_rng(0).permutation(len(positions))[:ORDER_SAMPLE]
-    order = spearmanr(pdist(as_dense(data.X[ids]), data.metric), pdist(positions[ids]), nan_policy="omit")[0]
+    distances = pdist(as_dense(data.X[ids]), "cosine" if data.metric == "cosine" else "euclidean")
+    order = spearmanr(distances, pdist(positions[ids]), nan_policy="omit").statistic
     radii = np.linalg.norm(positions - np.median(positions, axis=0), axis=1)
     return {**scores, "distance_order": float(order), "reach": float(radii.max() / np.quantile(radii, 0.9))}
 

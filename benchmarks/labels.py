@@ -209,7 +209,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         stem, key = SETS.get(name, (name, "y"))
         data = load(options.folder, stem)
         with np.load(locate(options.folder, stem)) as arrays:
-            task = Task(data.X, arrays[key], data.metric, options.device)
+            task = Task(data.dense, arrays[key], data.metric, options.device)
         for dims in options.dims:
             print(f"\n## {name}, {dims} dimensions, {options.seeds} seeds", flush=True)
             runs = {

@@ -61,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> None:
                 duration(fit.seconds),
                 f"{fit.seconds / first.setdefault(contender, fit.seconds):.1f}x",
                 SpeedUps().cell(seconds),
-                f"{data.X.nbytes / 1e6:.0f}",
+                f"{data.dense.nbytes / 1e6:.0f}",
                 f"{fit.megabytes:.0f}",
                 fit.recall,
             )

@@ -59,8 +59,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("name", nargs="?", default="mnist", help="a dense set with labels")
     parser.add_argument("--rows", type=int, default=7000, help="drawn at random for the comparison")
     args = parser.parse_args(argv)
-    X, labels, metric = load(args.folder, args.name)
-    if labels is None or metric != "euclidean":
+    data = load(args.folder, args.name)
+    X, labels = data.dense, data.y
+    if labels is None or data.metric != "euclidean":
         parser.error(f"{args.name} must have labels and Euclidean distance")
     if args.peers:
         drawn = np.random.default_rng(0).permutation(len(X))[: args.rows]

@@ -121,7 +121,7 @@ def _faiss(
 
     data, truth, allowed = goal.data, goal.truth, CUT_MARGIN * limit()
     # Between unit rows, Euclidean distance ranks as cosine does.
-    X, seconds = timed(lambda: normalize(data.X) if data.metric == "cosine" else data.X)
+    X, seconds = timed(lambda: normalize(data.dense) if data.metric == "cosine" else data.dense)
     index, setting = faiss.index_factory(X.shape[1], factory), factory
     if construction:
         index.hnsw.efConstruction, setting = construction, f"{factory}, efConstruction={construction}"

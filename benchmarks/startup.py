@@ -36,8 +36,8 @@ def _write_rows(folder: Path, name: str, path: Path) -> str:
         np.savez(path, fitted=load_digits().data, metric="euclidean")
         return "import and fit digits"
     fitted, unseen = split(load(folder, name))
-    np.savez(path, fitted=fitted.X, unseen=unseen.X, metric=fitted.metric)
-    return f"import, fit {len(fitted.X):,} rows of {Path(name).stem}, transform {len(unseen.X):,}"
+    np.savez(path, fitted=fitted.dense, unseen=unseen.dense, metric=fitted.metric)
+    return f"import, fit {len(fitted.dense):,} rows of {Path(name).stem}, transform {len(unseen.dense):,}"
 
 
 def main(argv: Sequence[str] | None = None) -> None:
