@@ -56,9 +56,8 @@ def hide_labels(data: Dataset) -> Task:
 def make_task(data: Dataset) -> Task:
     if data.metric == "cosine" and data.y is not None:
         return hide_labels(data)
-    fitted, unseen = split(
-        data._replace(X=data.X / max(data.X.max(), -data.X.min()))
-    )  # the Keras model scales nothing
+    largest = max(data.X.max(), -data.X.min())
+    fitted, unseen = split(data._replace(X=data.X / largest))  # the Keras model scales nothing
     return Task(fitted._replace(y=None), unseen, 2)
 
 

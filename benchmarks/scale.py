@@ -74,8 +74,8 @@ def fit_from_disk(path: Path, picture: Path | None) -> None:
         metrics.recall(model.index_.neighbor_graph.indices[known["ids"]], known["truth"]),
     )
     if picture:
-        axes = plot.embedding(model.embedding_, known["y"], legend=False)
-        axes.figure.savefig(picture, dpi=110, bbox_inches="tight")
+        plot.embedding(model.embedding_, known["y"], legend=False)
+        require("matplotlib.pyplot", "plot").savefig(picture, dpi=110, bbox_inches="tight")
 
 
 def search_on_dask(path: Path, worker_counts: Sequence[int], with_peer: bool) -> None:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.samples import blobs
 from umap_ext import NeuralProjection
-from umap_ext.neural import regressors
+from umap_ext.neural.neural_projection import regressors
 from umap_ext.plot.attention import attention_histograms, attention_map
 
 X, LABELS = blobs(200, width=8, centres=3)

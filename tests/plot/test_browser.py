@@ -13,8 +13,7 @@ from scipy import ndimage
 
 from benchmarks.page import CHROMIUM_FLAGS, after
 from umap_ext import plot
-from umap_ext.plot.canvas import palette
-from umap_ext.plot.colors import GREY
+from umap_ext.plot.colors import GREY, palette
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 MARKUP = [

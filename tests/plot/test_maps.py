@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from umap_ext import plot
-from umap_ext.plot.canvas import palette
-from umap_ext.plot.colors import GREY
+from umap_ext.plot.colors import GREY, palette
 
 Y = np.random.default_rng(0).normal(size=(60, 2))
 

@@ -46,10 +46,10 @@ def check_shape(outputs: Outputs, rows: int, dimensions: int) -> None:
     if outputs.plot and dimensions < 2:
         raise ValueError("--plot needs a map of at least two dimensions")
     if outputs.html:
-        from umap_ext.plot.interactive import MOST_ROWS
+        from umap_ext.plot.interactive import MAX_ROWS
 
-        if rows > MOST_ROWS:
-            raise ValueError(f"--html holds at most {MOST_ROWS:,} rows, not {rows:,}. Use --plot")
+        if rows > MAX_ROWS:
+            raise ValueError(f"--html holds at most {MAX_ROWS:,} rows, not {rows:,}. Use --plot")
 
 
 def new_figure(width: float, height: float) -> Any:

@@ -151,7 +151,7 @@ def _common_type(first: pa.DataType, second: pa.DataType, name: str, path: Path)
     if first == second:
         return first
     if None not in (elements := [list_element(first), list_element(second)]):
-        return pa.large_list(_common_type(*elements, name, path))
+        return pa.large_list(_common_type(elements[0], elements[1], name, path))
     try:
         schemas = [pa.schema({name: kind}) for kind in (first, second)]
         return pa.unify_schemas(schemas, promote_options="permissive").types[0]

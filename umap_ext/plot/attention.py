@@ -4,16 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from umap_ext.plot.canvas import Axes, literal, own_axes, palette, pyplot
-from umap_ext.plot.colors import GREY, choose_coloring
-from umap_ext.plot.maps import MOST_DOTS
+from umap_ext.plot.axes import MAP_SIZE, Axes, ensure_axes, scatter, style_map, subplots
+from umap_ext.plot.colors import GREY, choose_coloring, palette
+from umap_ext.plot.maps import MAX_SCATTER_POINTS
 from umap_ext.runtime.arrays import Array
 
 if TYPE_CHECKING:
     from umap_ext.neural.neural_projection.estimator import NeuralProjection
-
-DECADES, BINS_IN_DECADE = 8, 10
-GREY_DOT, LARGEST_DOT, RING = 6, 160, 320  # areas in square points
 
 
 def attention_histograms(model: NeuralProjection, X: Any, rows: Any = None, axes: Any = None) -> Array:
@@ -44,24 +41,21 @@ def attention_histograms(model: NeuralProjection, X: Any, rows: Any = None, axes
     >>> plot.attention_histograms(model, X[1::2])[0, 1].get_title()
     'layer 0, head 1'
     """
-    blocks, heads, bins = (
-        _checked(model).iter_attention(X, rows),
-        model.attention_heads_,
-        DECADES * BINS_IN_DECADE,
-    )
+    blocks, heads = _checked(model).iter_attention(X, rows), model.attention_heads_
+    decades, bins = 8, 80
     shape = len(heads), max(heads)
     if axes is not None and np.size(axes) != np.prod(shape):
         raise ValueError(f"There are {shape[0]} layers of up to {shape[1]} heads, but {np.size(axes)} axes")
     counts, keys = np.zeros((*shape, bins), np.int64), 1
     for layer, _, attended, weights in blocks:
         keys = attended.shape[1]
-        places = (np.log10(np.maximum(weights, 10.0**-DECADES)) + DECADES) * BINS_IN_DECADE
+        places = (np.log10(np.maximum(weights, 10.0**-decades)) + decades) * (bins // decades)
         for head, place in enumerate(np.minimum(places.astype(np.intp), bins - 1)):
             counts[layer, head] += np.bincount(place.ravel(), minlength=bins)
     if axes is None:
         size = 2.2 * shape[1] + 1, 1.8 * shape[0] + 0.6
-        axes = pyplot().subplots(*shape, figsize=size, sharex=True, sharey=True, layout="constrained")[1]
-    axes, edges = np.reshape(axes, shape), np.logspace(-DECADES, 0, bins + 1)
+        axes = subplots(*shape, size, sharex=True, sharey=True)
+    axes, edges = np.reshape(axes, shape), np.logspace(-decades, 0, bins + 1)
     for (layer, head), ax in np.ndenumerate(axes):
         if head >= heads[layer]:
             ax.set_axis_off()
@@ -82,7 +76,7 @@ def attention_map(
     X: Any,
     row: int,
     labels: Any = None,
-    ax: Axes = None,
+    ax: Axes | None = None,
     *,
     layer: int = -1,
     head: int | None = None,
@@ -126,37 +120,32 @@ def attention_map(
     """
     if np.ndim(row) or row is None:
         raise ValueError(f"row must be the number of one row of X, not {row!r}")
-    paid, anchored = _checked(model).attention_weights(X, row, layer, head), model.attends_to_training_rows_
+    attention = _checked(model).attention_weights(X, row, layer, head)
+    anchored = model.attends_to_training_rows_
     if model.embedding_.shape[1] < 2:
         raise ValueError("The projection has one column, and a picture of a map needs two")
     others = (model.embedding_ if anchored else np.asarray(model.transform(X)))[:, :2]
     here = (model.attention_weights(X, row) @ others)[0] if anchored else others[row]
     if anchored and labels is not None and len(labels) != len(others):
         raise ValueError(f"labels must be those of the {len(others)} training rows, which are the ones drawn")
-    coloring, weights = choose_coloring(len(others), labels, None, "viridis"), paid.toarray()[0]
+    coloring, weights = choose_coloring(len(others), labels, None, "viridis"), attention.toarray()[0]
     # A PAT divides a large input into groups, and n is then the size of the row's group.
-    even = (1 - 1e-6) / (len(others) if anchored else paid.nnz)
-    heeded = weights >= even
-    shown, rest = np.flatnonzero(heeded), np.flatnonzero(~heeded)
+    even = (1 - 1e-6) / (len(others) if anchored else attention.nnz)
+    shown, rest = np.flatnonzero(weights >= even), np.flatnonzero(weights < even)
     shown = shown[np.argsort(-weights[shown])]
-    ax = own_axes(ax, (7.5, 6.5))
-    grey = others[rest[:: len(rest) // MOST_DOTS + 1]]
-    ax.scatter(*grey.T, s=GREY_DOT, color=GREY, linewidths=0, rasterized=len(grey) > 5000)
-    colors = np.where(coloring.known[shown, None], coloring.paint(coloring.values[shown]), GREY)
-    # Many attended rows get smaller dots, so that they do not hide the map.
-    largest = LARGEST_DOT / max(len(shown) / 50, 1) ** 0.5
-    sizes = GREY_DOT + largest * (weights[shown] - even) / (weights.max() - even)
-    ax.scatter(*others[shown].T, s=sizes, c=colors, alpha=0.8, linewidths=0)
-    ax.scatter(*here, s=RING, facecolors="none", edgecolors="black", linewidths=1.5)
-    name = f"row {row}, layer {layer % len(model.attention_heads_)}" + (
-        "" if head is None else f", head {head}"
-    )
-    ax.set(aspect="equal", xticks=[], yticks=[], title=name if title is None else literal(title))
+    ax = ensure_axes(ax, MAP_SIZE)
+    smallest, largest = 6, 160 / max(len(shown) / 50, 1) ** 0.5  # areas; many large dots would hide the map
+    scatter(ax, others[rest[:: len(rest) // MAX_SCATTER_POINTS + 1]], s=smallest, color=GREY)
+    sizes = smallest + largest * (weights[shown] - even) / (weights.max() - even)
+    scatter(ax, others[shown], s=sizes, c=coloring.colors(shown), alpha=0.8)
+    ax.scatter(here[0], here[1], s=320, facecolors="none", edgecolors="black", linewidths=1.5)
+    name = f"row {row}, layer {layer % len(model.attention_heads_)}{'' if head is None else f', head {head}'}"
+    style_map(ax, name if title is None else title)
     if anchored if zoom is None else zoom:
         radius = 1.5 * np.abs(others[shown] - here).max()
         radius = max(radius, 0.05 * np.ptp(others, axis=0).max()) or 1
         ax.set(xlim=(here[0] - radius, here[0] + radius), ylim=(here[1] - radius, here[1] + radius))
-    coloring.explain(ax)
+    coloring.draw_legend(ax)
     return ax
 
 

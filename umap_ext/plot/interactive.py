@@ -22,12 +22,9 @@ from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.extras import require
 from umap_ext.runtime.replacing import replacing
 
-MOST_ROWS = 2_000_000
-MOST_DIMENSIONS = 10
-LONGEST_TEXT = 2000
-MOST_CHARACTERS = 500_000_000  # Chromium's strings end at 2**29
-BAR_STEPS = 16
-MISSING = {"None", "nan", "NaT", "<NA>", "--"}  # how Python, numpy and pandas print an empty cell
+MAX_ROWS = 2_000_000
+MAX_TEXT_LENGTH = 2000
+MAX_CHARACTERS = 500_000_000  # Chromium's strings end at 2**29
 
 
 class InteractiveMap:
@@ -98,15 +95,15 @@ def interactive(
     True
     """
     require("plotly", "plot")
-    Y = _positions(positions_or_model)
+    Y = _positions(positions_or_model)[:, :10]
     coloring = choose_coloring(len(Y), labels, values, cmap)
-    Y = Y[:, :MOST_DIMENSIONS] - np.median(Y[:, :MOST_DIMENSIONS], axis=0)
+    Y = Y - np.median(Y, axis=0)
     Y /= np.abs(Y).max() or 1  # so that float32 loses nothing that could be seen
     columns = _columns(hover, len(Y))
     _check_size(sum(sum(map(len, texts)) for _, texts in columns))
     data = {
-        "dimensions": [_packed(column, "<f4") for column in Y.T],
-        "order": _packed(coloring.drawing_order(), "<i4"),
+        "dimensions": [_base64(column, "<f4") for column in Y.T],
+        "order": _base64(coloring.drawing_order(), "<i4"),
         "columns": columns,
         **_colors(coloring),
     }
@@ -121,23 +118,23 @@ def _positions(source: Any) -> Array:
         check_is_fitted(source, "embedding_")
         source = source.embedding_
     shape = np.shape(source)
-    if shape and shape[0] > MOST_ROWS:
+    if shape and shape[0] > MAX_ROWS:
         raise ValueError(
-            f"An interactive map holds at most {MOST_ROWS:,} rows, not {shape[0]:,}. "
+            f"An interactive map holds at most {MAX_ROWS:,} rows, not {shape[0]:,}. "
             "Give it a sample, or draw them all with plot.embedding."
         )
     return check_map(np.reshape(source, (-1, 1)) if len(shape) == 1 else source, "positions")
 
 
 def _check_size(characters: int) -> None:
-    if characters > MOST_CHARACTERS:
+    if characters > MAX_CHARACTERS:
         raise ValueError(
-            f"The page would hold over {MOST_CHARACTERS:,} characters, which is more than a browser reads. "
+            f"The page would hold over {MAX_CHARACTERS:,} characters, which is more than a browser reads. "
             "Give hover fewer or shorter columns."
         )
 
 
-def _packed(array: Array, dtype: str) -> str:
+def _base64(array: Array, dtype: str) -> str:
     return base64.b64encode(array.astype(dtype).tobytes()).decode()
 
 
@@ -150,28 +147,19 @@ def _hex(colors: Any) -> list[str]:
     return [f"#{bytes(color).hex()}" for color in np.round(255 * np.asarray(colors)).astype(np.uint8)]
 
 
-def _colors(coloring: Coloring) -> dict[str, Any]:
+def _colors(coloring: Coloring) -> dict[str, object]:
     """Give each row the number of its colour, or -1 for grey. Those of classes go by the legend."""
-    described: dict[str, Any] = {"grey": _hex([GREY])[0]}
+    described: dict[str, object] = {"grey": _hex([GREY])[0]}
     if coloring.span:
         # A colour map has few colours, so rows share them.
-        rgb = np.round(255 * coloring.paint(np.where(coloring.known, coloring.values, 0))).astype(int)
+        rgb = np.round(255 * coloring.colormap(np.where(coloring.known, coloring.values, 0))).astype(int)
         _, first, codes = np.unique(rgb @ [2**16, 2**8, 1], return_index=True, return_inverse=True)
-        described |= {
-            "colors": _hex(rgb[first] / 255),
-            "values": _packed(coloring.values, "<f8"),
-            "bar": {
-                "span": coloring.span,
-                "colors": _hex(coloring.paint(np.linspace(*coloring.span, BAR_STEPS))),
-            },
-        }
+        bar = {"span": coloring.span, "colors": _hex(coloring.colormap(np.linspace(*coloring.span, 16)))}
+        described |= {"colors": _hex(rgb[first] / 255), "values": _base64(coloring.values, "<f8"), "bar": bar}
     else:
-        codes = coloring.values
-        described |= {
-            "colors": _hex(coloring.paint(np.arange(max(len(coloring.classes), 1)))),
-            "classes": [_text(name) for name in coloring.classes],
-        }
-    return described | {"codes": _packed(np.where(coloring.known, codes, -1), "<i4")}
+        codes, colors = coloring.values, coloring.colormap(np.arange(max(len(coloring.classes), 1)))
+        described |= {"colors": _hex(colors), "classes": [_text(name) for name in coloring.classes]}
+    return described | {"codes": _base64(np.where(coloring.known, codes, -1), "<i4")}
 
 
 def _columns(hover: Any, count: int) -> list[tuple[str, list[str]]]:
@@ -198,8 +186,8 @@ def _texts(column: Any, count: int, name: str) -> list[str]:
     return [_text(cell) for cell in (column.to_pylist() if hasattr(column, "to_pylist") else column)]
 
 
-def _text(cell: Any) -> str:
+def _text(cell: object) -> str:
     text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
-    if not isinstance(cell, str | bytes) and text in MISSING:
-        return ""
-    return text if len(text) <= LONGEST_TEXT else text[:LONGEST_TEXT] + "…"
+    if not isinstance(cell, str | bytes) and text in ("None", "nan", "NaT", "<NA>", "--"):
+        return ""  # as Python, numpy and pandas print a missing value
+    return text if len(text) <= MAX_TEXT_LENGTH else text[:MAX_TEXT_LENGTH] + "…"

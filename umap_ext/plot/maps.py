@@ -1,4 +1,4 @@
-"""Draw maps: as dots while those can be told apart, then as an image shaded by density."""
+"""Draw maps: as a scatter plot while the points can be told apart, then as an image shaded by density."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,20 +7,18 @@ import numpy as np
 
 from umap_ext.metrics.checks import check_map
 from umap_ext.metrics.procrustes import procrustes_align, procrustes_distance
-from umap_ext.plot.canvas import Axes, literal, own_axes, pyplot
-from umap_ext.plot.colors import GREY, Coloring, choose_coloring
+from umap_ext.plot.axes import MAP_SIZE, Axes, ensure_axes, scatter, style_map, subplots
+from umap_ext.plot.colors import Coloring, choose_coloring
 from umap_ext.runtime.arrays import Array
 
-MOST_DOTS = 100_000
-FEWEST_CELLS, MOST_CELLS = 100, 1000  # along the longer side of an image
-FAINTEST = 0.3  # the opacity of a cell with one row, which must stay visible
+MAX_SCATTER_POINTS = 100_000
 
 
 def embedding(
     Y: Any,
     labels: Any = None,
     values: Any = None,
-    ax: Axes = None,
+    ax: Axes | None = None,
     *,
     title: str | None = None,
     cmap: Any = "viridis",
@@ -30,7 +28,7 @@ def embedding(
     """Draw a map, coloured by label or by value.
 
     Rows are drawn in random order, so that no class hides another. Above 100,000 rows the map
-    becomes an image: a cell shows the label of one of its rows, or their mean value, and is the
+    becomes an image: a pixel shows the label of one of its rows, or their mean value, and is the
     more opaque the more rows it holds.
 
     Parameters
@@ -66,59 +64,44 @@ def embedding(
     Y = check_map(Y)
     if Y.shape[1] < 2:
         raise ValueError("Y has one column, and a picture of a map needs two")
-    coloring, ax = choose_coloring(len(Y), labels, values, cmap), own_axes(ax, (7.5, 6.5))
+    coloring, ax = choose_coloring(len(Y), labels, values, cmap), ensure_axes(ax, MAP_SIZE)
     order = coloring.drawing_order()
-    if len(Y) > MOST_DOTS and point_size is None:
+    if len(Y) > MAX_SCATTER_POINTS and point_size is None:
         _draw_image(ax, Y[order, :2], coloring, order)
     else:
-        size = (
-            np.clip(_side(ax) ** 2 / 1200 / np.sqrt(len(Y) / 20), 0.7, 30)
-            if point_size is None
-            else point_size
-        )
-        colors = _colors(coloring, coloring.values[order], coloring.known[order])
-        ax.scatter(*Y[order, :2].T, s=size, c=colors, linewidths=0, rasterized=len(Y) > 5000)
-    ax.set(aspect="equal", xticks=[], yticks=[])
-    if title is not None:
-        ax.set_title(literal(title))
+        side = min(ax.bbox.size) * 72 / ax.figure.dpi  # in points
+        size = np.clip(side**2 / 1200 / np.sqrt(len(Y) / 20), 0.7, 30) if point_size is None else point_size
+        scatter(ax, Y[order], s=size, c=coloring.colors(order))
+    style_map(ax, title)
     if legend:
-        coloring.explain(ax)
+        coloring.draw_legend(ax)
     return ax
 
 
-def _side(ax: Axes) -> float:
-    """Return the shorter side of the axes, in points."""
-    return min(ax.bbox.size) * 72 / ax.figure.dpi
-
-
-def _colors(coloring: Coloring, values: Array, known: Array) -> Array:
-    return np.where(known[:, None], coloring.paint(values), GREY)
-
-
 def _draw_image(ax: Axes, points: Array, coloring: Coloring, order: Array) -> None:
-    # Cells of about a pixel each, but not so many that most rows would have one to themselves.
-    across = np.clip(min(min(ax.bbox.size), np.sqrt(len(points))), FEWEST_CELLS, MOST_CELLS)
+    """Bin the `points`, which are the map's rows in the drawing `order`."""
+    # Bins of about a pixel each, but not so many that most rows would have one to themselves.
+    resolution = np.clip(min(min(ax.bbox.size), np.sqrt(len(points))), 100, 1000)
     low, spans = np.array([(column.min(), np.ptp(column)) for column in points.T]).T
-    step = (spans.max() or 1) / across
-    shape = (np.maximum(spans / step, across / 4) + across / 10).astype(int)
+    step = (spans.max() or 1) / resolution
+    shape = (np.maximum(spans / step, resolution / 4) + resolution / 10).astype(int)
     low -= (shape * step - spans) / 2
-    cells = ((points - low) / step).astype(np.intp) @ [1, shape[0]]
-    counts = np.bincount(cells, minlength=shape.prod())
-    values = coloring.values[order]
-    known = coloring.known[order]
+    bins = ((points - low) / step).astype(np.intp) @ [1, shape[0]]
+    counts = np.bincount(bins, minlength=shape.prod())
     filled, top = np.flatnonzero(counts), np.zeros(len(counts), np.intp)
-    np.maximum.at(top, cells, np.arange(len(cells)))
-    shown = values[top[filled]]
-    if coloring.span:
-        sums, sizes = (np.bincount(cells, weights)[filled] for weights in (np.where(known, values, 0), known))
-        shown = sums / np.maximum(sizes, 1)
-    crowding = np.log(counts[filled])
-    dense = np.percentile(crowding, 98)
+    np.maximum.at(top, bins, np.arange(len(bins)))
     image = np.zeros((len(counts), 4), np.float32)
-    image[filled, :3] = _colors(coloring, shown, known[top[filled]])
-    image[filled, 3] = np.interp(crowding, [0, dense], [FAINTEST, 1]) if dense else 1
-    extent = np.column_stack([low, low + shape * step]).ravel()
-    ax.imshow(image.reshape(shape[1], shape[0], 4), origin="lower", extent=extent)
+    image[filled, :3] = coloring.colors(order[top[filled]])
+    if coloring.span:
+        known = coloring.known[order]
+        sums, sizes = np.bincount(bins, np.where(known, coloring.values[order], 0)), np.bincount(bins, known)
+        valued = np.flatnonzero(sizes)
+        image[valued, :3] = coloring.colormap(sums[valued] / sizes[valued])
+    density = np.log(counts[filled])
+    opaque_from = np.percentile(density, 98)
+    image[filled, 3] = np.interp(density, [0, opaque_from], [0.3, 1]) if opaque_from else 1  # one row shows
+    right, upper = low + shape * step
+    ax.imshow(image.reshape(shape[1], shape[0], 4), origin="lower", extent=(low[0], right, low[1], upper))
 
 
 def aligned_maps(
@@ -160,13 +143,13 @@ def aligned_maps(
         for name, Y in others
     ]
     if axes is None:
-        axes = pyplot().subplots(1, len(panels), figsize=(4 * len(panels) + 1, 4.5), layout="constrained")[1]
+        axes = subplots(1, len(panels), (4 * len(panels) + 1, 4.5))
     axes, legend = np.ravel(axes), options.pop("legend", True)
     if len(axes) != len(panels):
         raise ValueError(f"There are {len(panels)} maps but {len(axes)} axes")
     for ax, (title, Y) in zip(axes, panels, strict=True):
         embedding(Y, labels, values, ax, title=title, legend=legend and ax is axes[-1], **options)
-    across, up = np.array([(ax.get_xlim(), ax.get_ylim()) for ax in axes]).transpose(1, 0, 2)
+    x, y = np.array([(ax.get_xlim(), ax.get_ylim()) for ax in axes]).transpose(1, 0, 2)
     for ax in axes:
-        ax.set(xlim=(across.min(), across.max()), ylim=(up.min(), up.max()))
+        ax.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))
     return axes

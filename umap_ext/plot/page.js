@@ -1,11 +1,11 @@
 // Plotly draws the dots and is given only numbers and colours. Users' text becomes text nodes.
 
-const LONGEST_LEGEND = 500;
-const LONGEST_TIP = 400;
+const MAX_LEGEND_ENTRIES = 500;
+const MAX_TOOLTIP_LENGTH = 400;
 const GREY = -1;
-const CROWD = 30000;
+const MAX_DRAWN_ROWS = 30000;
 const CELL_PIXELS = 2.5;
-const PAUSE_MS = 200;
+const DEBOUNCE_MS = 200;
 const RESET = { name: "reset", title: "Show the whole map", icon: Plotly.Icons.home, click: reset };
 const CONFIG = {
   responsive: true,
@@ -83,7 +83,7 @@ function legendEntries() {
     return { name, color, members, size, visible: true };
   };
   const largest = [...(data.classes ?? []).keys()].sort((one, other) => sizes.get(other) - sizes.get(one));
-  const rest = largest.splice(LONGEST_LEGEND);
+  const rest = largest.splice(MAX_LEGEND_ENTRIES);
   largest.sort((one, other) => one - other);
   const made = largest.map((code) => entry(nameOf(code), colorOf(code), [code]));
   if (rest.length) made.push(entry(`other labels (${whole(rest.length)})`, "none", rest));
@@ -129,7 +129,7 @@ function describe(row, longest) {
 }
 
 function showTip({ points, event }) {
-  tip.replaceChildren(...describe(shown[points[0].pointIndex], LONGEST_TIP));
+  tip.replaceChildren(...describe(shown[points[0].pointIndex], MAX_TOOLTIP_LENGTH));
   const beside = (at, size, room) => Math.max(0, at + 14 + size < room ? at + 14 : at - 14 - size);
   tip.style.left = `${beside(event.clientX, tip.offsetWidth, innerWidth)}px`;
   tip.style.top = `${beside(event.clientY, tip.offsetHeight, innerHeight)}px`;
@@ -178,8 +178,8 @@ function rowsToDraw(axes, view) {
   const near = grid(axes, view, CELL_PIXELS);
   const far = grid(axes, axes.map((number) => extents[number]), 3 * CELL_PIXELS);
   const inView = wanted.reduce((count, row) => count + (near.cellOf(row) >= 0), 0);
-  if (wanted.length <= CROWD) return { rows: wanted, inView };
-  const onTop = (row) => (near.cellOf(row) < 0 ? far.claim(row) : inView <= CROWD || near.claim(row));
+  if (wanted.length <= MAX_DRAWN_ROWS) return { rows: wanted, inView };
+  const onTop = (row) => (near.cellOf(row) < 0 ? far.claim(row) : inView <= MAX_DRAWN_ROWS || near.claim(row));
   return { rows: wanted.slice().reverse().filter(onTop).reverse(), inView };
 }
 
@@ -230,7 +230,7 @@ function reset() {
 
 function drawSoon() {
   clearTimeout(waiting);
-  waiting = setTimeout(draw, PAUSE_MS);
+  waiting = setTimeout(draw, DEBOUNCE_MS);
 }
 
 ["across", "up"].forEach((id, chosen) => {

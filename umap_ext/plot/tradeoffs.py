@@ -1,21 +1,21 @@
 """Draw what a study found: what each index costs in time and gives up in recall."""
 
 from collections.abc import Mapping
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
-from umap_ext.plot.canvas import Axes, add_legend, literal, own_axes, palette
+from umap_ext.plot.axes import Axes, add_legend, ensure_axes, escape_math
+from umap_ext.plot.colors import palette
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.extras import require
 from umap_ext.study.columns import RECALL_BINS, STAGES, Table, recall_shares
 from umap_ext.study.tables import check_stage, summarize
 
-MARKERS = "os^Dv<>P"
 
-
-def recall_vs_time(results: Table, ax: Axes = None, *, stage: str = "neighbors") -> Axes:
-    """Draw each setting's recall against its time, and the frontier that no setting beats on both.
+def recall_vs_time(results: Table, ax: Axes | None = None, *, stage: str = "neighbors") -> Axes:
+    """Draw each setting's recall against its time, with the Pareto frontier.
 
     Parameters
     ----------
@@ -33,16 +33,20 @@ def recall_vs_time(results: Table, ax: Axes = None, *, stage: str = "neighbors")
     >>> plot.recall_vs_time(results).get_ylabel()
     'recall'
     """
-    settings, ax = _settings(results).sort_values(check_stage(stage)), own_axes(ax)
+    settings, ax = _settings(results).sort_values(check_stage(stage)), ensure_axes(ax)
     frontier = settings[settings["recall"] >= settings["recall"].cummax()].drop_duplicates("recall")
     ax.step(frontier[stage], frontier["recall"], "--", where="post", color="grey", label="frontier")
     _draw_families(ax, settings, stage, "recall")
     ax.set(xscale="log", xlabel=f"seconds ({stage})", ylabel="recall")
-    _tick_plainly(ax.xaxis)
+    # Write 0.2, 0.5, 1, 2: matplotlib's own labels overlap when times span about one decade.
+    ticker = require("matplotlib.ticker", "plot")
+    ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5), numticks=12))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter(ticker.NullFormatter())
     return ax
 
 
-def procrustes_vs_recall(results: Table, ax: Axes = None) -> Axes:
+def procrustes_vs_recall(results: Table, ax: Axes | None = None) -> Axes:
     """Draw each setting's distance from the exact map against its recall.
 
     A band shows the distances that a change of seed alone gave. Within it, an index did no harm
@@ -62,7 +66,7 @@ def procrustes_vs_recall(results: Table, ax: Axes = None) -> Axes:
     >>> plot.procrustes_vs_recall(results).get_xlabel()
     'recall'
     """
-    settings, ax, by_seed = _settings(results), own_axes(ax), results["procrustes_baseline"]
+    settings, ax, by_seed = _settings(results), ensure_axes(ax), results["procrustes_baseline"]
     ax.axhspan(by_seed.min(), by_seed.max(), color="grey", alpha=0.2, linewidth=0)
     ax.axhline(by_seed.mean(), linestyle="--", color="grey", label="exact, other seeds")
     _draw_families(ax, settings, "recall", "procrustes")
@@ -70,7 +74,7 @@ def procrustes_vs_recall(results: Table, ax: Axes = None) -> Axes:
     return ax
 
 
-def recall_histogram(recalls: Any, ax: Axes = None) -> Axes:
+def recall_histogram(recalls: Any, ax: Axes | None = None) -> Axes:
     """Draw how recall is spread over the rows, which shows the few that a good mean can hide.
 
     Parameters
@@ -91,7 +95,7 @@ def recall_histogram(recalls: Any, ax: Axes = None) -> Axes:
     else:
         named = recalls if isinstance(recalls, Mapping) else {"rows": recalls}
         shares = {name: recall_shares(values) for name, values in named.items()}
-    ax, edges = own_axes(ax), np.linspace(0, 1, RECALL_BINS + 1)
+    ax, edges = ensure_axes(ax), np.linspace(0, 1, RECALL_BINS + 1)
     width = 0.9 / RECALL_BINS / max(len(shares), 1)
     bars = [
         ax.bar(edges[:-1] + (place + 0.5) * width, heights, width, color=color, log=True)
@@ -102,7 +106,7 @@ def recall_histogram(recalls: Any, ax: Axes = None) -> Axes:
     return ax
 
 
-def stage_times(times: Any, ax: Axes = None) -> Axes:
+def stage_times(times: Any, ax: Axes | None = None) -> Axes:
     """Draw a bar for each fit, divided among its stages.
 
     Parameters
@@ -125,13 +129,13 @@ def stage_times(times: Any, ax: Axes = None) -> Axes:
     if not fits or not all(isinstance(fit, Mapping) and set(STAGES) <= set(fit) for fit in fits.values()):
         raise ValueError(f"times must give seconds for {', '.join(STAGES)}, as `model.times` does")
     seconds: Array = np.array([[fit[stage] for fit in fits.values()] for stage in STAGES], float)
-    ax, places = own_axes(ax, (8, 1.3 + 0.3 * len(fits))), -np.arange(len(fits))
+    ax, places = ensure_axes(ax, (8, 1.3 + 0.3 * len(fits))), -np.arange(len(fits))
     bars = [
         ax.barh(places, widths, left=ends - widths, color=color)
         for widths, ends, color in zip(seconds, seconds.cumsum(axis=0), palette(len(STAGES)), strict=True)
     ]
     add_legend(ax, bars, STAGES)
-    ax.set_yticks(places, [literal(name) for name in fits])
+    ax.set_yticks(places, [escape_math(name) for name in fits])
     ax.set(xlabel="seconds", xlim=(0, 1.05 * seconds.sum(axis=0).max()))
     return ax
 
@@ -145,20 +149,11 @@ def _settings(results: Table) -> Table:
     return settings
 
 
-def _draw_families(ax: Axes, settings: Table, across: str, up: str) -> None:
+def _draw_families(ax: Axes, settings: Table, x: str, y: str) -> None:
     """Add a point for each setting, and a legend that also names what was drawn before."""
     (handles, names), families = ax.get_legend_handles_labels(), settings.groupby("family")
-    for number, ((family, members), color) in enumerate(zip(families, palette(len(families)), strict=True)):
-        marker = MARKERS[number % len(MARKERS)]
-        handles.append(ax.scatter(members[across], members[up], color=color, marker=marker, zorder=3))
+    for (family, members), color, marker in zip(families, palette(len(families)), cycle("os^Dv<>P")):
+        handles.append(ax.scatter(members[x], members[y], color=color, marker=marker, zorder=3))
         names.append(family)
     add_legend(ax, handles, names)
     ax.grid(alpha=0.3)
-
-
-def _tick_plainly(log_axis: Any) -> None:
-    """Write 0.2, 0.5, 1, 2: matplotlib's own labels overlap when times span about one decade."""
-    ticker = require("matplotlib.ticker", "plot")
-    log_axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5), numticks=12))
-    log_axis.set_major_formatter("{x:g}")
-    log_axis.set_minor_formatter(ticker.NullFormatter())
