@@ -37,8 +37,8 @@ def output_of(script):
 @pytest.mark.parametrize(
     ("factory", "options", "message"),
     [
-        ("", {}, "must be a string"),
-        (32, {}, "must be a string"),
+        ("", {}, "must be a str"),
+        (32, {}, "must be a str"),
         ("Flat\0", {}, "printable"),
         ("HNSW0", {}, "2 links"),
         ("IVF8_HNSW1,Flat", {}, "2 links"),

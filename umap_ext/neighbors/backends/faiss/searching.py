@@ -9,6 +9,7 @@ from umap_ext.neighbors.backends.faiss.library import faiss_threads, settings_lo
 from umap_ext.runtime.arrays import Floats, Ids
 from umap_ext.runtime.threads import for_blocks
 
+WIDENINGS = (4, 16, 64)  # factors on the settings, tried in turn
 MAX_HELD = 2**18  # candidates of one block of queries
 
 
@@ -18,7 +19,7 @@ def search(index: Any, effort: Effort, queries: Floats, k: int, one_by_one: bool
     Faiss picks its arithmetic by the size of a batch. Asked `one_by_one`, it cannot.
     """
     found = _search(index, effort, queries, k, 1, one_by_one)
-    for widening in (4, 16, 64):
+    for widening in WIDENINGS:
         if not len(short := np.flatnonzero((found >= 0).sum(axis=1) < min(k, index.ntotal))):
             break
         found[short] = _search(index, effort, queries[short], k, widening, one_by_one)
