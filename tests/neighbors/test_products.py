@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from llvmlite.binding import get_host_cpu_features
 
-from umap_ext.neighbors.backends.partition.inverted_lists import encode, scan
+from umap_ext.neighbors.backends.partition.inverted_lists import Batch, encode, scan
 from umap_ext.runtime.top_k import empty_top_k, key_ids
 
 PRODUCTS = """
@@ -46,5 +46,5 @@ def test_no_product_overflows_so_each_row_is_its_own_nearest(seed, width, power)
     rows = (np.sign(normal) * np.abs(normal) ** power * [[1], [3], [9]]).astype(np.float32)
     rows, ids = np.vstack([rows, -rows]), np.arange(6, dtype=np.int32)
     lists, keys = encode(rows, ids, np.array([6]), np.zeros((1, width), np.float32)), empty_top_k(6, 6)
-    scan(rows, np.zeros((6, 1), np.int32), lists, keys)
+    scan(Batch(rows, ids), np.zeros((6, 1), np.int32), lists, keys)
     np.testing.assert_array_equal(key_ids(keys)[:, 0], ids)

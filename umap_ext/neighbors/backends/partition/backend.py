@@ -121,7 +121,7 @@ class PartitionBackend(Backend):
         return search.candidates()
 
     def search(self, queries: Floats, k: int) -> Ids:
-        rows, plan = self._project(queries)[0][:], self.plan
+        rows, plan = self._project(queries)[0], self.plan
 
         def scaled(count: int) -> int:
             return int(np.ceil(count * max(1.0, k / plan.k)))

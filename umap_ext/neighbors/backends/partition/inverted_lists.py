@@ -56,6 +56,20 @@ class InvertedLists(NamedTuple):
     biases: Floats  # squared lengths plus penalties; infinite in unused places
 
 
+class Batch(NamedTuple):
+    """Stands for `rows[places]`."""
+
+    rows: Floats
+    places: Ids
+
+
+def batch_of(rows: DenseRows, ids: Ids) -> Batch:
+    """Read the rows `ids`, unless they are in an array already."""
+    if isinstance(rows, np.ndarray):
+        return Batch(rows, ids)
+    return Batch(rows[ids], np.arange(len(ids), dtype=np.int32))
+
+
 def encode(
     rows: DenseRows, ids: Ids, sizes: Array, centroids: Floats, penalties: Floats | None = None
 ) -> InvertedLists:
@@ -77,11 +91,10 @@ def encode(
 
     def encode_block(start: int, stop: int) -> None:
         line = aligned_empty((round_up(width, LANES),), np.int8)
-        for first in range(start, stop, step := 2**11 * len(sizes) // len(ids) + 1):  # few rows at a time
+        for first in range(start, stop, step := 2**10 * len(sizes) // len(ids) + 1):  # few rows at a time
             last = min(first + step, stop)
-            _encode_lists(
-                first, last, rows[ids[starts[first] : starts[last]]], lists, line, line.view(np.int32)
-            )
+            batch = batch_of(rows, ids[starts[first] : starts[last]])
+            _encode_lists(first, last, *batch, lists, line, line.view(np.int32))
 
     run_kernel(encode_block, len(sizes), (len(ids) / len(sizes) + 1) * (20 + width / 2))
     np.divide(lists.variances, np.maximum(sizes, 1), out=lists.variances)
@@ -101,14 +114,14 @@ def for_batches(work: Callable[[Ids], None], order: Ids, width: int, list_count:
     for_blocks(lambda start, stop: work(order[start:stop]), len(order), size)
 
 
-def scan(queries: Floats, probes: Ids, lists: InvertedLists, keys: Array, nearest_only: bool = False) -> None:
+def scan(queries: Batch, probes: Ids, lists: InvertedLists, keys: Array, nearest_only: bool = False) -> None:
     """Insert into each query's `keys` the rows of its `probes`, which are lists or -1."""
     ends, queue = np.zeros(len(lists.centroids) + 1, np.int64), np.empty(probes.size, np.uint32)
     _queue_by_list(np.ascontiguousarray(probes), ends, queue)
     words = lists.codes.shape[1]
     codes = aligned_empty((TILE_ROWS * words + LANES,), np.int32)
     group, tile = codes[:-LANES].reshape(TILE_ROWS, words), aligned_empty((TILE_ROWS, PANEL), np.int32)
-    _scan(queries, queue, ends, lists, keys, nearest_only, codes.view(np.uint8), group, tile)
+    _scan(*queries, queue, ends, lists, keys, nearest_only, codes.view(np.uint8), group, tile)
 
 
 @inlined
@@ -152,21 +165,24 @@ def _encode(
 
 
 @kernel
-def _encode_lists(start: int, stop: int, rows: Floats, lists: InvertedLists, line: Array, words: Ids) -> None:
-    """`rows` are those of the lists from `start` to `stop`, in their order."""
-    residual, row = scratch_floats(len(line)), 0
+def _encode_lists(
+    start: int, stop: int, rows: Floats, places: Ids, lists: InvertedLists, line: Array, words: Ids
+) -> None:
+    residual, done = scratch_floats(len(line)), 0
     for cell in range(start, stop):
         centroid = lists.centroids[cell]
         for panel in range(lists.first_panels[cell], lists.first_panels[cell + 1]):
             for lane in range(PANEL):
                 if lists.ids[panel, lane] >= 0:
-                    unit, length, total = _encode(rows[row], centroid, 0, np.float32(np.inf), residual, line)
+                    for at in range(0, min(rows.shape[1], 512), LANES):
+                        prefetch(rows[places[min(done + 4, len(places) - 1)]], at)
+                    row, done = rows[places[done]], done + 1
+                    unit, length, total = _encode(row, centroid, 0, np.float32(np.inf), residual, line)
                     lists.variances[cell] += length
                     lists.scales[panel, lane], lists.biases[panel, lane] = unit, length
                     lists.corrections[panel, lane] = -_shift(rows.shape[1]) * int(total)
                     for word in range(lists.codes.shape[1]):
                         lists.codes[panel, word, lane] = words[word]
-                    row += 1
 
 
 @kernel
@@ -194,6 +210,7 @@ def _distances(
 @kernel
 def _scan(
     queries: Floats,
+    places: Ids,
     queue: Array,
     ends: Array,
     lists: InvertedLists,
@@ -211,14 +228,14 @@ def _scan(
         for first in range(ends[cell - 1] if cell else 0, ends[cell], TILE_ROWS):
             group = queue[first : min(first + TILE_ROWS, ends[cell])]
             for place in range(len(group)):
-                out = code_bytes[4 * place * codes.shape[1] :]
-                unit, lengths[place], _ = _encode(queries[group[place]], centroid, shift, far, residual, out)
+                row, out = queries[places[group[place]]], code_bytes[4 * place * codes.shape[1] :]
+                unit, lengths[place], _ = _encode(row, centroid, shift, far, residual, out)
                 factors[place], limits[place] = unit * np.float32(-2), key_distance(keys[group[place], last])
             for query in queue[first + len(group) : min(first + len(group) + TILE_ROWS, ends[-1])]:
                 for at in range(0, keys.shape[1], 8):
                     prefetch(keys[query], at)
                 for at in range(0, min(queries.shape[1], 512), LANES):
-                    prefetch(queries[query], at)
+                    prefetch(queries[places[query]], at)
             for panel in range(np.uint64(lists.first_panels[cell]), np.uint64(lists.first_panels[cell + 1])):
                 multiply_tile(codes, lists.codes[panel], lists.corrections[panel], tile)
                 low_scales, high_scales = load(lists.scales[panel], 0), load(lists.scales[panel], LANES)

@@ -7,6 +7,7 @@ import numpy as np
 from umap_ext.neighbors import tuning
 from umap_ext.neighbors.backends.base import Task
 from umap_ext.neighbors.backends.partition.descent import unvisited
+from umap_ext.neighbors.backends.partition.inverted_lists import batch_of
 from umap_ext.neighbors.backends.partition.search import BY_DISTANCE, Search
 from umap_ext.runtime.arrays import Array, Ids, round_up
 from umap_ext.runtime.groups import Groups
@@ -50,7 +51,7 @@ def first_plan(task: Task, trial: Search, cells: Groups) -> tuple[Plan, bool]:
     """Search the sample generously, and keep what is needed. False means that the codes hide neighbours."""
     truth, allowed, most = task.sample.truth, 1 - task.goal, min(len(cells), tuning.MAX_NPROBE)
     ids, own = np.arange(len(truth), dtype=np.int32), trial.home.labels[:, None]
-    trial.probe_nearest(most, near := trial.nearest_cells(ids, trial.rows[ids], most))
+    trial.probe_nearest(most, near := trial.nearest_cells(ids, batch_of(trial.rows, ids), most))
     found = _found_by_probe(cells.labels[truth], np.hstack([own, np.where(near == own, -1, near)]))
     enough = np.flatnonzero(np.cumsum(found.sum(axis=0)) >= truth.size * (1 - allowed / 3))
     # Where centroids alone cannot find the neighbours, descent is the cheaper way to the rest.
@@ -71,7 +72,7 @@ def extend_plan(task: Task, plan: Plan, search: Search, neighbor_cells: Ids) -> 
     missing = _found_by_probe(wanted, unvisited(search.visited_by(ids), wanted, task.k)).sum() / wanted.size
     to_find, options = max(missing - (1 - task.goal) / 3, 1e-9), []
     for min_count in (2, 1, BY_DISTANCE):
-        probes = search.next_cells(ids, search.rows[ids], neighbor_cells, most, min_count)
+        probes = search.next_cells(ids, batch_of(search.rows, ids), neighbor_cells, most, min_count)
         gains = np.cumsum(_found_by_probe(wanted, probes).sum(axis=0)) / wanted.size
         nprobe = int(np.clip(np.searchsorted(gains, to_find) + 1, tuning.MIN_NPROBE, most))
         cost = tuning.ROUND_COST + each * np.count_nonzero(probes[:, :nprobe] >= 0) / len(ids)

@@ -3,7 +3,14 @@
 import numpy as np
 
 from umap_ext.data.lazy import DenseRows, means_of
-from umap_ext.neighbors.backends.partition.inverted_lists import InvertedLists, encode, for_batches, scan
+from umap_ext.neighbors.backends.partition.inverted_lists import (
+    Batch,
+    InvertedLists,
+    batch_of,
+    encode,
+    for_batches,
+    scan,
+)
 from umap_ext.neighbors.brute_force import exact_euclidean
 from umap_ext.neighbors.kmeans import kmeans
 from umap_ext.neighbors.tuning import KMEANS_BRANCHES, KMEANS_ITERATIONS
@@ -21,9 +28,9 @@ def coarse_quantizer(centroids: Floats, reach: int) -> InvertedLists:
     return encode(centroids, nearest.ravel(), np.full(len(nearest), count), centroids)
 
 
-def nearest_centroids(queries: Floats, home: Ids, quantizer: InvertedLists, count: int) -> Ids:
+def nearest_centroids(queries: Batch, home: Ids, quantizer: InvertedLists, count: int) -> Ids:
     """Rank, for each query, the centroids that are listed for its `home` cell."""
-    keys = empty_top_k(len(queries), count)
+    keys = empty_top_k(len(home), count)
     scan(queries, home[:, None], quantizer, keys, nearest_only=count == 1)
     return key_ids(keys[:, :count])
 
@@ -42,7 +49,7 @@ def _assign(rows: DenseRows, order: Ids, home: Ids, quantizer: InvertedLists) ->
     out = np.full(len(rows), -1, np.int32)
 
     def fill(ids: Ids) -> None:
-        out[ids] = nearest_centroids(rows[ids], home[ids], quantizer, 1)[:, 0]
+        out[ids] = nearest_centroids(batch_of(rows, ids), home[ids], quantizer, 1)[:, 0]
 
     for_batches(fill, order, rows.shape[1], 0)
     return out

@@ -7,10 +7,16 @@ import numpy as np
 
 from umap_ext.data.lazy import DenseRows
 from umap_ext.neighbors.backends.partition.descent import VISITED_SLOTS, most_frequent_cells, unvisited
-from umap_ext.neighbors.backends.partition.inverted_lists import InvertedLists, for_batches, scan
+from umap_ext.neighbors.backends.partition.inverted_lists import (
+    Batch,
+    InvertedLists,
+    batch_of,
+    for_batches,
+    scan,
+)
 from umap_ext.neighbors.backends.partition.quantizer import nearest_centroids
 from umap_ext.neighbors.tuning import QUANTIZER_REACH
-from umap_ext.runtime.arrays import Array, Floats, Ids, aligned_empty
+from umap_ext.runtime.arrays import Array, Ids, aligned_empty
 from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.heap import return_freed_memory
 from umap_ext.runtime.top_k import EMPTY
@@ -39,10 +45,10 @@ class Search:
     def visited_by(self, ids: Ids) -> Ids:
         return np.hstack([slots.take(ids, axis=0) for slots in self.visited], dtype=np.int32)
 
-    def nearest_cells(self, ids: Ids, queries: Floats, count: int) -> Ids:
+    def nearest_cells(self, ids: Ids, queries: Batch, count: int) -> Ids:
         return nearest_centroids(queries, self.home.labels[ids], self.quantizer, min(count, QUANTIZER_REACH))
 
-    def next_cells(self, ids: Ids, queries: Floats, neighbor_cells: Ids, nprobe: int, min_count: int) -> Ids:
+    def next_cells(self, ids: Ids, queries: Batch, neighbor_cells: Ids, nprobe: int, min_count: int) -> Ids:
         """Choose up to `nprobe` more cells for each of the queries `ids`, the most promising first."""
         visited = self.visited_by(ids)
         if min_count == BY_DISTANCE:
@@ -55,7 +61,7 @@ class Search:
     def probe_nearest(self, nprobe: int, nearest: Ids | None = None) -> None:
         """Probe each query's home cell and the `nearest` ones, which are by default the quantizer's."""
 
-        def probe(ids: Ids, queries: Floats, keys: Array) -> Ids:
+        def probe(ids: Ids, queries: Batch, keys: Array) -> Ids:
             own = self.home.labels[ids][:, None]
             near = self.nearest_cells(ids, queries, nprobe) if nearest is None else nearest[ids]
             near[near == own] = -1
@@ -66,7 +72,7 @@ class Search:
         self._round(probe, 1 + nprobe)
 
     def probe_next(self, neighbor_cells: Ids, nprobe: int, min_count: int) -> None:
-        def probe(ids: Ids, queries: Floats, keys: Array) -> Ids:
+        def probe(ids: Ids, queries: Batch, keys: Array) -> Ids:
             cells = self.next_cells(ids, queries, neighbor_cells, nprobe, min_count)
             scan(queries, cells, self.lists, keys)
             return cells
@@ -76,7 +82,7 @@ class Search:
     def probe_all(self) -> None:
         every = np.arange(len(self.lists.centroids), dtype=np.int32)
 
-        def probe(ids: Ids, queries: Floats, keys: Array) -> Ids:
+        def probe(ids: Ids, queries: Batch, keys: Array) -> Ids:
             keys.fill(EMPTY)
             for cells in np.array_split(every, len(every) // 16 + 1):
                 scan(queries, np.tile(cells, (len(ids), 1)), self.lists, keys)
@@ -84,7 +90,7 @@ class Search:
 
         self._round(probe, 0)
 
-    def _round(self, probe: Callable[[Ids, Floats, Array], Ids], nprobe: int) -> None:
+    def _round(self, probe: Callable[[Ids, Batch, Array], Ids], nprobe: int) -> None:
         """`probe` improves the keys of a batch of queries, and returns the cells that it has scanned."""
         if large := len(self.rows) > MANY_ROWS or not isinstance(self.rows, np.ndarray):
             return_freed_memory()
@@ -92,7 +98,8 @@ class Search:
 
         def run(ids: Ids) -> None:
             keys = aligned_empty((len(ids), self.keys.shape[1]), np.int64)
-            cells = probe(ids, self.rows[ids], self.keys.take(ids, axis=0, out=keys, mode="clip"))
+            self.keys.take(ids, axis=0, out=keys, mode="clip")
+            cells = probe(ids, batch_of(self.rows, ids), keys)
             self.keys[ids], slots[ids] = keys, np.minimum(cells, cells & (VISITED_SLOTS - 1))
 
         for_batches(run, self.home.members, self.rows.shape[1], len(self.lists.centroids))
