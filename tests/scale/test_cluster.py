@@ -98,7 +98,7 @@ def test_a_worker_killed_in_mid_search_costs_only_time(client, stored):
             self.pids = pids
 
         def transition(self, key, start, finish, **_):
-            if finish == "executing" and str(key).startswith("visit") and os.getpid() in self.pids:
+            if finish == "executing" and str(key).startswith("probe") and os.getpid() in self.pids:
                 os.kill(os.getpid(), signal.SIGKILL)
 
     undisturbed = GeneralizedIndex(stored[0], random_state=0)

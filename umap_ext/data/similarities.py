@@ -9,7 +9,6 @@ from typing import NoReturn
 
 import numpy as np
 from scipy import sparse
-from scipy.stats import rankdata
 
 from umap_ext.runtime.arrays import Array, Rows
 
@@ -123,10 +122,9 @@ def _check_zeros(X: Array, ids: Array, values: Array) -> None:
 
 def _check_order(values: Array) -> None:
     """Among similarities, a row ranks highest those rows that rank all others as it does."""
-    count = len(values)
-    if count < FEWEST:
+    if (count := len(values)) < FEWEST:
         return
-    ranks = rankdata(np.where(np.eye(count, dtype=bool) | np.isnan(values), np.inf, values), axis=1)
+    ranks = _ranks(np.where(np.eye(count, dtype=bool), np.nan, values))
     np.fill_diagonal(ranks, 0)
     for axis in (1, 0):  # a row that is far from all others says nothing
         ranks -= ranks.sum(axis=axis, keepdims=True) / (count - 1)
@@ -154,7 +152,7 @@ def _check_lists(lines: Array, columns: Array, values: Array, between: Lookup) -
     left, right = np.broadcast_arrays(near[:, :, None], near[:, None, :])
     third = _finite(between(left.ravel(), right.ravel())).reshape(left.shape)
     joined = (((third >= 0) | (third.mT >= 0)) & (left != right)).sum(axis=2)
-    agreement = _correlations(rankdata(np.nan_to_num(own, nan=np.inf), axis=1), joined)
+    agreement = _correlations(_ranks(own), joined)
     mean, error = agreement.mean(), agreement.std() / np.sqrt(len(agreement))
     shares, broken = not (own > 1 + ROUNDING).any(), third > (1 + ROUNDING) * (own[:, :, None] + own[:, None])
     # Rows that share nothing with others fill their lists with the same few, at the largest distance.
@@ -164,6 +162,13 @@ def _check_lists(lines: Array, columns: Array, values: Array, between: Lookup) -
     tied = (own[:, 1:] == own[:, -1:]).mean() > 0.3
     if mean > max(SIGNIFICANT * error, 0.15) and ((shares and not tied) or broken.any()):
         _refuse("its larger values join the rows that share more neighbours")
+
+
+def _ranks(values: Array) -> Array:
+    """Rank each line of a small table, with NaN last. Ties share their mean rank."""
+    values = np.where(np.isnan(values), np.inf, values)
+    own, others = values[:, :, None], values[:, None, :]
+    return ((others < own).sum(axis=2) + (others <= own).sum(axis=2) + 1) / 2
 
 
 def _correlations(one: Array, other: Array) -> Array:

@@ -9,7 +9,7 @@ from scipy import sparse
 from umap_ext.data.rows import as_canonical_csr, as_dense, reject_non_finite
 from umap_ext.distances.compiled import metric_function, scoring_kernel, takes_sparse_rows
 from umap_ext.distances.encoding import Encoding
-from umap_ext.distances.sparse_kernels import csr_arrays
+from umap_ext.distances.sparse import csr_arrays
 from umap_ext.distances.table import Metric
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.threads import for_blocks

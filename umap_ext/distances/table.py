@@ -10,7 +10,6 @@ import numpy as np
 import umap_ext
 from umap_ext.distances import reductions
 from umap_ext.distances.reductions import Reduction
-from umap_ext.distances.sparse_kernels import DIFFERENCES, SETS, SQUARES
 from umap_ext.runtime.arrays import Array
 
 type MetricName = str | Callable[..., Any]
@@ -25,7 +24,7 @@ class MetricInfo:
     reduction: Reduction | Callable[[str, dict[str, Any], int], Reduction | None] | None = None
     from_umap_learn: bool = False
     keywords: Mapping[str, int] = field(default_factory=dict)  # of a reduction, each with its number of axes
-    sparse_kernel: int | None = None  # orders sparse rows in brute-force search. SQUARES also scores them
+    sparse_kernel: str | None = None  # the one in `sparse.KERNELS` that orders sparse rows alike
     densify_up_to: float = np.inf  # values. Beyond it, a sparse function is worth the time of its import
     faiss: str | None = None  # the metric of Faiss that orders rows alike, after "METRIC_"
     largest: float = np.inf  # at this distance two rows have nothing in common
@@ -38,16 +37,16 @@ class MetricInfo:
     check_values: Callable[[Array], None] | None = None  # for a model that places rows without the metric
 
 
-_UNIT = Reduction(reductions.chords_to_cosine, unit_length=True)
+_PLAIN, _UNIT = Reduction(np.sqrt), Reduction(reductions.chords_to_cosine, unit_length=True)
 _CENTRED_UNIT = replace(_UNIT, subtract_mean=True)
 METRICS = {
-    "euclidean": MetricInfo(aliases=("l2",), reduction=Reduction(np.sqrt), sparse_kernel=SQUARES, faiss="L2"),
-    "sqeuclidean": MetricInfo(reduction=Reduction(), sparse_kernel=SQUARES),
+    "euclidean": MetricInfo(aliases=("l2",), reduction=_PLAIN, sparse_kernel="euclidean", faiss="L2"),
+    "sqeuclidean": MetricInfo(reduction=Reduction(), sparse_kernel="euclidean"),
     "nan_euclidean": MetricInfo(faiss="NaNEuclidean", allows_nan=True),
     "manhattan": MetricInfo(
         aliases=("l1", "taxicab", "cityblock"),
         reduction=Reduction(manhattan=True),
-        sparse_kernel=DIFFERENCES,
+        sparse_kernel="manhattan",
         densify_up_to=2**20,
         faiss="L1",
     ),
@@ -65,13 +64,13 @@ METRICS = {
     ),
     "mahalanobis": MetricInfo(reduction=reductions.weighted, keywords={"vinv": 2}),
     "cosine": MetricInfo(
-        aliases=("direct_cosine",), reduction=_UNIT, sparse_kernel=SQUARES, largest=2, scale_free=True
+        aliases=("direct_cosine",), reduction=_UNIT, sparse_kernel="euclidean", largest=2, scale_free=True
     ),
     "correlation": MetricInfo(reduction=_CENTRED_UNIT, densify_up_to=2**24, largest=2, scale_free=True),
     "spearmanr": MetricInfo(reduction=replace(_CENTRED_UNIT, transform=reductions.ranks)),
     "hellinger": MetricInfo(
         reduction=Reduction(reductions.chords_to_hellinger, reductions.square_roots, unit_length=True),
-        sparse_kernel=SQUARES,
+        sparse_kernel="euclidean",
         largest=1,
         scale_free=True,
     ),
@@ -85,9 +84,9 @@ METRICS = {
     "canberra": MetricInfo(faiss="Canberra"),
     "braycurtis": MetricInfo(faiss="BrayCurtis"),
     "jensen_shannon": MetricInfo(aliases=("jensen-shannon",), faiss="JensenShannon"),
-    "jaccard": MetricInfo(sparse_kernel=SETS, faiss="Jaccard", largest=1, of_sets=True),
-    "dice": MetricInfo(sparse_kernel=SETS, faiss="Jaccard", largest=1, of_sets=True),
-    "sokalsneath": MetricInfo(sparse_kernel=SETS, faiss="Jaccard"),
+    "jaccard": MetricInfo(sparse_kernel="jaccard", faiss="Jaccard", largest=1, of_sets=True),
+    "dice": MetricInfo(sparse_kernel="jaccard", faiss="Jaccard", largest=1, of_sets=True),
+    "sokalsneath": MetricInfo(sparse_kernel="jaccard", faiss="Jaccard"),
     "bit_hamming": MetricInfo(packed_bits=True),
     "bit_jaccard": MetricInfo(packed_bits=True, largest=1),
     "symmetric_kl": MetricInfo(aliases=("symmetric-kl",), from_umap_learn=True),
@@ -99,12 +98,12 @@ METRICS = {
     "diagonal_gaussian_energy": MetricInfo(columns=4),
     "gaussian_energy": MetricInfo(columns=5),
 }
-_CANONICAL = {alias: name for name, info in METRICS.items() for alias in (name, *info.aliases)}
+_ALIASES = {alias: name for name, info in METRICS.items() for alias in info.aliases}
 
 
 def metric_info(metric: object) -> MetricInfo:
     """Look up a name or an alias. Anything else gets the defaults."""
-    return METRICS[_CANONICAL[metric]] if isinstance(metric, str) and metric in _CANONICAL else MetricInfo()
+    return (METRICS.get(_ALIASES.get(metric, metric)) if isinstance(metric, str) else None) or MetricInfo()
 
 
 @dataclass(frozen=True)
@@ -144,4 +143,4 @@ def resolve_metric(metric: object, metric_kwds: Mapping[str, Any] | None, allow_
     by_power = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
     if metric == "minkowski" and set(kwds) <= {"p"} and kwds.get("p", 2) in by_power:
         return Metric(by_power[kwds.get("p", 2)], {})
-    return Metric(_CANONICAL.get(metric, metric), kwds, metric_info(metric).allows_nan)
+    return Metric(_ALIASES.get(metric, metric), kwds, metric_info(metric).allows_nan)

@@ -9,7 +9,7 @@ from scipy import sparse
 from umap_ext.data.lazy import DenseRows, StoredRows
 from umap_ext.distances.encoding import Encoding
 from umap_ext.distances.euclidean import pair_score, product_error, squared_norms
-from umap_ext.distances.sparse_kernels import QUERY_BLOCK, ordering_scores
+from umap_ext.distances.sparse import QUERY_BLOCK, ordering_scores
 from umap_ext.runtime.arrays import Array, Csr, Floats, Ids, Rows
 from umap_ext.runtime.jit import kernel
 from umap_ext.runtime.threads import for_blocks, serial_blas, thread_count
@@ -30,8 +30,8 @@ from umap_ext.runtime.vectors import LANES, lowest_bit
 def exact_search(encoding: Encoding[Any], queries: StoredRows, rows: StoredRows, k: int) -> Ids:
     """Return at least the `k` nearest rows of each query. Both are encoded."""
     if sparse.issparse(queries) and sparse.issparse(rows):
-        if (kind := encoding.metric.info.sparse_kernel) is not None:
-            return exact_sparse(queries, rows, k, kind)
+        if (name := encoding.metric.info.sparse_kernel) is not None:
+            return exact_sparse(queries, rows, k, name)
     elif encoding.geometry == "euclidean" and not (sparse.issparse(queries) or sparse.issparse(rows)):
         return exact_euclidean(queries, rows, k)
 
@@ -49,11 +49,11 @@ def exact_cost(encoding: Encoding[Any], rows: StoredRows) -> float:
     return rows.nnz * (32 if encoding.metric.info.sparse_kernel is None else 1) + 1  # a function merges rows
 
 
-def exact_sparse(queries: Csr, rows: Csr, k: int, kind: int) -> Ids:
+def exact_sparse(queries: Csr, rows: Csr, k: int, kernel_name: str) -> Ids:
     """Sums round in float32, so a few more than `k` rows are returned, to be scored exactly."""
 
     def search_tile(keys: Array, block: Csr, start: int, stop: int) -> None:
-        insert_block(keys, ordering_scores(kind, block, rows, start, stop), start)
+        insert_block(keys, ordering_scores(kernel_name, block, rows, start, stop), start)
 
     return _search_in_tiles(search_tile, queries, rows.shape[0], k + 8, QUERY_BLOCK, 2**15)
 

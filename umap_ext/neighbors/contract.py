@@ -10,7 +10,7 @@ import numpy as np
 
 from umap_ext.data.lazy import StoredRows
 from umap_ext.neighbors.space import Space
-from umap_ext.runtime.arrays import Array, Floats, Ids
+from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.jit import kernel
 from umap_ext.runtime.threads import run_kernel
 from umap_ext.runtime.top_k import EMPTY, empty_top_k, insert, key_distance, make_key
@@ -51,16 +51,9 @@ def best_of(candidates: Ids, scores: Floats, k: int, own: Ids | None) -> Neighbo
     return out
 
 
-def enforce(
-    space: Space,
-    queries: StoredRows,
-    candidates: Array,
-    k: int,
-    own: Ids | None = None,
-    order: Ids | None = None,
-) -> Neighbors:
+def enforce(space: Space, queries: Rows, candidates: Array, k: int, own: Ids | None = None) -> Neighbors:
     """Rank candidates, search exactly for the queries that had too few, and give true distances."""
-    return finished(space, completed(space, queries, candidates, k, own, order), own is not None)
+    return finished(space, completed(space, queries, candidates, k, own), own is not None)
 
 
 def completed(

@@ -30,7 +30,7 @@ from umap_ext.neighbors.contract import Neighbors, completed, enforce, finished
 from umap_ext.neighbors.copies import with_copies
 from umap_ext.neighbors.deferred import DeferredBackend
 from umap_ext.neighbors.opening import on_active_device, open_space
-from umap_ext.neighbors.options import NEIGHBOR_COUNT, IndexOptions, index_options
+from umap_ext.neighbors.options import NEIGHBOR_COUNT, BackendOptions, IndexOptions, index_options
 from umap_ext.neighbors.outliers import OutlierLimits
 from umap_ext.neighbors.precomputed import PrecomputedSpace
 from umap_ext.neighbors.recall import Recall
@@ -45,17 +45,9 @@ from umap_ext.runtime.threads import use_threads
 from umap_ext.storage.archive import FORMAT_VERSION, State
 from umap_ext.storage.checks import ids_below, shaped
 
-# These keys are part of the file format.
+# These keys, and the fields of `BackendOptions`, are part of the file format.
 SAVED_ATTRIBUTES = ("n_neighbors", "n_features", "n_jobs", "seed", "automatic", "recall", "times")
-SAVED_OPTIONS = (
-    "nearest_neighbor_backend",
-    "use_pynndescent",
-    "faiss_index_factory_str",
-    "faiss_kwds",
-    "pynndescent_kwds",
-    "target_recall",
-    "force_approximation_algorithm",
-)
+SAVED_OPTIONS = ("nearest_neighbor_backend", "pynndescent_kwds", "force_approximation_algorithm")
 
 
 class Matches(NamedTuple):
@@ -207,7 +199,7 @@ class GeneralizedIndex(IndexOptions, _FirstArgument):
 
     def __getstate__(self) -> State:
         """Only a metric function or a backend of the user's own stays in the tree as an object."""
-        options = {name: getattr(self, name) for name in SAVED_OPTIONS}
+        options = {name: getattr(self, name) for name in (*SAVED_OPTIONS, *vars(BackendOptions()))}
         if isinstance(self.nearest_neighbor_backend, GivenBackend):
             options["nearest_neighbor_backend"] = "auto"
         return {

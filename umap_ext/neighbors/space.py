@@ -185,8 +185,7 @@ class Space:
 
     @classmethod
     def from_plain(cls, state: State, width: int) -> Space:
-        metric, rows = saved_metric(state), state["rows"]
-        inverse = saved_inverse(state)
+        metric, rows, inverse = saved_metric(state), state["rows"], saved_inverse(state)
         if state["kind"] == "as given":
             if rows.shape[1:] != (width,) or rows.dtype.kind not in "buif":
                 raise ValueError(
@@ -194,7 +193,7 @@ class Space:
                 )
             dense = DenseEncoding.from_plain(state, metric, width)
             return cls.of_lazy(dense, LazyRows(np.asarray(rows), dense), inverse)
-        encoding = {kind.kind: kind for kind in ENCODINGS}[state["kind"]].from_plain(state, metric, width)
+        encoding = ENCODINGS[state["kind"]].from_plain(state, metric, width)
         rows = shaped(rows, np.uint8 if metric.info.packed_bits else np.float32, None, encoding.encoded_width)
         repeats = Repeats(inverse, hash_rows(rows))
         return Space(encoding, rows, repeats, encoding.undefined(rows), state["residue"])

@@ -4,7 +4,7 @@ Only ids, distances, the shards' centres and a sample for measuring recall come 
 result depends on the rows and the seed, not on the chunks or the workers.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from umap_ext.neighbors.options import IndexOptions
 from umap_ext.neighbors.recall import Recall
 from umap_ext.neighbors.refinement import allowed_misses, refine
 from umap_ext.runtime.arrays import Array, Floats, Ids
+
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
 
 ROW_COST = 2e6  # of the whole search, as in `Backend.cost`
 # Of the misses that the goal allows, the share that may lie across borders.
@@ -48,10 +51,8 @@ def search_on_cluster(task: Task, options: IndexOptions) -> tuple[Neighbors, Rec
     radii = np.sort(scores.reshape(len(ids), -1), axis=1)[:, k - 1 : k]
     homes = exact_euclidean(queries, centres, 1)[:, 0]
     at_home, manhattan = scores[np.arange(len(ids)), homes, -1], task.space.geometry == "manhattan"
-    border_distances = shards.border_distances(queries, at_home, manhattan, centres, homes)
-    limit = _probe_limit(
-        border_distances, (scores <= radii[:, None]).sum(axis=2), (1 - task.goal) * k * len(ids)
-    )
+    to_borders = shards.border_distances(queries, at_home, manhattan, centres, homes)
+    limit = _probe_limit(to_borders, (scores <= radii[:, None]).sum(axis=2), (1 - task.goal) * k * len(ids))
     graph = Neighbors(np.empty((count, k), np.int32), np.empty((count, k), np.float32))
     merged = list(computed(_across_borders(built, centres, limit, k)))
     while merged:
@@ -70,27 +71,23 @@ def search_on_cluster(task: Task, options: IndexOptions) -> tuple[Neighbors, Rec
     return finished(task.space, graph, self_first=True), recall
 
 
-def _encoded(rows: LazyRows, ids: Array) -> Any:
+def _encoded(rows: LazyRows, ids: Array) -> Delayed:
     held = rows.remote.holding(rows.in_source(ids))
-    return delayed(
-        shards.stack,
-        *(delayed(shards.encode_rows, rows.encoding, block, places) for block, _, places in held),
-    )
+    parts = [delayed(shards.encode_rows, rows.encoding, block, places) for block, _, places in held]
+    return delayed(np.concatenate, parts)
 
 
-def _build(rows: LazyRows, centres: Floats, options: IndexOptions, task: Task) -> list[Any]:
-    split = []
+def _build(rows: LazyRows, centres: Floats, options: IndexOptions, task: Task) -> list[Delayed]:
+    split, encoding = [], rows.encoding
     for block, start, stop in rows.remote.blocks():
         first, last = (
             (start, stop) if rows.kept is None else np.searchsorted(rows.kept, [start, stop]).tolist()
         )
         if first < last:
             kept = None if last - first == stop - start else rows.in_source(np.arange(first, last)) - start
-            split.append(
-                delayed(shards.split, rows.encoding, block, kept, first, centres, results=len(centres))
-            )
+            split.append(delayed(shards.split, encoding, block, kept, first, centres, results=len(centres)))
     return [
-        delayed(shards.build, rows.encoding, options, task.k, task.seed, *parts)
+        delayed(shards.build, encoding, options, task.k, task.seed, *parts)
         for parts in zip(*split, strict=True)
     ]
 
@@ -105,7 +102,7 @@ def _probe_limit(border_distances: Floats, held: Array, allowed: float) -> float
     return 1.0 if allowed == 0 else min(max(float(needed), float(affordable)), 1)
 
 
-def _across_borders(built: list[Any], centres: Floats, limit: float, k: int) -> list[Any]:
+def _across_borders(built: list[Delayed], centres: Floats, limit: float, k: int) -> list[Delayed]:
     plans = persisted(
         [delayed(shards.plan_probes, shard, centres, at, limit) for at, shard in enumerate(built)]
     )

@@ -64,10 +64,6 @@ def encode_rows(encoding: DenseEncoding, block: Array, places: Ids) -> Floats:
     return encoding.encode(block[places])
 
 
-def stack(*parts: Floats) -> Floats:
-    return np.concatenate(parts)
-
-
 def find_centres(sample: Floats, count: int, seed: int) -> Floats:
     return hierarchical_kmeans(sample, -(-len(sample) // count), np.random.default_rng(seed)).means(sample)
 
