@@ -117,6 +117,8 @@ def test_haversine_and_bits():
     bits = RNG.random((100, 64)) < 0.5
     graph = GeneralizedIndex(np.packbits(bits, axis=1), 8, "bit_hamming").neighbor_graph
     assert_nearest(graph, 64 * cdist(bits, bits, "hamming"))
+    graph = GeneralizedIndex(np.packbits(bits, axis=1), 8, "bit_jaccard").neighbor_graph
+    assert_nearest(graph, cdist(bits, bits, "jaccard"))
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])

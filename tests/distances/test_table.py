@@ -44,7 +44,7 @@ def test_shift_free(name):
 def test_rows_with_nothing_in_common_are_at_the_largest_distance(name):
     rows = np.array([[1, -1], [-1, 1]]) if METRICS[name].largest == 2 else np.eye(2)
     found = GeneralizedIndex(rows, 2, name).neighbor_graph.distances[0, 1]
-    assert found == pytest.approx(METRICS[name].largest) or found > METRICS[name].largest
+    assert found == pytest.approx(METRICS[name].largest)
 
 
 def test_one_row_adds_a_metric(monkeypatch):

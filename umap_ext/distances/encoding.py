@@ -44,7 +44,7 @@ class Encoding[Encoded: StoredRows](ABC):
         """Score each query against its candidates, visiting queries in `order`. Id -1 scores anything."""
 
     def to_distances(self, scores: Floats) -> Floats:
-        return scores
+        return self.metric.info.correction(scores)
 
     def undefined(self, rows: Rows) -> Array:
         """Mark the encoded rows that the metric cannot compare, such as a zero row under cosine."""

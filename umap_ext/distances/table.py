@@ -23,6 +23,7 @@ class MetricInfo:
     # Without a reduction, rows are compared by the function of this name in PyNNDescent or umap-learn.
     reduction: Reduction | Callable[[str, dict[str, Any], int], Reduction | None] | None = None
     from_umap_learn: bool = False
+    correction: Callable[[Array], Array] = np.asarray  # from that function's values to the distances
     keywords: Mapping[str, int] = field(default_factory=dict)  # of a reduction, each with its number of axes
     sparse_kernel: str | None = None  # the one in `sparse.KERNELS` that orders sparse rows alike
     densify_up_to: float = np.inf  # values. Beyond it, a sparse function is worth the time of its import
@@ -88,7 +89,7 @@ METRICS = {
     "dice": MetricInfo(sparse_kernel="jaccard", faiss="Jaccard", largest=1, of_sets=True),
     "sokalsneath": MetricInfo(sparse_kernel="jaccard", faiss="Jaccard"),
     "bit_hamming": MetricInfo(packed_bits=True),
-    "bit_jaccard": MetricInfo(packed_bits=True, largest=1),
+    "bit_jaccard": MetricInfo(correction=lambda scores: 1 - np.exp2(-scores), packed_bits=True, largest=1),
     "symmetric_kl": MetricInfo(aliases=("symmetric-kl",), from_umap_learn=True),
     "poincare": MetricInfo(from_umap_learn=True),
     "ll_dirichlet": MetricInfo(from_umap_learn=True),
