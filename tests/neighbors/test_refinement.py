@@ -27,7 +27,7 @@ def small_groups(count, size, width=32, seed=0):
     return X.astype(np.float32), group
 
 
-def stranded(index, group):
+def rows_without_their_group(index, group):
     return int((group[index.neighbor_graph.indices[:, 1:]] != group[:, None]).all(axis=1).sum())
 
 
@@ -42,11 +42,11 @@ def along_directions(count, seed, directions=160, width=400):
     ("kind", "count", "size"),
     [("partition", 5000, 20), ("partition", 8000, 8), ("hnsw", 1000, 20), ("ivfpq", 1500, 20)],
 )
-def test_no_row_is_stranded_outside_its_group(kind, count, size):
+def test_no_row_misses_its_whole_group(kind, count, size):
     X, group = small_groups(count, size)
     held_out = np.arange(len(X)) % (4 * size) == 0
     index = GeneralizedIndex(X[~held_out], random_state=0, **INDEXES[kind])
-    assert stranded(index, group[~held_out]) == 0
+    assert rows_without_their_group(index, group[~held_out]) == 0
     assert (group[~held_out][index.query(X[held_out], 1).indices[:, 0]] == group[held_out]).all()
 
 
@@ -55,7 +55,7 @@ def test_rows_on_disk_are_refined_alike(tmp_path, monkeypatch):
     X, group = small_groups(3000, 20)
     np.save(tmp_path / "rows.npy", X)
     index = GeneralizedIndex(np.load(tmp_path / "rows.npy", mmap_mode="r"), random_state=0)
-    assert stranded(index, group) == 0
+    assert rows_without_their_group(index, group) == 0
     np.testing.assert_array_equal(index.neighbor_graph, GeneralizedIndex(X, random_state=0).neighbor_graph)
 
 
@@ -144,7 +144,7 @@ def test_small_gains_do_not_end_the_work_short_of_nine_tenths():
 def test_the_users_own_faiss_settings_hold_for_every_row():
     X, group = small_groups(1500, 20)
     options = {"faiss_index_factory_str": "HNSW16", "faiss_kwds": {"efSearch": 16}, "target_recall": 0.5}
-    assert stranded(GeneralizedIndex(X, random_state=0, **options), group) > 0
+    assert rows_without_their_group(GeneralizedIndex(X, random_state=0, **options), group) > 0
 
 
 @given(st.integers(0, 10**6), st.integers(2, 20))
