@@ -37,7 +37,7 @@ def hit(positions, labels=Y):
 
 
 @pytest.fixture(scope="module")
-def guided():
+def supervised():
     return fitted(X, SHOWN)
 
 
@@ -46,16 +46,16 @@ def plain():
     return fitted(X)
 
 
-def test_unlabelled_rows_join_their_class_and_keep_their_topic(guided, plain):
+def test_unlabelled_rows_join_their_class_and_keep_their_topic(supervised, plain):
     assert hit(plain.embedding_) < 0.5
-    assert hit(guided.embedding_) > 0.85
-    assert hit(guided.embedding_, TOPICS[:COUNT]) > 0.95
-    assert trustworthiness(X, guided.embedding_) > trustworthiness(X, plain.embedding_) - 0.02
+    assert hit(supervised.embedding_) > 0.85
+    assert hit(supervised.embedding_, TOPICS[:COUNT]) > 0.95
+    assert trustworthiness(X, supervised.embedding_) > trustworthiness(X, plain.embedding_) - 0.02
 
 
-def test_the_index_is_that_of_the_plain_rows(guided, plain):
-    np.testing.assert_array_equal(guided.index_.neighbor_graph, plain.index_.neighbor_graph)
-    np.testing.assert_array_equal(guided.novelty(X_NEW), plain.novelty(X_NEW))
+def test_the_index_is_that_of_the_plain_rows(supervised, plain):
+    np.testing.assert_array_equal(supervised.index_.neighbor_graph, plain.index_.neighbor_graph)
+    np.testing.assert_array_equal(supervised.novelty(X_NEW), plain.novelty(X_NEW))
 
 
 def test_target_weight_runs_from_the_plain_map_to_one_led_by_labels(plain):
@@ -77,7 +77,7 @@ def test_a_fit_on_the_labelled_rows_alone_places_the_rest():
 
 
 @pytest.mark.parametrize("y", [SHOWN, Y], ids=["partial", "whole"])
-def test_new_rows_are_guided_alike_in_any_batch_and_after_storing(y, tmp_path):
+def test_new_rows_are_classified_alike_in_any_batch_and_after_storing(y, tmp_path):
     model = fitted(X, y)
     model.save(tmp_path / "model")
     together = model.transform(X_NEW)
@@ -91,7 +91,7 @@ def test_new_rows_are_guided_alike_in_any_batch_and_after_storing(y, tmp_path):
         np.testing.assert_array_equal(other.transform(X_NEW), together)
 
 
-def test_an_update_guides_new_rows_and_later_ones():
+def test_an_update_classifies_new_rows_and_later_ones():
     model = fitted(X, SHOWN).update(X_NEW[:150])
     assert label_agreement(model.embedding_[COUNT:], Y_NEW[:150], model.embedding_[:COUNT], Y) > 0.8
     assert label_agreement(model.transform(X_NEW[150:]), Y_NEW[150:], model.embedding_[:COUNT], Y) > 0.8
@@ -101,7 +101,7 @@ def test_a_refit_without_labels_forgets_them(plain):
     np.testing.assert_array_equal(fitted(X, SHOWN).fit(X).transform(X_NEW), plain.transform(X_NEW))
 
 
-def test_the_graph_of_new_rows_is_guided():
+def test_the_graph_of_new_rows_is_supervised():
     edges = fitted(X, SHOWN, transform_mode="graph").transform(X_NEW).tocoo()
     assert np.average(Y_NEW[edges.row] == Y[edges.col], weights=edges.data) > 0.8
 
@@ -177,15 +177,15 @@ def test_odd_labels_on_odd_rows_give_a_sound_graph_and_finite_positions(seed, tm
     assert ((graph.data > 0) & (graph.data <= 1 + 1e-6)).all()
 
 
-def test_with_very_many_classes_the_neighbours_vote():
+def test_with_very_many_classes_there_is_only_label_propagation():
     rng = np.random.default_rng(0)
     y = np.arange(3600) // 6
     rows = rng.normal(size=(600, 8))[y] + 0.1 * rng.normal(size=(3600, 8))
-    guide = fitted(
+    model = fitted(
         rows, np.where(np.arange(3600) % 2, y, -1), n_neighbors=6, transform_mode="graph"
     )._fitted.label_model
-    assert guide.classifier.ridge is None
-    assert (guide.classes.codes == y).mean() > 0.98
+    assert model.classifier.ridge is None
+    assert (model.classes.codes == y).mean() > 0.98
 
 
 def test_a_pickle_without_the_newer_names_opens(plain):

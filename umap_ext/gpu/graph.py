@@ -6,7 +6,7 @@ import torch
 
 from umap_ext.gpu.arrays import blocks, download, pair_keys, square_matrix, upload, within
 from umap_ext.graph.fuzzy import FuzzyGraph, blend
-from umap_ext.graph.memberships import MOST_STEPS, NARROWEST, NEVER, TOLERANCE, Memberships
+from umap_ext.graph.memberships import IGNORED_GAP, MAX_ITERATIONS, MIN_SIGMA, TOLERANCE, Memberships
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.runtime.arrays import Floats
 
@@ -55,11 +55,11 @@ def _solve(distances: torch.Tensor, local_connectivity: float) -> tuple[torch.Te
     finite, rho = distances.isfinite(), _rho(distances, local_connectivity)
     total = torch.where(finite, distances.abs(), 0).sum(1, keepdim=True, dtype=torch.float64)
     mean = torch.where(total > 0, total / finite.sum(1, keepdim=True), 1)
-    gaps = ((distances - rho).clamp_min_(0) / mean).float().clamp_max_(float(NEVER))
+    gaps = ((distances - rho).clamp_min_(0) / mean).float().clamp_max_(float(IGNORED_GAP))
     touching = distances[:, 1:] <= rho
     wanted = math.log2(distances.shape[1]) - touching.sum(1, keepdim=True).float()
-    steepness = _steepness(gaps[:, 1:].masked_fill(touching, float(NEVER)), wanted)
-    steepness = torch.where(wanted > 0, steepness, math.inf).clamp_max_(1 / NARROWEST)
+    steepness = _steepness(gaps[:, 1:].masked_fill(touching, float(IGNORED_GAP)), wanted)
+    steepness = torch.where(wanted > 0, steepness, math.inf).clamp_max_(1 / MIN_SIGMA)
     return (gaps * -steepness).exp_(), (mean / steepness).clamp_max_(3e38).float()[:, 0], rho[:, 0]
 
 
@@ -75,10 +75,10 @@ def _rho(distances: torch.Tensor, local_connectivity: float) -> torch.Tensor:
 
 def _steepness(gaps: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
     steepness = torch.full_like(wanted, 1e-20)
-    for step in range(1, MOST_STEPS + 1):
+    for step in range(1, MAX_ITERATIONS + 1):
         weights = (gaps * -steepness).exp_()
         reached, slope = weights.sum(1, keepdim=True), (weights * gaps).sum(1, keepdim=True)
-        going = (reached >= wanted + TOLERANCE) & (wanted > 0) & (steepness < 1 / NARROWEST)
+        going = (reached >= wanted + TOLERANCE) & (wanted > 0) & (steepness < 1 / MIN_SIGMA)
         steepness += torch.where(going, (reached / wanted).log() * reached / slope, 0)
         if step % STEPS_BETWEEN_CHECKS == 0 and not going.any():
             break

@@ -1,4 +1,4 @@
-"""How strongly each neighbour belongs to a row's neighbourhood."""
+"""The membership strength of each neighbour, from a row's rho and sigma (UMAP's smooth k-NN distance)."""
 
 from typing import NamedTuple
 
@@ -12,9 +12,9 @@ from umap_ext.runtime.vector_math import decay
 from umap_ext.runtime.vectors import LANES, lane_sum, load, splat, store
 
 TOLERANCE = 1e-5
-MOST_STEPS = 64
-NARROWEST = 1e-3  # sigma is at least this share of a row's mean distance
-NEVER = np.float32(1e30)  # the gap of a neighbour that does not count
+MAX_ITERATIONS = 64
+MIN_SIGMA = 1e-3  # as a share of a row's mean distance
+IGNORED_GAP = np.float32(1e30)  # a distance less rho, for a neighbour that does not count
 
 
 class Memberships(NamedTuple):
@@ -55,20 +55,20 @@ def _rho(distances: Floats, local_connectivity: float) -> np.float32:
 
 
 @inlined
-def _steepness(gaps: Floats, wanted: float) -> float:
-    """Solve sum(exp(-gaps * s)) = wanted. Its logarithm is convex, so Newton's steps never overshoot."""
-    steepness = 1e-20
-    for _ in range(MOST_STEPS):
+def _inverse_sigma(gaps: Floats, target: float) -> float:
+    """Solve sum(exp(-gaps * s)) = target. Its logarithm is convex, so Newton's steps never overshoot."""
+    inverse = 1e-20
+    for _ in range(MAX_ITERATIONS):
         total = slope = splat(np.float32(0))
         for at in range(0, len(gaps), LANES):
-            weights = decay(load(gaps, at) * steepness)
+            weights = decay(load(gaps, at) * inverse)
             total += weights
             slope += weights * load(gaps, at)
         reached = lane_sum(total)
-        if reached < wanted + TOLERANCE:
+        if reached < target + TOLERANCE:
             break
-        steepness += np.log(np.float32(reached / wanted)) * reached / lane_sum(slope)
-    return steepness
+        inverse += np.log(np.float32(reached / target)) * reached / lane_sum(slope)
+    return inverse
 
 
 @kernel
@@ -86,22 +86,22 @@ def _memberships(
     k = distances.shape[1]
     for row in range(start, stop):
         own, rho = distances[row], _rho(distances[row], local_connectivity)
-        total, finite, wanted = 0.0, 0, np.log2(k)
+        total, finite, target = 0.0, 0, np.log2(k)
         for place in range(k):
             total += abs(own[place]) if own[place] < np.inf else 0.0
             finite += own[place] < np.inf
-            wanted -= place > 0 and own[place] <= rho
+            target -= place > 0 and own[place] <= rho
         # Gaps are in units of the mean distance, so that no scale of the data can overflow.
         mean = total / finite if total > 0 else 1.0
         per_mean = np.float32(1 / mean)
         for place in range(len(gaps)):
             counts = 0 < place < k and rho < own[place] < np.inf
-            gaps[place] = (own[place] - rho) * per_mean if counts else NEVER
-        steepness = min(_steepness(gaps, wanted), 1 / NARROWEST) if wanted > 0 else 1 / NARROWEST
+            gaps[place] = (own[place] - rho) * per_mean if counts else IGNORED_GAP
+        inverse = min(_inverse_sigma(gaps, target), 1 / MIN_SIGMA) if target > 0 else 1 / MIN_SIGMA
         for place in range(k):
             gaps[place] = max(own[place] - rho, np.float32(0)) * per_mean
         for at in range(0, len(gaps), LANES):
-            store(padded, at, decay(load(gaps, at) * steepness))
+            store(padded, at, decay(load(gaps, at) * inverse))
         for place in range(k):
             weights[row, place] = padded[place]
-        sigmas[row], rhos[row] = min(mean / steepness, 3e38), rho
+        sigmas[row], rhos[row] = min(mean / inverse, 3e38), rho

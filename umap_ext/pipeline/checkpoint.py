@@ -11,6 +11,7 @@ from umap_ext.data.targets import Targets
 from umap_ext.graph.fuzzy import FuzzyGraph
 from umap_ext.graph.labels.model import LabelModel
 from umap_ext.graph.labels.state import label_model_state, restore_label_model
+from umap_ext.graph.vertices import Vertices
 from umap_ext.layout.settings import Layout
 from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.neighbors.state import index_from_file, index_to_file
@@ -73,13 +74,15 @@ class Checkpoint:
 
         return self._stage("neighbors", make, state_of, restore)
 
-    def graph(self, make: Callable[[], Graph], count: int) -> Graph:
+    def graph(self, make: Callable[[], Graph], vertices: Vertices) -> Graph:
+        count = len(vertices.first)
+
         def state_of(made: Graph) -> State:
             return {**vars(made[0]), "guide": made[1] and label_model_state(made[1])}
 
         def restore(state: State) -> Graph:
             graph = FuzzyGraph(shaped(state["edges"], "f4", count, count), state["sigmas"], state["rhos"])
-            return graph, state["guide"] and restore_label_model(state["guide"], count)
+            return graph, state["guide"] and restore_label_model(state["guide"], vertices.index, count)
 
         return self._stage("graph", make, state_of, restore)
 

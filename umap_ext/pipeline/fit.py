@@ -62,7 +62,7 @@ def fit(
         init = settings.init if isinstance(settings.init, str) else settings.init[vertices.first]
         settings = dataclasses.replace(settings, init=init, seed=checkpoint.seed)
         graph, label_model = checkpoint.graph(
-            lambda: _graph(vertices, targets, parameters, settings.seed, watch), len(vertices.first)
+            lambda: _graph(vertices, targets, parameters, settings.seed, watch), vertices
         )
         if parameters.transform_mode == "embedding":
             layout = checkpoint.layout(
@@ -140,6 +140,6 @@ def _record(
         vertices=vertices,
         sigmas=graph.sigmas[lines],
         rhos=graph.rhos[lines],
-        label_model=label_model and label_model.for_index(vertices.index),
+        label_model=label_model and label_model.for_distinct_rows(),
         times=stage_times(watch),
     )

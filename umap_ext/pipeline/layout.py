@@ -38,7 +38,7 @@ def lay_out_graph(
     def lay_out_flat(settings: LayoutSettings) -> Layout:
         if label_model is None or locate is None:
             return lay_out(edges, locate, settings, watch)
-        return lay_out_classes(edges, locate, *label_model.classes, label_model.odds, settings, watch)
+        return lay_out_classes(edges, locate, *label_model.classes, label_model.weight_ratio, settings, watch)
 
     # Our optimiser can go on from umap-learn's flat maps too, unless their forces were other than UMAP's.
     if known and is_flat(parameters) and not (parameters.umato or (parameters.densmap and upstream)):

@@ -52,18 +52,16 @@ def attributes(fitted: FittedMap) -> State:
 
 def map_state(fitted: FittedMap, parameters: Parameters) -> State:
     """The index stays an object, which has its own state."""
-    vertices, targets = fitted.vertices, fitted.targets
-    if fitted.label_model is not None:
+    vertices, targets, label_model = fitted.vertices, fitted.targets, fitted.label_model
+    if label_model is not None:  # so that no later release classifies new rows differently
         with use_threads(parameters.n_jobs):
-            fitted.label_model.trained(
-                fitted.index
-            )  # so that no later release classifies new rows differently
+            label_model = label_model.with_classifier()
     return {
         "attributes": attributes(fitted),
         "targets": {"codes": targets.codes, "classes": targets.classes}
         if isinstance(targets, Labels)
         else targets,
-        "guide": fitted.label_model and label_model_state(fitted.label_model),
+        "guide": label_model and label_model_state(label_model),
         "index": vertices and vertices.index,
         "given": vertices and vertices.given and list(vertices.given),
     }
@@ -76,7 +74,8 @@ def restore_map(tree: State, index: GeneralizedIndex | None, parameters: Paramet
         shaped(stored["embedding_"], stored["embedding_"].dtype, count, None)
     if index is not None:
         vertices = Vertices(index, _given(tree, index, parameters))
-        label_model = tree.get("guide") and restore_label_model(tree["guide"], index.space.rows.shape[0])
+        if state := tree.get("guide"):
+            label_model = restore_label_model(state, index, index.space.rows.shape[0])
     return FittedMap(
         **_fields(stored),
         original=ids_below(stored["_original"], count, count),

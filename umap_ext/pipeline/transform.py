@@ -8,7 +8,7 @@ from scipy import sparse
 from umap_ext.bridge.curved import invert_upstream, place_upstream
 from umap_ext.data.rows import as_array, check_dense_size
 from umap_ext.graph.fuzzy import as_matrix, disconnect
-from umap_ext.graph.labels.classifier import lists_of
+from umap_ext.graph.labels.subsets import take
 from umap_ext.graph.memberships import memberships
 from umap_ext.graph.vertices import warn_of_isolated
 from umap_ext.layout.inverse import invert
@@ -87,7 +87,7 @@ def find_neighbors(fitted: FittedMap, rows: Rows, parameters: Parameters) -> New
         return NewRows(neighbors, matches.equal)
     size = index.space.batch_size(index.n_neighbors)
     blocks = [slice(start, start + size) for start in range(0, rows.shape[0], size)]
-    parts = [fitted.label_model.steer(index, rows[block], lists_of(neighbors, block)) for block in blocks]
+    parts = [fitted.label_model.query(rows[block], take(neighbors, block)) for block in blocks]
     indices, distances, factors = map(np.concatenate, zip(*parts, strict=True))
     return NewRows(Neighbors(indices, distances), matches.equal, factors)
 

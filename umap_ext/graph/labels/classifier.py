@@ -16,7 +16,6 @@ from umap_ext.runtime.threads import for_blocks
 
 FOLDS, ENOUGH_TRIED, ROWS_IN_ALL_FOLDS = 4, 500, 2_000_000
 MIN_CENTRES_PER_CLASS = 8  # with more classes than that allows, there is no ridge
-lists_of = take
 
 
 class Classes(NamedTuple):

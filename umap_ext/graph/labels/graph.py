@@ -7,7 +7,6 @@ import numpy as np
 from umap_ext.data.targets import Labels, Targets
 from umap_ext.graph.fuzzy import FuzzyGraph, build_fuzzy_graph
 from umap_ext.graph.labels.model import LabelModel
-from umap_ext.graph.labels.neighbors import SupervisedNeighbors
 from umap_ext.graph.labels.subsets import take
 from umap_ext.graph.labels.validation import predictable_classes, predictable_targets, usable_targets
 from umap_ext.graph.operations import reweight
@@ -29,23 +28,22 @@ def supervised_graph(
     neighbors, model = vertices.linked(limit), None
     targets = None if targets is None else usable_targets(targets, vertices, options)
     if isinstance(targets, Labels) and options.metric == "categorical":
-        (codes, odds), targets = predictable_classes(targets, vertices, neighbors, options), None
-        model = LabelModel.fit(vertices, neighbors, codes, odds, limit, options.seed) if odds else None
+        (codes, ratio), targets = predictable_classes(targets, vertices, neighbors, options), None
+        model = LabelModel.fit(vertices, neighbors, codes, ratio, limit, options.seed) if ratio else None
     elif targets is not None:
         targets = predictable_targets(targets, vertices, neighbors, options)
     if model is None:
         graph = build_fuzzy_graph(neighbors, local_connectivity, union_share)
         edges = graph.edges if targets is None else supervise(graph.edges, targets, options)
     else:
-        supervised = model.supervised(vertices.index)
-        neighbors = supervised.search(vertices.index.space.rows, neighbors, model.classes)
+        neighbors = model.search(vertices.index.space.rows, neighbors, model.classes)
         graph = build_fuzzy_graph(neighbors, local_connectivity, union_share)
         del neighbors  # as large as the graph
-        edges = _penalised(graph.edges, supervised)
+        edges = _penalised(graph.edges, model)
     return dataclasses.replace(graph, edges=edges), model
 
 
-def _penalised(edges: Csr, model: SupervisedNeighbors) -> Csr:
+def _penalised(edges: Csr, model: LabelModel) -> Csr:
     """Weaken the edges that still join classes. `edges` is overwritten."""
 
     def penalise(start: int, stop: int) -> None:

@@ -1,6 +1,7 @@
-"""What class labels teach a map: its graph when it is fitted, and the neighbours of new rows afterwards."""
+"""What a map keeps of its class labels, to choose the neighbours of fitted rows and of new ones."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,81 +14,60 @@ from umap_ext.graph.labels.ridge import Predictor
 from umap_ext.graph.labels.subsets import take
 from umap_ext.graph.vertices import Vertices
 from umap_ext.neighbors.contract import Neighbors
-from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.runtime.arrays import Floats, Ids, Rows
 
 
-@dataclass
-class LabelModel:
-    """The class of each vertex, given or predicted, and the classifier that predicts it.
+@dataclass(frozen=True, eq=False, repr=False)
+class LabelModel(SupervisedNeighbors):
+    """Supervised neighbours, with the classifier that supplies the classes that are not given."""
 
-    If no label is missing the fit needs no classifier, so that is left until new rows come.
-    """
-
-    classes: Classes
-    classifier: Classifier | None
-    measurable: bool  # whether the vertices are the index's rows, under the distances that it measures
-    odds: float
-    limit: float
-    seed: int
-    _for_new_rows: tuple[SupervisedNeighbors, Predictor | None] | None = field(default=None, repr=False)
+    classifier: Classifier | None = None  # if no label is missing, none is trained until new rows come
 
     @classmethod
     def fit(
-        cls, vertices: Vertices, neighbors: Neighbors, codes: Ids, odds: float, limit: float, seed: int
+        cls, vertices: Vertices, neighbors: Neighbors, codes: Ids, ratio: float, limit: float, seed: int
     ) -> LabelModel:
-        measurable = vertices.are_measurable()
+        model = cls(vertices.index, vertices.are_measurable(), Classes.given(codes), ratio, limit, seed)
         if (codes != UNLABELLED).all():
-            return cls(Classes.given(codes), None, measurable, odds, limit, seed)
-        classifier, classes = fit_predict(
-            vertices.index.space if measurable else None, neighbors, codes, seed
-        )
-        return cls(classes, classifier, measurable, odds, limit, seed)
+            return model
+        classifier, classes = fit_predict(model.space, neighbors, codes, seed)
+        return replace(model, classes=classes, classifier=classifier)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {item.name: getattr(self, item.name) for item in fields(self)} | {"_for_new_rows": None}
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # a cache holds lambdas
 
-    def supervised(self, index: GeneralizedIndex) -> SupervisedNeighbors:
-        return SupervisedNeighbors(
-            index.space if self.measurable else None, self.classes, self.odds, self.limit, self.seed
-        )
-
-    def for_index(self, index: GeneralizedIndex) -> LabelModel:
+    def for_distinct_rows(self) -> LabelModel:
         """Keep what concerns the index's distinct rows, where each copy of a row was a vertex."""
-        if len(self.classes.codes) == index.space.rows.shape[0]:
-            return self
-        first, classifier = index.space.repeats.first, self.classifier
+        first, classifier = self.index.space.repeats.first, self.classifier
+        if len(self.classes.codes) == len(first):
+            return replace(self)  # without the caches
         if classifier is not None:
-            around, guesses = take(classifier.propagated, first), take(classifier.pseudo_labels, first)
-            classifier = classifier._replace(propagated=around, pseudo_labels=guesses)
-        return LabelModel(
-            take(self.classes, first), classifier, self.measurable, self.odds, self.limit, self.seed
-        )
+            propagated, pseudo = take(classifier.propagated, first), take(classifier.pseudo_labels, first)
+            classifier = classifier._replace(propagated=propagated, pseudo_labels=pseudo)
+        return replace(self, classes=take(self.classes, first), classifier=classifier)
 
-    def trained(self, index: GeneralizedIndex) -> Classifier:
-        if self.classifier is None:
-            undefined = index.space.undefined_rows
-            neighbors = disconnect(index.distinct_graph, self.limit, undefined, undefined)
-            space = index.space if self.measurable else None
-            self.classifier = fit_predict(space, neighbors, self.classes.codes, self.seed)[0]
-        return self.classifier
+    def with_classifier(self) -> LabelModel:
+        return replace(self, classifier=self._trained)
 
-    def steer(self, index: GeneralizedIndex, rows: Rows, plain: Neighbors) -> tuple[Ids, Floats, Floats]:
+    @cached_property
+    def _trained(self) -> Classifier:
+        if self.classifier is not None:
+            return self.classifier
+        undefined = self.index.space.undefined_rows
+        neighbors = disconnect(self.index.distinct_graph, self.limit, undefined, undefined)
+        return fit_predict(self.space, neighbors, self.classes.codes, self.seed)[0]
+
+    @cached_property
+    def _ridge(self) -> Predictor | None:
+        return self._trained.ridge and self._trained.ridge.predictor(self.index.space)
+
+    def query(self, rows: Rows, unsupervised: Neighbors) -> tuple[Ids, Floats, Floats]:
         """Return new rows' neighbours, their distances, and factors on their weights, the largest being 1."""
-        classifier = self.trained(index)
-        if self._for_new_rows is None:
-            self._for_new_rows = (
-                self.supervised(index),
-                classifier.ridge and classifier.ridge.predictor(index.space),
-            )
-        (supervised, vote), count = self._for_new_rows, len(plain.indices)
-        queries, by_ridge = index.space.prepare(rows) if self.measurable else None, None
-        unfitted = np.full(count, -1, np.int32)
-        if vote is not None:
-            by_ridge = classifier.ridge_probabilities(
-                vote, queries, np.arange(count, dtype=np.int32), plain, unfitted
-            )
-        classes = classifier.predict(plain, unfitted, by_ridge)
-        steered = supervised.search(queries, plain, classes)
-        damping = supervised.edge_factors(classes, steered.indices)
-        return *steered, damping / damping.max(axis=1, keepdims=True)
+        queries, by_ridge = None if self.space is None else self.space.prepare(rows), None
+        ids, unfitted = np.arange(rows.shape[0], dtype=np.int32), np.full(rows.shape[0], -1, np.int32)
+        if self._ridge is not None and queries is not None:
+            by_ridge = self._trained.ridge_probabilities(self._ridge, queries, ids, unsupervised, unfitted)
+        classes = self._trained.predict(unsupervised, unfitted, by_ridge)
+        indices, distances = self.search(queries, unsupervised, classes)
+        factors = self.edge_factors(classes, indices)
+        return indices, distances, factors / factors.max(axis=1, keepdims=True)

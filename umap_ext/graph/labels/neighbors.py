@@ -13,6 +13,7 @@ from umap_ext.graph.memberships import memberships
 from umap_ext.graph.supervision import MAX_PENALTY
 from umap_ext.graph.tuning import DISTANCE_PENALTY, EDGE_PENALTY, SEARCH_CONFIDENCE, SEARCH_SHARE
 from umap_ext.neighbors.contract import Neighbors, enforce
+from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.devices import use_device
@@ -22,15 +23,20 @@ from umap_ext.runtime.threads import for_blocks
 QUERY_BLOCK = 512
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class SupervisedNeighbors:
     """Fitted rows and new ones go through the same steps, and no row's result depends on its batch."""
 
-    space: Space | None  # None if only the listed neighbours can be measured
+    index: GeneralizedIndex
+    measurable: bool  # whether it can measure any two vertices, or only their neighbour lists are known
     classes: Classes  # of the fitted rows
-    odds: float  # the weight of the labels over that of the data
+    weight_ratio: float  # the weight of the labels over that of the data
     limit: float  # the disconnection distance
     seed: int
+
+    @property
+    def space(self) -> Space | None:
+        return self.index.space if self.measurable else None
 
     def _mismatch(self, classes: Classes, others: Ids) -> Floats:
         """Say how confidently each row differs in class from each fitted row in its line of `others`."""
@@ -39,11 +45,14 @@ class SupervisedNeighbors:
 
     def edge_factors(self, classes: Classes, others: Ids) -> Floats:
         """Return the label penalty on those edges, as factors on their weights."""
-        return np.exp(-min(EDGE_PENALTY * self.odds, MAX_PENALTY) * self._mismatch(classes, others))
+        return np.exp(-min(EDGE_PENALTY * self.weight_ratio, MAX_PENALTY) * self._mismatch(classes, others))
 
     def search(self, rows: Rows | None, unsupervised: Neighbors, classes: Classes) -> Neighbors:
         """Penalise the neighbours in other classes, and let rows of the same class overtake them."""
-        count, k = unsupervised.indices.shape
+        (count, k), penalty = (
+            unsupervised.indices.shape,
+            min(DISTANCE_PENALTY * self.weight_ratio, MAX_PENALTY),
+        )
         out, searched = copy.deepcopy(unsupervised), np.empty(count, np.int32)
 
         def penalise(start: int, stop: int) -> None:
@@ -56,7 +65,7 @@ class SupervisedNeighbors:
                 near = distances[mixed]
                 furthest = near.max(axis=1, where=linked[mixed], initial=0)
                 sigmas = np.minimum(memberships(near, 1).sigmas, furthest)
-                near += min(DISTANCE_PENALTY * self.odds, MAX_PENALTY) * sigmas[:, None] * mismatch[mixed]
+                near += penalty * sigmas[:, None] * mismatch[mixed]
                 indices[mixed], distances[mixed] = _nearest(indices[mixed], near, k)
 
         with use_device("cpu"):  # or a block's digits would depend on the thread that takes it
@@ -68,11 +77,10 @@ class SupervisedNeighbors:
     @cached_property
     def _candidates(self) -> Groups:
         """The rows that a search of each class scans: a sample, if the class is large."""
-        assert self.space is not None
-        codes, confidence = self.classes
-        codes = np.where((confidence >= SEARCH_CONFIDENCE) & ~self.space.undefined_rows, codes, UNLABELLED)
+        (codes, confidence), space = self.classes, self.index.space
+        codes = np.where((confidence >= SEARCH_CONFIDENCE) & ~space.undefined_rows, codes, UNLABELLED)
         sizes = np.bincount(codes + 1)[codes + 1]
-        drawn = np.random.default_rng(self.seed).random(len(codes)) * sizes < max_centres(self.space)
+        drawn = np.random.default_rng(self.seed).random(len(codes)) * sizes < max_centres(space)
         return Groups.of(np.where(drawn, codes, UNLABELLED), int(self.classes.codes.max()) + 1)
 
     def _search_classes(self, space: Space, rows: Rows, by_class: Groups, lists: Neighbors) -> None:

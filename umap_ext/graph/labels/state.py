@@ -7,6 +7,7 @@ from umap_ext.graph.labels.classifier import Classes, Classifier
 from umap_ext.graph.labels.model import LabelModel
 from umap_ext.graph.labels.propagation import TOP_K, ClassScores
 from umap_ext.graph.labels.ridge import KernelRidge
+from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.storage.archive import State
 from umap_ext.storage.checks import ids_below, shaped
 
@@ -14,7 +15,7 @@ from umap_ext.storage.checks import ids_below, shaped
 def label_model_state(model: LabelModel) -> State:
     return {
         "by_rows": model.measurable,
-        "odds": model.odds,
+        "odds": model.weight_ratio,
         "limit": model.limit,
         "seed": model.seed,
         "codes": model.classes.codes,
@@ -36,13 +37,14 @@ def _classifier_state(classifier: Classifier) -> State:
     }
 
 
-def restore_label_model(state: State, count: int) -> LabelModel:
+def restore_label_model(state: State, index: GeneralizedIndex, count: int) -> LabelModel:
     """`count` is the number of vertices."""
     classifier = state["classifier"] and _restore_classifier(state["classifier"], count)
     n_classes = len(classifier.mean_density) if classifier else np.iinfo(np.int32).max
     codes = ids_below(state["codes"], n_classes, count, lowest=UNLABELLED)
     classes = Classes(codes, shaped(state["strengths"], np.float32, count))
-    return LabelModel(classes, classifier, state["by_rows"], state["odds"], state["limit"], state["seed"])
+    ratio, limit, seed = state["odds"], state["limit"], state["seed"]
+    return LabelModel(index, state["by_rows"], classes, ratio, limit, seed, classifier)
 
 
 def _restore_classifier(state: State, count: int) -> Classifier:
