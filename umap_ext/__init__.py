@@ -5,7 +5,10 @@ import concurrent.futures.process
 import concurrent.futures.thread  # noqa: F401
 import importlib
 import importlib.util
+import sys
 from typing import TYPE_CHECKING, Any
+
+from umap_ext.storage import migration
 
 if TYPE_CHECKING:
     from umap_ext import metrics, plot, scale, study
@@ -58,6 +61,7 @@ _HOMES = {
 if importlib.util.find_spec("torch") is None:
     __all__.remove("NeuralProjection")
     __all__.remove("ParametricUMAP")
+sys.meta_path.append(migration.OldModules())
 
 
 def __getattr__(name: str) -> Any:
@@ -68,9 +72,12 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"module 'umap_ext' has no attribute {name!r}")
 
 
-def _new(name: str) -> Any:
+def _new(name: str, *fields: Any) -> Any:
     """Return a blank instance of a public class. Pickles name this function, so it must stay as it is."""
-    return object.__new__(__getattr__(name))
+    if name not in _HOMES:
+        raise ValueError(f"This pickle holds a {name!r}, which this release does not have: upgrade umap_ext")
+    kind = __getattr__(name)
+    return kind.__new__(kind, *fields)
 
 
 def __dir__() -> list[str]:

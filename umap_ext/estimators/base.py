@@ -1,5 +1,6 @@
 """What every estimator has: one record of its fit, the names of its columns, `save` and pickling."""
 
+import copy
 import os
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, SupportsIndex
@@ -15,8 +16,9 @@ from umap_ext.distances.table import metric_info
 from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.neighbors.state import index_from_file, index_to_file
 from umap_ext.runtime.arrays import Rows
-from umap_ext.runtime.devices import present_or_cpu
-from umap_ext.storage.archive import FORMAT_VERSION, State, write_tree
+from umap_ext.runtime.devices import Device, active_device, present_or_cpu
+from umap_ext.storage.archive import FORMAT_VERSION, State, check_version, write_tree
+from umap_ext.storage.migration import migrated
 from umap_ext.storage.parameters import parameters_state, restore_parameters
 
 ESTIMATORS = ("UMAP", "AlignedUMAP", "KNeighborsTransformer", "ParametricUMAP", "NeuralProjection")
@@ -83,6 +85,9 @@ class Estimator[Record](BaseEstimator):
         """Return the name of the public class that this one is, or derives from."""
         return next(base.__name__ for base in cls.__mro__ if _is_public(base))
 
+    def _parameters_state(self) -> State:
+        return parameters_state(self.get_params(deep=False), self._only_for_fitting)
+
     def _tree(self) -> State:
         fitted = {} if self._record is None else self._to_plain()
         attributes = {name: vars(self)[name] for name in ATTRIBUTES if name in vars(self)}
@@ -90,7 +95,7 @@ class Estimator[Record](BaseEstimator):
             "version": FORMAT_VERSION,
             "written_by": umap_ext.__version__,
             "estimator": self._kind(),
-            **parameters_state(self.get_params(deep=False), self._only_for_fitting),
+            **self._parameters_state(),
             "metadata": vars(self).get("metadata_"),
             **fitted,
             "attributes": fitted.get("attributes", {}) | attributes,
@@ -120,16 +125,18 @@ class Estimator[Record](BaseEstimator):
         return {name: value for name, value in vars(self).items() if name not in in_tree} | {TREE: tree}
 
     def __setstate__(self, state: State) -> None:
-        tree = state[TREE]
-        vars(self).update(restore_parameters(tree) | {name: state[name] for name in state if name != TREE})
+        rest = dict(state)
+        tree = rest.pop(TREE, None) or migrated(self._kind(), rest)
+        check_version(tree, "This pickle")
+        vars(self).update(restore_parameters(tree) | rest)
         if tree["fitted"] and vars(self).get("device") is not None:
             self.device: Any = present_or_cpu(self.device)
         self._restore(tree, {})
 
     def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
+        copied = object.__new__(type(self))
+        vars(copied).update(vars(self))
+        return copied
 
 
 def _is_public(kind: type) -> bool:
@@ -151,6 +158,20 @@ def _for_file(branch: Any) -> Any:
     return [_for_file(value) for value in branch] if isinstance(branch, list) else branch
 
 
+def model_from_file[Model: Estimator[Any]](
+    kind: type[Model], tree: State, device: Device, code: State
+) -> Model:
+    """A file does not decide where this process works or writes."""
+    stored = restore_parameters(tree).items()
+    model = kind(**{name: value for name, value in stored if name not in kind._only_for_fitting})
+    given = code | {"device": device}
+    vars(model).update({name: given[name] for name in given if name in vars(model)})
+    return model._restore(tree, code)
+
+
 def index_in(branch: GeneralizedIndex | State, code: State) -> GeneralizedIndex:
     """Return the index that a pickle holds, or that a file holds the state of."""
-    return branch if isinstance(branch, GeneralizedIndex) else index_from_file(branch, code)
+    if not isinstance(branch, GeneralizedIndex):
+        return index_from_file(branch, code)
+    # An index opens on the device that is in use, and none was while this one was unpickled.
+    return copy.deepcopy(branch) if branch.backend.name == "gpu" and active_device() is not None else branch

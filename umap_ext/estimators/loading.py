@@ -4,10 +4,9 @@ import os
 from typing import Any
 
 import umap_ext
-from umap_ext.estimators.base import ESTIMATORS
+from umap_ext.estimators.base import ESTIMATORS, model_from_file
 from umap_ext.runtime.devices import Device, device_name, torch_device
-from umap_ext.storage.archive import FORMAT_VERSION, State, read_tree
-from umap_ext.storage.parameters import restore_parameters
+from umap_ext.storage.archive import check_version, read_tree
 
 
 def load(path: str | os.PathLike[str], *, device: Device = "cpu", **code: Any) -> Any:
@@ -41,29 +40,14 @@ def load(path: str | os.PathLike[str], *, device: Device = "cpu", **code: Any) -
         torch_device(device)
     try:
         tree = read_tree(path)
-        if tree["version"] > FORMAT_VERSION:
-            raise ValueError(
-                f"{path} is in format {tree['version']}, from umap_ext {tree.get('written_by')}. This "
-                f"release reads formats up to {FORMAT_VERSION}: upgrade umap_ext."
-            )
-        return model_from_file(tree, device, code, str(path))
+        check_version(tree, str(path))
+        if tree["estimator"] not in ESTIMATORS:
+            raise ValueError(f"{path} holds a {tree['estimator']!r}, which this release does not have")
+        kind = getattr(umap_ext, tree["estimator"])
+        needed = [name for name in tree["left_out"] if name not in kind._only_for_fitting]
+        if not set(needed) <= set(code) <= set(tree["left_out"]):
+            arguments = ", ".join(f"{name}=..." for name in needed) or "no other argument"
+            raise ValueError(f"A model file holds no code. Load {path} with {arguments}")
+        return model_from_file(kind, tree, device, code)
     except (LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} does not hold a whole model: {error!r}") from error
-
-
-def model_from_file(tree: State, device: Device, code: State, path: str) -> Any:
-    if tree["estimator"] not in ESTIMATORS:
-        raise ValueError(f"{path} holds a {tree['estimator']!r}, which this release does not have")
-    kind = getattr(umap_ext, tree["estimator"])
-    needed = [name for name in tree["left_out"] if name not in kind._only_for_fitting]
-    if not set(needed) <= set(code) <= set(tree["left_out"]):
-        arguments = ", ".join(f"{name}=..." for name in needed) or "no other argument"
-        raise ValueError(f"A model file holds no code. Load {path} with {arguments}")
-    # A file does not decide where this process works or writes.
-    stored = {
-        name: value for name, value in restore_parameters(tree).items() if name not in kind._only_for_fitting
-    }
-    model = kind(**stored, **code)
-    if hasattr(model, "device"):
-        model.device = device
-    return model._restore(tree, code)

@@ -5,21 +5,24 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from umap_ext.data.constraints import check_fields, one_of, parameter
-from umap_ext.data.rows import check_rows, check_unread
+from umap_ext.data.rows import check_unread
 from umap_ext.distances.table import metric_info
-from umap_ext.estimators.base import Estimator
+from umap_ext.estimators.base import Estimator, index_in
 from umap_ext.neighbors.contract import Neighbors
-from umap_ext.neighbors.index import build_index, query_rows
+from umap_ext.neighbors.index import GeneralizedIndex, build_index, query_rows
 from umap_ext.neighbors.options import IndexOptions, index_options
 from umap_ext.runtime.arrays import Rows
+from umap_ext.runtime.devices import use_device
+from umap_ext.storage.archive import State
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, IndexOptions):
+class KNeighborsTransformer(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[GeneralizedIndex], IndexOptions
+):
     """Turn rows into a sparse graph of their nearest fitted rows.
 
     The graph suits scikit-learn's estimators with `metric="precomputed"`, and the transformer suits
@@ -63,7 +66,10 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     mode: str = parameter("distance", one_of("distance", "connectivity"))
 
-    _check_columns = Estimator._check_columns
+    # scanpy takes an attribute named `index_` for a PyNNDescent index.
+    neighbor_index_ = property(lambda self: self._fitted)
+    recall_ = property(lambda self: self._fitted.recall)
+    n_samples_fit_ = _n_features_out = property(lambda self: len(self._fitted))
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index the rows of `X`. `y` is ignored."""
@@ -77,20 +83,21 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def transform(self, X: Any) -> sparse.csr_matrix:
         """Return the graph from the rows of `X` to the fitted rows, of shape (n_queries, n_samples_fit_)."""
-        check_is_fitted(self)
-        rows = check_rows(X)
-        self._check_columns(X, rows, reset=False)
+        rows = self._check_new_rows(X)
         count = min(self._entries_in_a_row(), self.n_samples_fit_)
         return self._as_matrix(query_rows(self.neighbor_index_, rows, count), rows)
 
     def _fit(self, X: Any) -> Rows:
         count, rows = self._entries_in_a_row(), check_unread(X)
-        # scanpy takes an attribute named `index_` for a PyNNDescent index.
-        self.neighbor_index_ = build_index(rows, index_options(self, n_neighbors=count))
-        self._check_columns(X, rows, reset=True)
-        self.recall_ = self.neighbor_index_.recall
-        self.n_samples_fit_ = self._n_features_out = rows.shape[0]
+        self._keep(build_index(rows, index_options(self, n_neighbors=count)), X, rows)
         return rows
+
+    def _to_plain(self) -> State:
+        return {"index": self._fitted}
+
+    def _from_plain(self, tree: State, code: State) -> GeneralizedIndex:
+        with use_device(self.device or "cpu"):
+            return index_in(tree["index"], code)
 
     def _entries_in_a_row(self) -> int:
         check_fields(self)

@@ -53,6 +53,14 @@ class StreamedRows:
             member.write(np.ascontiguousarray(block, self.dtype).reshape(-1).view(np.uint8).data)
 
 
+def check_version(tree: State, what: str) -> None:
+    if tree["version"] > FORMAT_VERSION:
+        raise ValueError(
+            f"{what} is in format {tree['version']}, from umap_ext {tree.get('written_by')}. This release "
+            f"reads formats up to {FORMAT_VERSION}: upgrade umap_ext."
+        )
+
+
 def write_tree(tree: Any, path: str | os.PathLike[str]) -> None:
     """Replace the file only once the new one is whole and on disk."""
     arrays: list[Any] = []

@@ -1,6 +1,6 @@
 """An estimator's parameters as plain values."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -19,15 +19,25 @@ def parameters_state(parameters: State, only_for_fitting: Collection[str]) -> St
             plain[name] = str(value)
         elif name == "precomputed_knn" and isinstance(value, tuple | list):
             plain[name] = (*value[:2], *[None] * (len(value) - 2))  # its search index is never used
-        elif isinstance(value, np.random.Generator):
-            generators[name] = ["Generator", value.bit_generator.state]
-        elif isinstance(value, np.random.RandomState):
-            generators[name] = ["RandomState", value.get_state(legacy=False)]
+        elif (generator := _generator_state(value)) is not None:
+            generators[name] = generator
         elif value is None or (name not in only_for_fitting and is_plain(value)):
             plain[name] = value
         else:
             left_out.append(name)
     return {"parameters": plain, "generators": generators, "left_out": left_out}
+
+
+def _generator_state(value: object) -> list[object] | None:
+    """Return None for all but numpy's generators on its own kinds of bits. Others are code."""
+    state: Mapping[str, object]
+    if isinstance(value, np.random.Generator):
+        kind, state = "Generator", value.bit_generator.state
+    elif isinstance(value, np.random.RandomState):
+        kind, state = "RandomState", value.get_state(legacy=False)
+    else:
+        return None
+    return [kind, state] if state["bit_generator"] in BIT_GENERATORS else None
 
 
 def restore_parameters(tree: State) -> State:
