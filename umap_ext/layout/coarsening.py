@@ -27,10 +27,14 @@ def coarsen(edges: Csr, rng: np.random.Generator) -> list[Level]:
     levels: list[Level] = []
     while (count := edges.shape[0]) > COARSEST_SIZE:
         labels = np.arange(count, dtype=np.int32)
-        links = sample_edges(edges, labels, 1, rng).neighbors[0]
-        _propagate_labels(links, labels, np.ones(count, np.int32), np.zeros(count, np.int32))
+        links, shares = sample_edges(edges, labels, 1, rng)
+        # A component that has become one vertex is done, and must not hold up the others.
+        if (linked := np.count_nonzero(shares)) <= COARSEST_SIZE:
+            break
+        sizes = np.ones(count, np.int32)
+        _propagate_labels(links[0], labels, sizes, np.zeros(count, np.int32))
         groups = Groups.of(labels).without_empty()
-        if len(groups) > 0.8 * count:  # what is left is mostly separate components
+        if count - len(groups) < linked / 5:
             break
         levels.append(Level(edges, groups.labels))
         edges = contract(edges, groups)

@@ -1,17 +1,21 @@
 """Lay out a graph, from nothing or from an earlier map."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from umap_ext.layout import tuning
 from umap_ext.layout.initialization import Locator, given_init
 from umap_ext.layout.multilevel import multilevel_init, order_and_stiffness
 from umap_ext.layout.optimizer import Optimizer
-from umap_ext.layout.placement import move_isolated_aside
+from umap_ext.layout.placement import outside_point
 from umap_ext.layout.settings import Layout, LayoutSettings
 from umap_ext.layout.tuning import UPDATE_EPOCHS, Schedule
-from umap_ext.runtime.arrays import Csr, Floats
+from umap_ext.runtime.arrays import Array, Csr, Floats
+from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.progress import Stopwatch, progress_bar
 from umap_ext.runtime.threads import serial_blas
 
@@ -20,6 +24,9 @@ def lay_out(edges: Csr, locate: Locator | None, settings: LayoutSettings, watch:
     """Embed a symmetric graph. With `locate`, the vertices' rows inform the initialisation."""
     rng = np.random.default_rng(settings.seed)
     with watch.stage("init"), serial_blas:
+        linked, edges, settings = _without_isolated(edges, settings)
+        if locate and not linked.all():
+            locate = partial(_locate_linked, locate, linked)
         if isinstance(settings.init, str):
             start, order, stiffness = multilevel_init(edges, locate, settings, rng)
         else:
@@ -27,13 +34,15 @@ def lay_out(edges: Csr, locate: Locator | None, settings: LayoutSettings, watch:
             order, stiffness = order_and_stiffness(edges, rng)
     with watch.stage("layout"):
         schedule = _final_schedule(edges, settings, _default_epochs(edges))
-        return _optimize(Optimizer(edges, start, order, schedule, settings, rng, stiffness), edges)
+        return _optimize(Optimizer(edges, start, order, schedule, settings, rng, stiffness), linked)
 
 
 def update_layout(edges: Csr, known: int, settings: LayoutSettings, watch: Stopwatch) -> Layout:
     """Go on from `settings.init`, in which the vertices after the first `known` are new."""
     rng = np.random.default_rng(settings.seed)
     with watch.stage("layout"):
+        linked, edges, settings = _without_isolated(edges, settings)
+        known = int(linked[:known].sum())
         start = (np.asarray(settings.init) / settings.curve.unit).astype(np.float32)
         start[known:] += 0.01 * rng.standard_normal(start[known:].shape, np.float32)
         added, rates = len(start) - known, np.ones(len(start), np.float32)
@@ -43,7 +52,33 @@ def update_layout(edges: Csr, known: int, settings: LayoutSettings, watch: Stopw
         schedule = schedule._replace(first_repulsion=schedule.last_repulsion)
         optimizer = Optimizer(edges, start, order, schedule, settings, rng, stiffness, rates)
         limit = max(tuning.MOVE_PER_ROW * added, tuning.MOVE_PER_SHARE * (added / len(start)) ** 2)
-        return _optimize(optimizer, edges, lambda now: _clip_moves(now, start[:known], limit))
+        return _optimize(optimizer, linked, lambda now: _clip_moves(now, start[:known], limit))
+
+
+def _without_isolated(edges: Csr, settings: LayoutSettings) -> tuple[Array, Csr, LayoutSettings]:
+    """Return which vertices are laid out, with their graph and settings. Those without edges only repel."""
+    linked = (np.diff(edges.indptr) > 0) | (edges.nnz == 0)
+    if linked.all():
+        return linked, edges, settings
+    numbers, count = np.cumsum(linked, dtype=np.int32) - 1, int(linked.sum())
+    parts = edges.data, numbers[edges.indices], edges.indptr[np.append(linked, True)]
+    init = settings.init if isinstance(settings.init, str) else settings.init[linked]
+    density = settings.density and replace(settings.density, radii=settings.density.radii[linked])
+    return linked, sparse.csr_matrix(parts, (count, count)), replace(settings, init=init, density=density)
+
+
+def _locate_linked(locate: Locator, linked: Array, groups: Groups) -> Floats:
+    labels = np.full(len(linked), -1)
+    labels[linked] = groups.labels
+    return locate(Groups.of(labels, len(groups)))
+
+
+def _with_isolated(positions: Floats, linked: Array) -> Floats:
+    if linked.all():
+        return positions
+    everyone = np.tile(outside_point(positions), (len(linked), 1))
+    everyone[linked] = positions
+    return everyone
 
 
 def _fitted_rate(edges: Csr, known: int) -> float:
@@ -85,14 +120,14 @@ def _final_schedule(edges: Csr, settings: LayoutSettings, default_epochs: float)
 
 
 def _optimize(
-    optimizer: Optimizer, edges: Csr, adjust: Callable[[Floats], Floats] = lambda now: now
+    optimizer: Optimizer, linked: Array, adjust: Callable[[Floats], Floats] = lambda now: now
 ) -> Layout:
     settings, epochs, maps = optimizer.settings, optimizer.schedule.epochs, []
     with progress_bar(epochs, settings.verbose, **{"desc": "Epochs", **settings.tqdm_kwds}) as advance:
         for epoch in (*(settings.snapshots or ()), epochs):
             with np.errstate(over="ignore", invalid="ignore"):
                 positions = adjust(optimizer.run(epoch, advance)) * np.float32(settings.curve.unit)
-                maps.append(move_isolated_aside(positions, edges))
+                maps.append(_with_isolated(positions, linked))
     if not np.isfinite(maps[-1]).all():
         raise ValueError("The layout left the range of float32: check learning_rate, spread, a and b")
     return Layout(maps[-1], maps[:-1])

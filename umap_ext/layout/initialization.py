@@ -16,6 +16,7 @@ from umap_ext.runtime.groups import Groups
 # Gives the mean coordinates, in the data, of each group of vertices.
 Locator = Callable[[Groups], Floats]
 
+GOLDEN_ANGLE = np.pi * (3 - 5**0.5)
 MAX_DENSE = 400  # vertices for which a matrix of all pairs is formed
 
 
@@ -39,9 +40,23 @@ def mds_init(points: Floats, paths: Csr | None, dims: int, rng: np.random.Genera
     """Return positions whose distances are most like the points', measured along `paths` if given."""
     products = (points @ points.T).astype(np.float64)
     wanted = np.sqrt(np.maximum(products.diagonal() + products.diagonal()[:, None] - 2 * products, 0))
-    if paths is not None:
-        # A step between unlinked vertices counts ten times its length.
-        wanted = floyd_warshall(np.where(paths.toarray() > 0, wanted, 10 * wanted) + 1e-6)
+    if paths is None:
+        return _minimize_stress(wanted, dims, rng)
+    # A step between unlinked vertices counts ten times its length.
+    return _isomap(np.where(paths.toarray() > 0, wanted, 10 * wanted) + 1e-6, dims, rng)
+
+
+def _isomap(lengths: Array, dims: int, rng: np.random.Generator) -> Array:
+    """Return positions whose distances are most like the shortest paths. A length of 0 is no edge."""
+    positions = _minimize_stress(floyd_warshall(lengths), dims, rng)
+    if dims > 1 and positions[:, 1].std() < positions[:, 0].std() / 10:
+        # A straight chain cannot lengthen except by breaking. A bent one can meander.
+        along = (positions[:, 0] - positions[:, 0].min()) / np.ptp(positions[:, 0])
+        positions[:, 1] += positions[:, 0].std() * np.cos(2 * np.pi * along)
+    return positions
+
+
+def _minimize_stress(wanted: Array, dims: int, rng: np.random.Generator) -> Array:
     squared = wanted**2 - (wanted**2).mean(axis=0)
     positions = pca_init(squared - squared.mean(axis=1, keepdims=True), dims, rng)
     positions /= np.sqrt(np.linalg.norm(positions, axis=0))  # classical scaling
@@ -49,10 +64,6 @@ def mds_init(points: Floats, paths: Csr | None, dims: int, rng: np.random.Genera
         shown = cdist(positions, positions)
         ratios = np.divide(wanted, shown, out=np.zeros_like(shown), where=shown > 0)
         positions = (ratios.sum(axis=1, keepdims=True) * positions - ratios @ positions) / len(positions)
-    if paths is not None and dims > 1 and positions[:, 1].std() < positions[:, 0].std() / 10:
-        # A straight chain cannot lengthen except by breaking. A bent one can meander.
-        along = (positions[:, 0] - positions[:, 0].min()) / np.ptp(positions[:, 0])
-        positions[:, 1] += positions[:, 0].std() * np.cos(2 * np.pi * along)
     return positions + 1e-6 * rng.standard_normal(positions.shape)
 
 
@@ -62,26 +73,37 @@ def effective_components(edges: Csr, sizes: Array) -> float:
     return float(1 / np.square(shares).sum())
 
 
-def _eigenmaps(edges: Csr, guess: Array) -> Array:
-    """Give each connected component its Laplacian eigenmap, rotated, scaled and placed to be like `guess`."""
+def packed_components(edges: Csr, sizes: Array, dims: int, rng: np.random.Generator) -> Array:
+    """Return a random cloud for each component, with room by its size, along a spiral from the largest."""
+    labels = connected_components(edges, directed=False)[1]
+    shares = np.bincount(labels, sizes) / sizes.sum()
+    order, centres = np.argsort(-shares, kind="stable"), np.zeros((len(shares), dims))
+    inside, angles = np.cumsum(shares[order]) - shares[order] / 2, np.arange(len(shares)) * GOLDEN_ANGLE
+    if dims == 1:
+        centres[order, 0], widths = 5 * (inside - inside[0]), shares
+    else:
+        inside[0], widths = 0, np.sqrt(shares)
+        centres[order, :2] = 3 * np.sqrt(dims * inside)[:, None] * np.c_[np.cos(angles), np.sin(angles)]
+    return centres[labels] + widths[labels, None] * rng.standard_normal((len(labels), dims))
+
+
+def graph_init(levels: list[Level], guess: Array, depth: int) -> Array:
+    """Give each component of the coarsest level its Laplacian eigenmap, placed and scaled as in `guess`.
+
+    Power iteration refines the result down to level `depth`.
+    """
+    edges, dims, start = levels[-1].edges, guess.shape[1], guess.copy()
     parts = Groups.of(connected_components(edges, directed=False)[1])
-    dims = guess.shape[1]
-    start = guess.copy()
     for part in np.flatnonzero((parts.sizes > dims + 1) & (parts.sizes <= MAX_DENSE)):
         members = parts.members[parts.starts[part] : parts.starts[part + 1]]
-        weights = edges[members][:, members].toarray().astype(np.float64)
-        degrees = np.diag(weights.sum(axis=1))
-        smooth = linalg.eigh(degrees - weights, degrees, subset_by_index=(1, dims))[1]
-        smooth, middle = smooth - smooth.mean(axis=0), guess[members].mean(axis=0)
+        component = edges[members][:, members]
+        weights = component.toarray().astype(np.float64)
+        degrees = weights.sum(axis=1)
+        shape = linalg.eigh(np.diag(degrees) - weights, np.diag(degrees), subset_by_index=(1, dims))[1]
+        shape, middle = shape - shape.mean(axis=0), guess[members].mean(axis=0)
         target = guess[members] - middle
-        rotation = linalg.orthogonal_procrustes(smooth, target)[0] if len(parts) > 1 else np.eye(dims)
-        start[members] = middle + smooth @ rotation * np.linalg.norm(target) / np.linalg.norm(smooth)
-    return start
-
-
-def spectral_init(levels: list[Level], guess: Array, depth: int) -> Array:
-    """Solve for the coarsest level, and refine down to level `depth` by power iteration."""
-    start = _eigenmaps(levels[-1].edges, guess)
+        rotation = linalg.orthogonal_procrustes(shape, target)[0] if len(parts) > 1 else np.eye(dims)
+        start[members] = middle + shape @ rotation * np.linalg.norm(target) / np.linalg.norm(shape)
     for level in reversed(levels[depth:-1]):
         start = _smooth(level.edges, start[level.parents], 20)
     return start

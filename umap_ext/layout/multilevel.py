@@ -10,11 +10,12 @@ from umap_ext.layout.initialization import (
     Locator,
     effective_components,
     expanded,
+    graph_init,
     group_means,
     mds_init,
     normalize_init,
+    packed_components,
     pca_init,
-    spectral_init,
 )
 from umap_ext.layout.optimizer import Optimizer
 from umap_ext.layout.settings import LayoutSettings
@@ -77,19 +78,22 @@ def _initial_positions(
     init, dims, top = settings.init, settings.n_components, levels[-1].edges
     if init == "random":
         return normalize_init(rng.uniform(-1, 1, (levels[depth].edges.shape[0], dims))), REARRANGE
-    groups = Groups.of(ancestors(levels[: depth + 1] if init == "pca" else levels))
-    spectral = init in ("spectral", "tswspectral") or (locate is None and init != "pca")
+    if init == "pca" and locate is not None:
+        groups = Groups.of(ancestors(levels[: depth + 1]))
+        return normalize_init(pca_init(group_means(groups, locate, rng), dims, rng)), KEEP_INIT
+    groups, spectral = Groups.of(ancestors(levels)), init in ("spectral", "tswspectral")
+    by_graph = spectral or locate is None
     # A chain or a sheet can lie flat, but a projection would fold it.
-    flat = init != "pca" and not spectral and effective_degrees(top).mean() < tuning.FLAT_DEGREE
+    flat = not by_graph and effective_degrees(top).mean() < tuning.FLAT_DEGREE
     if locate is None:
-        start = rng.standard_normal((len(groups), dims))
-    elif (flat or disconnected) and init != "pca" and len(groups) <= MAX_DENSE:
+        start = packed_components(top, groups.sizes, dims, rng)
+    elif (flat or disconnected) and len(groups) <= MAX_DENSE:
         start = mds_init(group_means(groups, locate, rng), top if flat else None, dims, rng)
     else:
         start = pca_init(group_means(groups, locate, rng), dims, rng)
-    if spectral:
-        start = spectral_init(levels, start, depth)
-    return normalize_init(start), REARRANGE if (spectral or flat) and not disconnected else KEEP_INIT
+    if by_graph:
+        start = graph_init(levels, start, depth)
+    return normalize_init(start), REARRANGE if (by_graph or flat) and not disconnected else KEEP_INIT
 
 
 def _orders(levels: list[Level], rng: np.random.Generator) -> list[Ids]:

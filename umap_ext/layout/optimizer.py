@@ -37,7 +37,7 @@ class Optimizer:
         count = len(start)
         self.schedule, self.settings, self.numbers = schedule, settings, np.empty(count, np.uint32)
         self.numbers[order] = np.arange(count)
-        self.epoch, self.isolated = 0, np.diff(edges.indptr) == 0
+        self.epoch = 0
         if ancestors is None:
             edges, period, negatives = _damp_hubs(edges), _sample_period(edges), self.numbers[:0]
             density = settings.density if edges.nnz else None
@@ -63,12 +63,7 @@ class Optimizer:
             self.epochs.run(self.epoch, self._rates_and_repulsions(np.arange(self.epoch, stop)))
             advance(stop - self.epoch)
             self.epoch = stop
-        positions = self.epochs.positions(self.epoch).take(self.numbers, axis=0)
-        if self.isolated.any() and not self.isolated.all():  # nothing holds them: keep them by the map's edge
-            linked = positions[~self.isolated]
-            margin = np.ptp(linked, axis=0) / 10
-            positions = np.clip(positions, linked.min(axis=0) - margin, linked.max(axis=0) + margin)
-        return positions
+        return self.epochs.positions(self.epoch).take(self.numbers, axis=0)
 
     def _rates_and_repulsions(self, epochs: Array) -> Floats:
         (total, learning_rate, first, last), settings = self.schedule, self.settings
