@@ -28,7 +28,7 @@ from benchmarks.projection_protocol import published_split
 from benchmarks.scaling import clustered_rows
 from benchmarks.tables import duration, print_header, print_row
 from benchmarks.timing import timed
-from umap_ext.metrics.projection import READS
+from umap_ext.metrics.projection import SCORE_INPUTS
 from umap_ext.neural.neural_projection.parameters import PAT_VARIANTS
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.devices import torch_device
@@ -115,7 +115,7 @@ def compare_fits(case: str, data: Dataset, peers: Sequence[str], device: str) ->
 def score_pats(folder: Path, device: str) -> None:
     train, test = published_split(folder, NETWORK_SETS[PAT], folder)
     options = argparse.Namespace(device=device, epochs=None, seed=0)
-    print_header(NETWORK_SETS[PAT], *READS, "miss", "fit", "project")
+    print_header(NETWORK_SETS[PAT], *SCORE_INPUTS, "miss", "fit", "project")
     for architecture in PAT_VARIANTS:
         print_row(architecture, *projections.measure(architecture, train, test, options))
 

@@ -21,7 +21,7 @@ from benchmarks.projection_scaling import print_scaling
 from benchmarks.tables import duration, print_header, print_row
 from benchmarks.timing import best_of_two, timed
 from umap_ext import NeuralProjection, metrics
-from umap_ext.metrics.projection import READS
+from umap_ext.metrics.projection import SCORE_INPUTS
 from umap_ext.neural.neural_projection.parameters import PAT_VARIANTS
 from umap_ext.neural.training import DivergenceError
 
@@ -53,7 +53,11 @@ def measure(architecture: str, train: Part, test: Part, options: argparse.Namesp
         times = [duration(fitting), duration(projecting)]
     scores = metrics.projection_scores(test.X, positions, test.labels)
     miss = np.median(np.linalg.norm(positions - test.Y, axis=1)) / np.ptp(test.Y, axis=0).max()
-    return [*(f"{scores[name]:.3f}" if name in scores else "" for name in READS), f"{miss:.2%}", *times]
+    return [
+        *(f"{scores[name]:.3f}" if name in scores else "" for name in SCORE_INPUTS),
+        f"{miss:.2%}",
+        *times,
+    ]
 
 
 def main() -> None:
@@ -72,7 +76,9 @@ def main() -> None:
         named = [name for name in options.architectures if name not in ("t-sne", "untrained")]
         print_scaling({name: make_model(name, options) for name in named}, options.most_rows)
         return
-    print_header("set", "architecture", *(name.replace("_", " ") for name in READS), "miss", "fit", "project")
+    print_header(
+        "set", "architecture", *(name.replace("_", " ") for name in SCORE_INPUTS), "miss", "fit", "project"
+    )
     for name in options.sets:
         train, test = published_split(options.folder, name, options.targets or options.folder)
         for architecture in options.architectures:

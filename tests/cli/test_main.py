@@ -40,7 +40,7 @@ MISTAKES = {
 
 @pytest.mark.parametrize("line", MISTAKES)
 def test_a_mistake_is_one_line_before_any_long_work(command, table, monkeypatch, line):
-    monkeypatch.setattr(loading.InputFile, "embed_texts", None)  # every fit comes after it
+    monkeypatch.setattr(loading.InputFile, "features", None)  # every fit comes after it
     outcome = command(line, check=False)
     assert outcome.status in (1, 2)
     (message,) = outcome.err.splitlines()
@@ -80,7 +80,7 @@ def test_help_and_version_import_nothing_heavy():
     assert "transform" in printed
 
 
-def test_progress_shows_on_a_terminal_and_a_file_cannot_steer_it(command, table, monkeypatch):
+def test_progress_shows_on_a_terminal_and_a_file_cannot_control_it(command, table, monkeypatch):
     table.rename(columns={"id": "id\x1b]0;title\x07"}).to_csv("a.csv", index=False)
     assert not command("embed a.csv --label-column digit -o b.npy").err
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)

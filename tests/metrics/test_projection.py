@@ -14,7 +14,7 @@ from sklearn.manifold import trustworthiness
 from sklearn.neighbors import NearestCentroid
 
 from umap_ext import metrics
-from umap_ext.metrics import sweep
+from umap_ext.metrics import pair_statistics
 
 RANK_SCORES = ["trustworthiness", "continuity", "true_neighbors"]
 
@@ -168,8 +168,8 @@ def test_each_score_alone_and_for_each_row():
 def test_blocks_and_threads_change_nothing(monkeypatch):
     X, Y, labels = blobs()
     whole = metrics.projection_scores(X, Y, labels, n_jobs=1)
-    monkeypatch.setattr(sweep, "IN_MEMORY", 300 * 3 * 17)
-    monkeypatch.setattr(sweep, "IN_CACHE", 300 * 5)
+    monkeypatch.setattr(pair_statistics, "MAX_SCORES_HELD", 300 * 3 * 17)
+    monkeypatch.setattr(pair_statistics, "CACHE_VALUES", 300 * 5)
     cut = metrics.projection_scores(X, Y, labels, n_jobs=3)
     assert cut == pytest.approx(whole, abs=1e-6)
     assert [cut[name] for name in RANK_SCORES] == [whole[name] for name in RANK_SCORES]

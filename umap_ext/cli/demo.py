@@ -1,6 +1,8 @@
 """The `demo` command."""
 
 import time
+from dataclasses import replace
+from pathlib import Path
 
 import pyarrow as pa
 from sklearn.datasets import load_digits
@@ -11,7 +13,9 @@ from umap_ext.cli.options import Outputs
 from umap_ext.cli.terminal import say, working
 
 
-def map_digits(outputs: Outputs) -> None:
+def embed_digits(outputs: Outputs) -> None:
+    if not any(outputs.by_flag().values()):
+        outputs = replace(outputs, plot=Path("demo.png"))
     results.check(outputs, [])
     X, digits = load_digits(return_X_y=True)
     say(f"Mapping {len(X):,} handwritten digits. The very first run also compiles.")
@@ -24,5 +28,5 @@ def map_digits(outputs: Outputs) -> None:
     print(f"\n{report}\n")
     title = f"{len(X):,} handwritten digits, mapped in {model.times['total']:.2f} s"
     results.write(
-        outputs, model.embedding_, results.Annotations(title, {"digit": pa.array(digits)}, {"labels": digits})
+        outputs, model.embedding_, results.Annotations(title, {"digit": pa.array(digits)}, labels=digits)
     )

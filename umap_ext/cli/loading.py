@@ -1,47 +1,50 @@
 """Read a command's input, and tell the user what was made of it."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from umap_ext.cli.options import DEFAULT_TEXT_MODEL, RunOptions
+from umap_ext.cli.options import DEFAULT_TEXT_MODEL, Input
 from umap_ext.cli.results import Annotations
 from umap_ext.cli.terminal import say, working
 from umap_ext.cli.texts import TextModel
 from umap_ext.data.targets import NAMED_TARGETS
-from umap_ext.files.dataset import Dataset, read_dataset
+from umap_ext.distances.choice import choose_encoding
+from umap_ext.distances.table import metric_info, resolve_metric
+from umap_ext.files.dataset import read_dataset
 from umap_ext.files.errors import errors_naming
 from umap_ext.files.labels import holds_quantities, read_labels, read_quantities
 from umap_ext.files.names import ColumnNames
-from umap_ext.files.options import ColumnOptions, ReadOptions
 from umap_ext.files.schema import InputSchema
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.devices import TORCH_ON_CPU, torch_device
+from umap_ext.runtime.progress import Stopwatch
 
 
 class InputFile:
-    """An input file. Making one reads it; `embed_texts` is the slow part, so it waits until it is called."""
+    """Making one reads the file. Embedding its texts is slow, so that waits until `features` is called."""
 
     def __init__(
-        self,
-        path: Path,
-        reading: ReadOptions,
-        columns: ColumnOptions,
-        run: RunOptions,
-        fitted: InputSchema | None = None,
-        **how: bool,
+        self, source: Input, metric: object, fitted: InputSchema | None = None, as_dask: bool = False
     ) -> None:
-        if run.device != "cpu":
-            torch_device(run.device)
-        if run.text_model is not None and columns.text_column is None:
+        self.path, self.reading, self.columns, self.run = (
+            source.path,
+            source.reading,
+            source.columns,
+            source.run,
+        )
+        self.fitted, self.stopwatch = fitted, Stopwatch()
+        if self.run.device != "cpu":
+            torch_device(self.run.device)
+        if self.run.text_model is not None and self.columns.text_column is None:
             raise ValueError("--text-model needs --text-column, which names the texts")
-        self.path, self.reading, self.columns = path, reading, columns
-        self.run, self.fitted = run, fitted
-        with working(f"Reading {path}"):
-            self.data: Dataset = read_dataset(path, reading, columns, fitted, **how)
-        say(f"Read {len(self.data):,} rows from {path}", *self.data.notes)
+        allow_missing = metric_info(metric).allows_nan
+        with working(f"Reading {self.path}"), self.stopwatch.stage("read"):
+            self.data = read_dataset(
+                self.path, self.reading, self.columns, fitted, allow_missing=allow_missing, as_dask=as_dask
+            )
+        say(f"Read {len(self.data):,} rows from {self.path}", *self.data.notes)
 
     def targets(self, metric: str = "categorical") -> Array | None:
         """Return the labels, or the quantities that `metric` compares."""
@@ -68,50 +71,47 @@ class InputFile:
                     colors = read_quantities(carried, colored, self.reading.decimal)
                 else:
                     colors = read_labels(carried, colored, self.columns.unlabelled).values
-        # A page is made for sharing, so it holds only what was asked for. It names a row's colour by itself.
-        hover = dict.fromkeys([roles.get("text_column"), *roles.values(), *self._hover_columns()])
-        coloring = {} if colors is None else {"labels" if colors.dtype == object else "values": colors}
-        names = [name for name in hover if name is not None and name != colored]
-        return Annotations(self.path.name, carried.columns, coloring, names)
-
-    def _hover_columns(self) -> list[str]:
-        carried, needed_by = (
-            ColumnNames(list(self.data.carried.columns)),
+        names, needed_by = (
+            ColumnNames(list(carried.columns)),
             "--hover-columns among those that are not features",
         )
         with errors_naming(self.path):
-            return [carried.find(name, needed_by) for name in carried.split(self.columns.hover_columns)]
+            asked = [names.find(name, needed_by) for name in names.split(self.columns.hover_columns)]
+        # A page is made for sharing, so it holds only what was asked for. It names a row's colour by itself.
+        hover = dict.fromkeys([roles.get("text_column"), *roles.values(), *asked])
+        shown = [name for name in hover if name is not None and name != colored]
+        labels, values = (colors, None) if colors is None or colors.dtype == object else (None, colors)
+        return Annotations(self.path.name, carried.columns, labels, values, shown)
 
-    def embed_texts(self) -> Any:
-        """Return the features, making them from the texts if there are any."""
-        if self.data.texts is None:
-            return self.data.X
-        name = self.run.text_model or (self.fitted and self.fitted.text_model) or DEFAULT_TEXT_MODEL
-        device = "cpu" if self.run.device == TORCH_ON_CPU else self.run.device
+    def features(self) -> Any:
+        """Return the rows, in memory or on disk, after embedding the texts if there are any."""
+        if self.data.texts is not None:
+            with self.stopwatch.stage("texts"):
+                self._embed(self.data.texts)
+        return self.data.X
+
+    def _embed(self, texts: list[str]) -> None:
+        fitted = self.fitted or InputSchema()
+        name = self.run.text_model or fitted.text_model or DEFAULT_TEXT_MODEL
         with working(f"Loading {name}") as shown:
-            model = TextModel(name, device, shown)
-        fingerprint = self.fitted and self.fitted.text_fingerprint
-        if isinstance(fingerprint, np.ndarray) and not model.matches(fingerprint):
+            model = TextModel(name, "cpu" if self.run.device == TORCH_ON_CPU else self.run.device, shown)
+        if isinstance(fitted.text_fingerprint, np.ndarray) and not model.matches(fitted.text_fingerprint):
             raise ValueError(
                 f"{name} is not the text model that the map was fitted with. Name that with --text-model"
             )
         with working("Embedding texts") as shown:
-            X = model.embed(self.data.texts, shown, self.run.n_jobs)
+            X = model.embed(texts, shown, self.run.n_jobs)
         say(f"Embedded the texts with {name}, in {X.shape[1]:,} dimensions")
         schema = replace(self.data.schema, text_model=model.name, text_fingerprint=model.fingerprint())
         self.data = replace(self.data, X=X, texts=None, schema=schema)
-        return X
 
 
-def default_metric(columns: ColumnOptions) -> str:
-    return "euclidean" if columns.text_column is None else "cosine"
-
-
-def check_metric(metric: str) -> None:
-    """Refuse an unknown metric now, rather than once the texts are embedded."""
-    from umap_ext.distances.choice import choose_encoding
-    from umap_ext.distances.table import resolve_metric
-
-    if metric == "precomputed":
-        raise ValueError("Texts have no precomputed distances: choose another --metric")
-    choose_encoding(np.eye(2, dtype=np.float32), resolve_metric(metric, None), dense=True)
+def choose_metric(source: Input, given: str | None, has_keywords: bool = False) -> str:
+    """For texts, refuse a wrong metric now rather than once they are embedded."""
+    if given is None:
+        return "euclidean" if source.columns.text_column is None else "cosine"
+    if source.columns.text_column and not has_keywords:
+        if (metric := resolve_metric(given, None)).is_precomputed:
+            raise ValueError("Texts have no precomputed distances: choose another --metric")
+        choose_encoding(np.eye(2, dtype=np.float32), metric, dense=True)
+    return given

@@ -1,15 +1,18 @@
-"""The options that concern the map and its outputs. Those about the input are in `files.options`."""
+"""The groups of options that the commands take. Those about a file's contents are in `files.options`."""
 
 # ruff: noqa: RUF009  (`option` returns a dataclass field)
 
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from umap_ext.files.options import option
+import typer
+
+from umap_ext.files.options import ColumnOptions, ReadOptions, option
 
 DEFAULT_TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+METRIC_HELP = "Any of UMAP's. By default euclidean, and cosine for texts."
 
 
 @dataclass(frozen=True)
@@ -17,11 +20,11 @@ class Outputs:
     """Outputs"""
 
     output: Path | None = option(
-        "The positions: .csv, .tsv, .parquet or .npy.", None, "--output", "-o", metavar="FILE"
+        "The embedding: .csv, .tsv, .parquet or .npy.", None, "--output", "-o", metavar="FILE"
     )
-    plot: Path | None = option("A picture: .png, .svg, .pdf or .jpg.", metavar="FILE")
-    html: Path | None = option("A map to explore, as one offline page.", metavar="FILE")
-    title: str | None = option("Heads the picture and the page; by default INPUT's name.", metavar="TEXT")
+    plot: Path | None = option("A scatter plot: .png, .svg, .pdf or .jpg.", metavar="FILE")
+    html: Path | None = option("An interactive plot, as one offline page.", metavar="FILE")
+    title: str | None = option("Of the plot and the page; by default INPUT's name.", metavar="TEXT")
 
     def by_flag(self) -> dict[str, Path | None]:
         return {"--output": self.output, "--plot": self.plot, "--html": self.html}
@@ -40,19 +43,67 @@ class RunOptions:
 
 
 @dataclass(frozen=True)
-class MapOptions:
-    """The map"""
+class Input:
+    """A file, and all that it takes to make features of it."""
 
-    n_neighbors: int | None = option("Larger shows more of the whole; by default 15.")
+    path: Annotated[
+        Path,
+        typer.Argument(
+            metavar="INPUT",
+            help=".csv or .tsv (also compressed), .parquet, .npy, .npz, .h5ad, or a Parquet or Zarr folder.",
+        ),
+    ]
+    columns: ColumnOptions
+    reading: ReadOptions
+    run: RunOptions
+
+    @property
+    def paths(self) -> list[Path | None]:
+        return [self.path, self.columns.metadata]
+
+
+@dataclass(frozen=True)
+class ScoreOptions:
+    """Scoring"""
+
+    metric: str | None = option(METRIC_HELP)
+    k: int = option("The size of a neighbourhood; by default 7.", 7, "--k", "-k", min=1)
+    sample_size: int = option(
+        "Score at most this many rows, each against all; by default 10,000.", 10_000, min=2
+    )
+    json: bool = option("Print only the scores, as JSON.", False, "--json")
+
+
+@dataclass(frozen=True)
+class StudyOptions:
+    """The benchmark"""
+
+    output: Path | None = option(
+        "A row for each fit: .csv or .parquet.", None, "--output", "-o", metavar="FILE"
+    )
+    plot: Path | None = option("A plot of recall against time.", metavar="FILE")
+    grid: str = option("short (the default), published, or a JSON file with a list of settings.", "short")
+    metric: str | None = option(METRIC_HELP)
+    n_neighbors: list[int] | None = option("By default 15. It may be repeated.")
+    repeats: int = option("Fits of each setting; by default 3.", 3, min=1)
+    random_state: int = option("By default 0.", 0, min=0)
+    resume: Path | None = option("Takes each result as it comes; run again to go on.", metavar="FILE")
+
+
+@dataclass(frozen=True)
+class MapOptions:
+    """Hyperparameters"""
+
+    n_neighbors: int | None = option("Larger favours global structure; by default 15.")
     n_components: int | None = option("The map's dimensions; by default 2.")
-    metric: str | None = option("Any of UMAP's. By default euclidean, and cosine for texts.")
+    metric: str | None = option(METRIC_HELP)
     min_dist: float | None = option("How tightly neighbours pack; by default 0.1.")
     spread: float | None = option("The scale of the map; by default 1.")
     n_epochs: int | None = option("By default it follows the number of rows.")
     init: str | None = option("auto, spectral, pca or random.")
-    random_state: int | None = option("A seed, which makes the map repeatable.")
-    target_weight: float | None = option("How far labels lead, from 0 to 1; by default 0.5.")
-    target_metric: str | None = option("categorical, or l2 if the labels are quantities.")
+    random_state: int | None = option("A seed, which makes the result reproducible.")
+    target_weight: float | None = option("The weight of the labels, from 0 to 1; by default 0.5.")
+    target_metric: str | None = option("categorical, or l2 if the targets are continuous.")
     encoder: str | None = option("Train a network: mlp, rnn_attention or transformer.")
     nearest_neighbor_backend: str | None = option(
         "auto, exact, partition, pynndescent or faiss.", None, "--nearest-neighbor-backend", "--index"

@@ -1,9 +1,9 @@
 """Check the outputs of a map before the work, and write them after it."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from umap_ext.cli.options import Outputs
 from umap_ext.cli.terminal import say, working
@@ -12,6 +12,9 @@ from umap_ext.files.writing import MAPS, check_ending, check_outputs, write_map
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.extras import require
 from umap_ext.runtime.replacing import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp", ".eps", ".tif", ".tiff")
 
@@ -22,7 +25,8 @@ class Annotations:
 
     title: str
     carried: Mapping[str, Column]
-    colors: dict[str, Array] = field(default_factory=dict)  # "labels" or "values", as the plots take them
+    labels: Array | None = None
+    values: Array | None = None
     hover: Collection[str] = ()
 
 
@@ -52,11 +56,11 @@ def check_shape(outputs: Outputs, rows: int, dimensions: int) -> None:
             raise ValueError(f"--html holds at most {MAX_ROWS:,} rows, not {rows:,}. Use --plot")
 
 
-def new_figure(width: float, height: float) -> Any:
+def new_figure(width: float, height: float) -> Figure:
     return require("matplotlib.figure", "plot").Figure((width, height), dpi=120, layout="constrained")
 
 
-def save_figure(figure: Any, path: Path) -> None:
+def save_figure(figure: Figure, path: Path) -> None:
     with replacing(path) as partial:
         figure.savefig(partial, format=path.suffix[1:].lower())
     say(f"Saved {path}")
@@ -69,15 +73,16 @@ def write(outputs: Outputs, positions: Array, shown: Annotations) -> None:
         say(f"Saved {outputs.output}")
     title = shown.title if outputs.title is None else outputs.title
     if outputs.plot:
+        from umap_ext.plot.axes import MAP_SIZE
         from umap_ext.plot.maps import embedding
 
-        figure = new_figure(7.5, 6.5)
-        embedding(positions, ax=figure.subplots(), title=title, **shown.colors)  # type: ignore[arg-type]
+        figure = new_figure(*MAP_SIZE)
+        embedding(positions, shown.labels, shown.values, figure.subplots(), title=title)
         save_figure(figure, outputs.plot)
     if outputs.html:
         from umap_ext.plot.interactive import interactive
 
         with working(f"Writing {outputs.html}"):
             hover = {name: as_text(shown.carried[name]).fill_null("").to_pylist() for name in shown.hover}
-            interactive(positions, hover=hover or None, title=title, **shown.colors).save(outputs.html)
+            interactive(positions, shown.labels, hover or None, title, values=shown.values).save(outputs.html)
         say(f"Saved {outputs.html}")

@@ -21,7 +21,7 @@ def listed(names: Sequence[str], most: int = 8) -> str:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How the file is written"""
+    """File format"""
 
     delimiter: str | None = option("What separates cells: a character, tab, space or none.", metavar="CHAR")
     decimal: str | None = option("The decimal mark: a point or a comma.", metavar="CHAR")
@@ -43,14 +43,14 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class ColumnOptions:
-    """Which column is what"""
+    """Columns"""
 
     label_column: str | None = option("Labels. A blank means unlabelled.", metavar="NAME")
     unlabelled: str | None = option("The label that also means unlabelled: by default -1.", metavar="TEXT")
-    color_column: str | None = option("Colours the map without shaping it.", metavar="NAME")
+    color_column: str | None = option("Colours the plot; no effect on the fit.", metavar="NAME")
     text_column: str | None = option("Raw texts, which are embedded first.", metavar="NAME")
     hover_columns: list[str] | None = option("Further columns for the --html page.", metavar="NAMES")
-    id_column: list[str] | None = option("Carried to the output, never a feature.", metavar="NAMES")
+    id_column: list[str] | None = option("Copied to the output, never a feature.", metavar="NAMES")
     feature_columns: list[str] | None = option("Just these: a,b or a pattern, as 'pixel*'.", metavar="NAMES")
     metadata: Path | None = option("A table of labels, ids or texts, a row for each row.", metavar="FILE")
 

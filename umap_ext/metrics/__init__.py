@@ -1,4 +1,4 @@
-"""What a shortcut in the neighbour search costs, and whether a map can be trusted."""
+"""Quality metrics of an embedding, and the recall of an approximate neighbour search."""
 
 from umap_ext.metrics.accuracy import clustering_accuracy, knn_accuracy
 from umap_ext.metrics.neighbor_recall import recall

@@ -64,13 +64,13 @@ def knn_accuracy(
 
 
 def _count_right(Y: Array, codes: Array, train: Array, test: Array, sizes: list[int]) -> Array:
-    tree, taught, classes = KDTree(Y[train], balanced_tree=False), codes[train], codes.max() + 1
+    tree, train_codes, classes = KDTree(Y[train], balanced_tree=False), codes[train], codes.max() + 1
 
     def classify(start: int, stop: int) -> list[int]:
         rows = test[start:stop]
         near = tree.query(Y[rows], max(sizes))[1].reshape(len(rows), -1)
-        ballots = taught[near] + classes * np.arange(len(rows))[:, None]
-        votes = (np.bincount(ballots[:, :size].ravel(), minlength=len(rows) * classes) for size in sizes)
+        choices = train_codes[near] + classes * np.arange(len(rows))[:, None]
+        votes = (np.bincount(choices[:, :size].ravel(), minlength=len(rows) * classes) for size in sizes)
         return [(tally.reshape(-1, classes).argmax(axis=1) == codes[rows]).sum() for tally in votes]
 
     return np.sum(for_blocks(classify, len(test), 2**16 // max(*sizes, classes)), axis=0)
@@ -101,11 +101,11 @@ def clustering_accuracy(labels: Any, clusters: Any, *, per_class: bool = False) 
     classes = check_labels(labels, np.size(labels))
     groups, known = check_labels(clusters, len(classes), "clusters"), labelled_rows(classes)
     noise = [UNLABELLED, *np.flatnonzero([is_minus_one(name) for name in groups.classes])]
-    placed = known[~np.isin(groups.codes[known], noise)]
-    shared = np.zeros((len(classes.classes), len(groups.classes)), np.int64)
-    np.add.at(shared, (classes.codes[placed], groups.codes[placed]), 1)
-    matched, right = linear_sum_assignment(shared, maximize=True), np.zeros(len(shared))
-    right[matched[0]] = shared[matched]
+    clustered = known[~np.isin(groups.codes[known], noise)]
+    contingency = np.zeros((len(classes.classes), len(groups.classes)), np.int64)
+    np.add.at(contingency, (classes.codes[clustered], groups.codes[clustered]), 1)
+    matched, right = linear_sum_assignment(contingency, maximize=True), np.zeros(len(contingency))
+    right[matched[0]] = contingency[matched]
     if not per_class:
         return float(right.sum() / len(known))
     return dict(zip(classes.classes, (right / np.bincount(classes.codes[known])).tolist(), strict=True))

@@ -7,12 +7,10 @@ import numpy as np
 
 from umap_ext.runtime.arrays import Array
 
-ROUNDING = 1e-10  # a variance below this share of the mean square is rounding error
-
 
 class Estimate(NamedTuple):
     value: float
-    error: float  # as if the rows were drawn from endlessly many
+    error: float  # as if the rows were drawn from an infinite population
     per_row: Array | None
 
 
@@ -44,7 +42,7 @@ def stress(moments: Array) -> Estimate:
 def correlation(moments: Array, count: int) -> Estimate:
     def pearson(means: Array) -> Array:
         variances = means[2:4] - means[:2] ** 2
-        variances[variances <= ROUNDING * means[2:4]] = np.nan
+        variances[variances <= 1e-10 * means[2:4]] = np.nan  # mere rounding error
         return np.clip((means[4] - means[0] * means[1]) / np.sqrt(variances).prod(axis=0), -1, 1)
 
     return _jackknife(pearson, moments / (count - 1))

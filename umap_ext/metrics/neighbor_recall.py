@@ -68,6 +68,6 @@ def _check_ids(ids: Any, name: str) -> Array:
 
 
 def _distinct(ids: Array) -> Array:
-    """Count the different row numbers in each line."""
+    """Count the different row numbers for each row."""
     ids = np.sort(ids, axis=1)
     return ((np.diff(ids, axis=1, prepend=-1) != 0) & (ids >= 0)).sum(axis=1)

@@ -46,18 +46,18 @@ def rotation_errors(data: Pairwise, Y: Array, neighbors: Ids) -> Array:
     """
 
     def measure(start: int, stop: int) -> Array:
-        products, shown = _inner_products(data, neighbors[start:stop]), Y[neighbors[start:stop]]
-        shown -= shown.mean(axis=1, keepdims=True)
-        overlaps = np.linalg.eigvalsh(shown.mT @ products @ shown)
+        products, embedded = _inner_products(data, neighbors[start:stop]), Y[neighbors[start:stop]]
+        embedded -= embedded.mean(axis=1, keepdims=True)
+        overlaps = np.linalg.eigvalsh(embedded.mT @ products @ embedded)
         spread = np.trace(products, axis1=1, axis2=2)
-        error = spread + (shown**2).sum(axis=(1, 2)) - 2 * np.sqrt(np.maximum(overlaps, 0)).sum(axis=1)
+        error = spread + (embedded**2).sum(axis=(1, 2)) - 2 * np.sqrt(np.maximum(overlaps, 0)).sum(axis=1)
         return np.maximum(error, 0) / np.where(spread > 0, spread, np.nan)
 
     return np.concatenate(for_blocks(measure, len(neighbors), min(256, 2**20 // neighbors.shape[1] ** 2)))
 
 
 def _inner_products(data: Pairwise, neighbors: Ids) -> Array:
-    """Recover the inner products of centred rows from their distances, as classical scaling does."""
+    """Recover the inner products of centred rows from their distances, as classical MDS does."""
     k = neighbors.shape[1]
     products = np.zeros((len(neighbors), k, k))
     for place in range(1, k):

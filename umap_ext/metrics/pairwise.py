@@ -13,7 +13,7 @@ from umap_ext.data.rows import check_rows, reject_non_finite
 from umap_ext.data.similarities import reject_similarities
 from umap_ext.distances.euclidean import product_error, score_candidates, squared_norms
 from umap_ext.distances.table import MetricName, resolve_metric
-from umap_ext.metrics.ranks import Source, products_to_scores
+from umap_ext.metrics.ranks import ExactRows, products_to_scores
 from umap_ext.neighbors.opening import local_space
 from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Array, Csr, Floats, Ids, Rows
@@ -27,11 +27,11 @@ class Pairwise(ABC):
     count: int
     cost: float  # of one pair, in multiplications of a matrix product
     is_euclidean = False
-    source = Source(np.empty((0, 0), np.float32), np.empty(0, np.float32), np.empty(0, np.int32), 0.0)
+    exact = ExactRows(np.empty((0, 0), np.float32), np.empty(0, np.float32), np.empty(0, np.int32), 0.0)
 
     @abstractmethod
-    def lines(self, ids: Ids) -> Floats:
-        """Return the scores of rows `ids` against all rows, within the error of `source`."""
+    def to_all(self, ids: Ids) -> Floats:
+        """Return the scores of rows `ids` against all rows, within the error of `exact`."""
 
     @abstractmethod
     def between(self, ids: Ids, others: Ids) -> Floats:
@@ -41,8 +41,8 @@ class Pairwise(ABC):
         return scores
 
     def in_parts(self, ids: Ids, size: int) -> Iterator[Floats]:
-        """Yield the lines of `ids`, `size` at a time."""
-        return (self.lines(ids[at : at + size]) for at in range(0, len(ids), size))
+        """Yield the scores of `ids`, for `size` of them at a time."""
+        return (self.to_all(ids[at : at + size]) for at in range(0, len(ids), size))
 
 
 class _Precomputed(Pairwise):
@@ -60,7 +60,7 @@ class _Precomputed(Pairwise):
         self.matrix: Array = matrix
         self.count = len(matrix)
 
-    def lines(self, ids: Ids) -> Floats:
+    def to_all(self, ids: Ids) -> Floats:
         return np.ascontiguousarray(self.matrix[ids], np.float32)
 
     def between(self, ids: Ids, others: Ids) -> Floats:
@@ -75,20 +75,20 @@ class _ByPairs(Pairwise):
         self.count, self.is_euclidean = len(self.inverse), space.metric.name == "euclidean"
         self.cost = 40 * space.rows.size / space.rows.shape[0]
 
-    def lines(self, ids: Ids) -> Floats:
-        return self._with_copies(self._distinct_lines(self.inverse[ids]))
+    def to_all(self, ids: Ids) -> Floats:
+        return self._with_copies(self._distinct_to_all(self.inverse[ids]))
 
-    def _distinct_lines(self, own: Ids) -> Floats:
+    def _distinct_to_all(self, own: Ids) -> Floats:
         everyone = np.arange(self.space.rows.shape[0], dtype=np.int32)
         return self.space.scores(self.space.rows[own], np.tile(everyone, (len(own), 1)))
 
-    def _with_copies(self, lines: Floats) -> Floats:
-        return lines.take(self.inverse, axis=1, mode="clip") if self.space.repeats.any else lines
+    def _with_copies(self, scores: Floats) -> Floats:
+        return scores.take(self.inverse, axis=1, mode="clip") if self.space.repeats.any else scores
 
     def _together(self, ids: Ids, size: int) -> Iterator[Floats]:
-        """Like `in_parts`, but all the lines are measured at once."""
-        lines = self._distinct_lines(self.inverse[ids])
-        return (self._with_copies(lines[at : at + size]) for at in range(0, len(ids), size))
+        """Like `in_parts`, but all are measured at once."""
+        scores = self._distinct_to_all(self.inverse[ids])
+        return (self._with_copies(scores[at : at + size]) for at in range(0, len(ids), size))
 
     def between(self, ids: Ids, others: Ids) -> Floats:
         return self.space.between(self.inverse[ids], np.ascontiguousarray(self.inverse[others]))
@@ -103,33 +103,33 @@ class _ByProducts(_ByPairs):
     def __init__(self, space: Space, rows: Floats) -> None:
         super().__init__(space)
         self.cost = width = rows.shape[1]
-        self.source = Source(rows, squared_norms(rows), self.inverse, product_error(width))
+        self.exact = ExactRows(rows, squared_norms(rows), self.inverse, product_error(width))
         self.columns = rows.T if width > NARROW else np.ascontiguousarray(rows.T)
 
-    def _distinct_lines(self, own: Ids) -> Floats:
-        lines = self.source.rows[own] @ self.columns
-        products_to_scores(lines, self.source.norms, own)
-        return lines
+    def _distinct_to_all(self, own: Ids) -> Floats:
+        scores = self.exact.rows[own] @ self.columns
+        products_to_scores(scores, self.exact.norms, own)
+        return scores
 
     def in_parts(self, ids: Ids, size: int) -> Iterator[Floats]:
         return super().in_parts(ids, size) if len(self.columns) <= NARROW else self._together(ids, size)
 
 
 class _ByBlocks(_ByPairs):
-    """Rows on disk, which are read once for as many lines as are wanted together."""
+    """Rows on disk, which are read once for as many queries as are wanted together."""
 
     def __init__(self, space: Space, rows: LazyRows) -> None:
         super().__init__(space)
         self.rows, self.cost = rows, 4 * rows.shape[1]
 
-    def _distinct_lines(self, own: Ids) -> Floats:
+    def _distinct_to_all(self, own: Ids) -> Floats:
         rows, manhattan = self.rows, self.space.geometry == "manhattan"
-        queries, lines = rows[own], np.empty((len(own), len(rows)), np.float32)
+        queries, scores = rows[own], np.empty((len(own), len(rows)), np.float32)
         for at in range(0, len(rows), step := CACHE_VALUES // rows.shape[1] + 1):
             block = rows[at : at + step]
             everyone = np.tile(np.arange(len(block), dtype=np.int32), (len(own), 1))
-            lines[:, at : at + step] = score_candidates(queries, block, everyone, None, manhattan)
-        return lines
+            scores[:, at : at + step] = score_candidates(queries, block, everyone, None, manhattan)
+        return scores
 
     def in_parts(self, ids: Ids, size: int) -> Iterator[Floats]:
         return self._together(ids, size)
@@ -143,7 +143,7 @@ class _BySparseProducts(_ByPairs):
         self.rows, self.columns = rows, rows.T.tocsr().astype(np.float64)
         self.norms: Array = np.asarray(self.columns.power(2).sum(axis=0)).ravel()
 
-    def _distinct_lines(self, own: Ids) -> Floats:
+    def _distinct_to_all(self, own: Ids) -> Floats:
         scores = self.norms[own, None] + self.norms - 2 * (self.rows[own] @ self.columns).toarray()
         scores[np.arange(len(own)), own] = 0
         return np.maximum(scores, 0).astype(np.float32)

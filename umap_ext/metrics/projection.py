@@ -8,14 +8,14 @@ import numpy as np
 from umap_ext.metrics.checks import check_count, check_labels, check_map
 from umap_ext.metrics.estimates import Estimate, correlation, mean_of, rank_score, stress
 from umap_ext.metrics.neighborhoods import centroid_hits, label_hits, map_neighbors, rotation_errors
+from umap_ext.metrics.pair_statistics import pair_statistics
 from umap_ext.metrics.pairwise import Pairwise, pairwise_of_rows
-from umap_ext.metrics.sweep import sweep
 from umap_ext.runtime.arrays import Array, Ids
 from umap_ext.runtime.seeds import draw_seed
 from umap_ext.runtime.threads import use_threads
 
-# The field of the sweep that each score reads. The two that read none need labels instead of data.
-READS = {
+# The field of `PairStatistics` that each score reads. The two that read none need labels instead of data.
+SCORE_INPUTS = {
     "trustworthiness": "intrusions",
     "continuity": "extrusions",
     "true_neighbors": "intrusions",
@@ -110,20 +110,25 @@ def projection_scores(
     """
     names = applicable_scores(True, labels is not None) if only is None else _check_names(only, labels)
     with use_threads(n_jobs):
-        data = pairwise_of_rows(X, metric, metric_kwds) if any(READS[name] for name in names) else None
+        data = pairwise_of_rows(X, metric, metric_kwds) if any(SCORE_INPUTS[name] for name in names) else None
         return score_map(data, check_map(Y), labels, check_count("k", k), names, sample_size, random_state)
 
 
 def applicable_scores(has_data: bool, has_labels: bool) -> list[str]:
-    return [name for name, field in READS.items() if (has_data if field else has_labels)]
+    return [name for name, field in SCORE_INPUTS.items() if (has_data if field else has_labels)]
+
+
+def check_neighborhood_size(k: int, count: int) -> None:
+    if 2 * k >= count:
+        raise ValueError(f"k={k} must be less than half the number of rows, which is {count}")
 
 
 def _check_names(only: Collection[str], labels: Any) -> list[str]:
     names = [only] if isinstance(only, str) else list(only)
     for name in names:
-        if name not in READS:
-            raise ValueError(f"There is no score {name!r}. The scores are {', '.join(READS)}")
-        if labels is None and not READS[name]:
+        if name not in SCORE_INPUTS:
+            raise ValueError(f"There is no score {name!r}. The scores are {', '.join(SCORE_INPUTS)}")
+        if labels is None and not SCORE_INPUTS[name]:
             raise ValueError(f"{name} needs labels")
     return names
 
@@ -141,7 +146,7 @@ def score_map(
     # These come first, so that too few labels are refused before the long work.
     estimates = {name: formulas[name]() for name in names if name in formulas}
     if data is not None:
-        estimates |= _compare(data, Y, ids, k, [name for name in names if READS[name]])
+        estimates |= _compare(data, Y, ids, k, [name for name in names if SCORE_INPUTS[name]])
     scores, unsampled = Scores((name, estimates[name].value) for name in names), 1 - len(ids) / count
     scores.rows = ids
     scores.errors = {name: unsampled and estimates[name].error * unsampled**0.5 for name in names}
@@ -157,21 +162,21 @@ def _sample(count: int, size: int | None, random_state: Any) -> Ids:
 
 
 def _compare(data: Pairwise, Y: Array, ids: Ids, k: int, names: list[str]) -> dict[str, Estimate]:
-    count, wanted = len(Y), {str(READS[name]) for name in names}
+    count, wanted = len(Y), {str(SCORE_INPUTS[name]) for name in names}
     if data.count != count:
         raise ValueError(f"X has {data.count} rows but Y has {count}")
     if count < 2:
         raise ValueError("A map of one row has no distances to score")
-    if wanted != {"moments"} and 2 * k >= count:
-        raise ValueError(f"k={k} must be less than half the number of rows, which is {count}")
+    if wanted != {"moments"}:
+        check_neighborhood_size(k, count)
     near = map_neighbors(Y, ids, k) if "intrusions" in wanted else np.empty((len(ids), k), np.int32)
-    swept = sweep(data, pairwise_of_rows(Y), ids, near, wanted)
+    pairs = pair_statistics(data, pairwise_of_rows(Y), ids, near, wanted)
     formulas: dict[str, Callable[[], Estimate]] = {
-        "trustworthiness": lambda: rank_score(swept.intrusions, count),
-        "continuity": lambda: rank_score(swept.extrusions, count),
-        "true_neighbors": lambda: mean_of((swept.intrusions == 0).mean(axis=1)),
-        "scale_normalized_stress": lambda: stress(swept.moments),
-        "pearson_correlation": lambda: correlation(swept.moments, count),
-        "local_procrustes": lambda: mean_of(rotation_errors(data, Y, swept.neighbors)),
+        "trustworthiness": lambda: rank_score(pairs.intrusions, count),
+        "continuity": lambda: rank_score(pairs.extrusions, count),
+        "true_neighbors": lambda: mean_of((pairs.intrusions == 0).mean(axis=1)),
+        "scale_normalized_stress": lambda: stress(pairs.moments),
+        "pearson_correlation": lambda: correlation(pairs.moments, count),
+        "local_procrustes": lambda: mean_of(rotation_errors(data, Y, pairs.neighbors)),
     }
     return {name: formulas[name]() for name in names}

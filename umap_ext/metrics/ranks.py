@@ -1,7 +1,7 @@
-"""Exact neighbours and ranks, from lines of scores that a matrix product has rounded.
+"""Exact neighbours and ranks, from rows of a distance matrix that a matrix product has rounded.
 
-A line holds one row's scores against all rows. Only those that lie too near to a decision for their
-rounding error are measured again, so the last digits of BLAS cannot change a rank.
+Only the scores that lie within their rounding error of a decision are measured again, so the last digits
+of BLAS cannot change a rank.
 """
 
 from typing import NamedTuple
@@ -15,8 +15,8 @@ from umap_ext.runtime.top_k import EMPTY, insert, insert_run, key_distance, lane
 from umap_ext.runtime.vectors import LANES, lowest_bit
 
 
-class Source(NamedTuple):
-    """The distinct rows that lines came from. An `error` of 0 says that the lines are exact."""
+class ExactRows(NamedTuple):
+    """The distinct rows from which scores are measured again. An `error` of 0 says that there is no need."""
 
     rows: Floats
     norms: Floats
@@ -25,72 +25,72 @@ class Source(NamedTuple):
 
 
 @inlined
-def _measure(source: Source, first: int, second: int) -> np.float32:
-    first, second = source.inverse[first], source.inverse[second]
+def _exact_score(exact: ExactRows, first: int, second: int) -> np.float32:
+    first, second = exact.inverse[first], exact.inverse[second]
     if first == second:
         return np.float32(0)
-    return pair_score(source.rows[first], source.rows[second], first < 0)
+    return pair_score(exact.rows[first], exact.rows[second], first < 0)
 
 
 @inlined
-def _slack(source: Source, own: int, score: float) -> float:
+def _error_bound(exact: ExactRows, own: int, score: float) -> float:
     # By the triangle inequality, the other row's squared norm is at most 2 * (ours + score).
-    return source.error * (3 * source.norms[source.inverse[own]] + 3 * score) + 1e-35
+    return exact.error * (3 * exact.norms[exact.inverse[own]] + 3 * score) + 1e-35
 
 
 @inlined
-def _count_within(line: Floats, limit: np.float32) -> int:
+def _count_within(to_all: Floats, limit: np.float32) -> int:
     count = np.int32(0)
-    for row in range(len(line)):
-        count = np.int32(count + np.int32(line[row] <= limit))
+    for row in range(len(to_all)):
+        count = np.int32(count + np.int32(to_all[row] <= limit))
     return int(count)
 
 
 @kernel
-def products_to_scores(lines: Floats, norms: Floats, own: Ids) -> None:
-    for query in range(len(lines)):
-        line, norm = lines[query], norms[own[query]]
-        for row in range(len(line)):
-            score = norm + norms[row] - line[row] - line[row]
-            line[row] = score if score > 0 else np.float32(0)
-        line[own[query]] = 0
+def products_to_scores(scores: Floats, norms: Floats, own: Ids) -> None:
+    for query in range(len(scores)):
+        to_all, norm = scores[query], norms[own[query]]
+        for row in range(len(to_all)):
+            score = norm + norms[row] - to_all[row] - to_all[row]
+            to_all[row] = score if score > 0 else np.float32(0)
+        to_all[own[query]] = 0
 
 
 @kernel
-def list_nearest(lines: Floats, ids: Ids, source: Source, k: int, keys: Array) -> None:
-    for query in range(len(lines)):
-        line, own, best = lines[query], ids[query], keys[query]
-        insert_run(best, line, 0)
-        if not source.error:
+def list_nearest(scores: Floats, ids: Ids, exact: ExactRows, k: int, keys: Array) -> None:
+    for query in range(len(scores)):
+        to_all, own, best = scores[query], ids[query], keys[query]
+        insert_run(best, to_all, 0)
+        if not exact.error:
             continue
         last = key_distance(best[k - 1])
-        limit = np.float32(last + 2 * _slack(source, own, last))
+        limit = np.float32(last + 2 * _error_bound(exact, own, last))
         for place in range(len(best)):
             best[place] = EMPTY
-        for at in range(0, len(line), LANES):
-            lanes = lanes_within(line, at, limit)
+        for at in range(0, len(to_all), LANES):
+            lanes = lanes_within(to_all, at, limit)
             while lanes:
                 row = at + lowest_bit(lanes)
-                insert(best, make_key(_measure(source, own, row), row))
+                insert(best, make_key(_exact_score(exact, own, row), row))
                 lanes &= lanes - 1
 
 
 @inlined
-def _nearer_and_tied(line: Floats, own: int, other: int, source: Source) -> tuple[int, int]:
-    if not source.error:
-        nearer = _count_within(line, np.nextafter(line[other], np.float32(-np.inf)))
-        return nearer, _count_within(line, line[other]) - nearer
-    score = _measure(source, own, other)
+def _nearer_and_tied(to_all: Floats, own: int, other: int, exact: ExactRows) -> tuple[int, int]:
+    if not exact.error:
+        nearer = _count_within(to_all, np.nextafter(to_all[other], np.float32(-np.inf)))
+        return nearer, _count_within(to_all, to_all[other]) - nearer
+    score = _exact_score(exact, own, other)
     if score == 0:
         return 0, 1
-    slack = _slack(source, own, score)
-    low, high = np.float32(score - slack), np.float32(score + slack)
-    nearer, tied = _count_within(line, low), 0
-    for at in range(0, len(line), LANES):
-        lanes = lanes_within(line, at, high) & ~lanes_within(line, at, low)
+    error = _error_bound(exact, own, score)
+    low, high = np.float32(score - error), np.float32(score + error)
+    nearer, tied = _count_within(to_all, low), 0
+    for at in range(0, len(to_all), LANES):
+        lanes = lanes_within(to_all, at, high) & ~lanes_within(to_all, at, low)
         while lanes:
             row = at + lowest_bit(lanes)
-            measured = score if source.inverse[row] == source.inverse[other] else _measure(source, own, row)
+            measured = score if exact.inverse[row] == exact.inverse[other] else _exact_score(exact, own, row)
             nearer += measured < score
             tied += measured == score
             lanes &= lanes - 1
@@ -98,13 +98,13 @@ def _nearer_and_tied(line: Floats, own: int, other: int, source: Source) -> tupl
 
 
 @kernel
-def rank_excess(lines: Floats, ids: Ids, source: Source, others: Ids, out: Array) -> None:
+def rank_excess(scores: Floats, ids: Ids, exact: ExactRows, others: Ids, out: Array) -> None:
     """Write how far the rank of each of a row's k `others` exceeds k.
 
     A tie with the k-th neighbour is a neighbour. Rows that tie further out share their mean rank.
     """
     k = others.shape[1]
-    for query in range(len(lines)):
+    for query in range(len(scores)):
         for place in range(k):
-            nearer, tied = _nearer_and_tied(lines[query], ids[query], others[query, place], source)
+            nearer, tied = _nearer_and_tied(scores[query], ids[query], others[query, place], exact)
             out[query, place] = 0 if nearer < k else nearer + (tied + 1) / 2 - k

@@ -5,7 +5,7 @@ from typing import Any
 from umap_ext.metrics.projection import projection_scores
 
 
-def _alone(name: str, X: Any, Y: Any, per_row: bool, **options: Any) -> Any:
+def _single(name: str, X: Any, Y: Any, per_row: bool, **options: Any) -> Any:
     scores = projection_scores(X, Y, only=[name], **options)
     return scores.per_row[name] if per_row else scores[name]
 
@@ -21,7 +21,7 @@ def trustworthiness(X: Any, Y: Any, k: int = 7, *, per_row: bool = False, **opti
     >>> round(metrics.trustworthiness([[0], [1], [3], [7]], [[0], [1], [7], [3]], k=1), 3)
     0.625
     """
-    return _alone("trustworthiness", X, Y, per_row, k=k, **options)
+    return _single("trustworthiness", X, Y, per_row, k=k, **options)
 
 
 def continuity(X: Any, Y: Any, k: int = 7, *, per_row: bool = False, **options: Any) -> Any:
@@ -35,7 +35,7 @@ def continuity(X: Any, Y: Any, k: int = 7, *, per_row: bool = False, **options: 
     >>> round(metrics.continuity([[0], [1], [3], [7]], [[0], [1], [7], [3]], k=1), 3)
     0.625
     """
-    return _alone("continuity", X, Y, per_row, k=k, **options)
+    return _single("continuity", X, Y, per_row, k=k, **options)
 
 
 def true_neighbors(X: Any, Y: Any, k: int = 7, *, per_row: bool = False, **options: Any) -> Any:
@@ -49,7 +49,7 @@ def true_neighbors(X: Any, Y: Any, k: int = 7, *, per_row: bool = False, **optio
     >>> round(metrics.true_neighbors([[0], [1], [3], [7]], [[0], [1], [7], [3]], k=1), 3)
     0.5
     """
-    return _alone("true_neighbors", X, Y, per_row, k=k, **options)
+    return _single("true_neighbors", X, Y, per_row, k=k, **options)
 
 
 def neighborhood_hit(Y: Any, labels: Any, k: int = 7, *, per_row: bool = False, **options: Any) -> Any:
@@ -63,7 +63,7 @@ def neighborhood_hit(Y: Any, labels: Any, k: int = 7, *, per_row: bool = False, 
     >>> round(metrics.neighborhood_hit([[0], [1], [3], [7]], ["a", "a", "b", "b"], k=1), 3)
     0.75
     """
-    return _alone("neighborhood_hit", None, Y, per_row, labels=labels, k=k, **options)
+    return _single("neighborhood_hit", None, Y, per_row, labels=labels, k=k, **options)
 
 
 def distance_consistency(Y: Any, labels: Any, *, per_row: bool = False, **options: Any) -> Any:
@@ -77,7 +77,7 @@ def distance_consistency(Y: Any, labels: Any, *, per_row: bool = False, **option
     >>> round(metrics.distance_consistency([[0], [1], [2], [9]], ["a", "a", "b", "b"]), 3)
     0.75
     """
-    return _alone("distance_consistency", None, Y, per_row, labels=labels, **options)
+    return _single("distance_consistency", None, Y, per_row, labels=labels, **options)
 
 
 def scale_normalized_stress(X: Any, Y: Any, *, per_row: bool = False, **options: Any) -> Any:
@@ -91,7 +91,7 @@ def scale_normalized_stress(X: Any, Y: Any, *, per_row: bool = False, **options:
     >>> round(metrics.scale_normalized_stress([[0], [1], [3]], [[0], [10], [30]]), 3)
     0.0
     """
-    return _alone("scale_normalized_stress", X, Y, per_row, **options)
+    return _single("scale_normalized_stress", X, Y, per_row, **options)
 
 
 def pearson_correlation(X: Any, Y: Any, **options: Any) -> float:
@@ -105,7 +105,7 @@ def pearson_correlation(X: Any, Y: Any, **options: Any) -> float:
     >>> round(metrics.pearson_correlation([[0], [1], [3]], [[0], [10], [30]]), 3)
     1.0
     """
-    return _alone("pearson_correlation", X, Y, False, **options)
+    return _single("pearson_correlation", X, Y, False, **options)
 
 
 def local_procrustes(X: Any, Y: Any, k: int = 7, *, per_row: bool = False, **options: Any) -> Any:
@@ -121,4 +121,4 @@ def local_procrustes(X: Any, Y: Any, k: int = 7, *, per_row: bool = False, **opt
     >>> round(metrics.local_procrustes([[0], [1], [3], [7], [9]], [[0], [2], [6], [14], [18]], k=2), 3)
     1.0
     """
-    return _alone("local_procrustes", X, Y, per_row, k=k, **options)
+    return _single("local_procrustes", X, Y, per_row, k=k, **options)

@@ -46,7 +46,7 @@ def describe_fit(
         "the code of umap_ext": DIGEST + _digest_of_package(),
         "the shape of X": str(tuple(map(int, rows.shape))),
         "the type of X": f"{'sparse ' if sparse.issparse(rows) else ''}{rows.dtype.name}",
-        "X": DIGEST + _digest_of_rows(rows),
+        "X": DIGEST + digest_of_rows(rows),
         "y": _text(y, "y"),
         **texts,
     }
@@ -60,7 +60,7 @@ def differences(before: dict[str, str], now: dict[str, str]) -> list[str]:
     ]
 
 
-def _digest_of_rows(rows: Rows | Chunked) -> str:
+def digest_of_rows(rows: Rows | Chunked) -> str:
     """Read every value, a block at a time. How the rows are stored or cut does not matter."""
     if sparse.issparse(rows):
         parts = [rows.indptr, rows.indices, rows.data]

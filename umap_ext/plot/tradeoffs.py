@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from umap_ext.pipeline.fitted import STAGES
 from umap_ext.plot.axes import Axes, add_legend, ensure_axes, escape_math
 from umap_ext.plot.colors import palette
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.extras import require
-from umap_ext.study.columns import RECALL_BINS, STAGES, Table, recall_shares
+from umap_ext.study.columns import RECALL_BINS, Table, recall_shares
 from umap_ext.study.tables import check_stage, summarize
 
 

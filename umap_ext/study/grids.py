@@ -27,14 +27,14 @@ def _without_faiss() -> list[Setting]:
     ]
 
 
-def _code_counts(width: int) -> list[int]:
+def _subquantizer_counts(width: int) -> list[int]:
     """Return up to three divisors of the width, evenly spread on a log scale."""
     divisors = np.flatnonzero(check_count("n_features", width) % np.arange(1, width + 1) == 0) + 1
     misses = np.abs(np.log(divisors) - np.log(width) * np.array([[0.4], [0.6], [0.8]]))
     return np.unique(divisors[misses.argmin(axis=1)]).tolist()
 
 
-def _cell_count(rows: int, factor: int) -> int:
+def _nlist(rows: int, factor: int) -> int:
     return min(round(factor * check_count("n_samples", rows) ** 0.5), rows)
 
 
@@ -52,12 +52,12 @@ def short_grid(n_samples: int, n_features: int) -> list[Setting]:
     >>> study.short_grid(70_000, 784)[-1]
     {'faiss_index_factory_str': 'IVF265,PQ196x4fs', 'faiss_kwds': {'nprobe': 16}}
     """
-    cells = _cell_count(n_samples, 1)
+    nlist = _nlist(n_samples, 1)
     return [
         *_without_faiss(),
         faiss_setting("HNSW16", efConstruction=20, efSearch=32),
         faiss_setting("HNSW32", efConstruction=40, efSearch=128),
-        faiss_setting(f"IVF{cells},PQ{_code_counts(n_features)[-1]}x4fs", nprobe=min(16, cells)),
+        faiss_setting(f"IVF{nlist},PQ{_subquantizer_counts(n_features)[-1]}x4fs", nprobe=min(16, nlist)),
     ]
 
 
@@ -76,7 +76,7 @@ def published_grid(n_samples: int, n_features: int) -> list[Setting]:
     200
     """
     graphs = product((4, 16, 24, 32, 64), (10, 20, 40, 80), (1, 4, 8, 16, 32, 64, 128, 256))
-    cell_counts = sorted({_cell_count(n_samples, factor) for factor in (1, 2, 4)})
+    nlists = sorted({_nlist(n_samples, factor) for factor in (1, 2, 4)})
     return [
         *_without_faiss(),
         *(
@@ -84,17 +84,17 @@ def published_grid(n_samples: int, n_features: int) -> list[Setting]:
             for links, build, search in graphs
         ),
         *(
-            faiss_setting(f"IVF{cells},PQ{codes}x4fs", nprobe=probes)
-            for cells, codes, probes in product(cell_counts, _code_counts(n_features), (1, 16, 32, 100))
-            if probes <= cells
+            faiss_setting(f"IVF{nlist},PQ{codes}x4fs", nprobe=probes)
+            for nlist, codes, probes in product(nlists, _subquantizer_counts(n_features), (1, 16, 32, 100))
+            if probes <= nlist
         ),
     ]
 
 
-def resolve_grid(grid: Any, shape: tuple[int, int]) -> list[Setting]:
-    named = {"short": short_grid, "published": published_grid}
-    if isinstance(grid, str) and grid in named:
-        return named[grid](*shape)
+NAMED_GRIDS = {"short": short_grid, "published": published_grid}
+
+
+def check_grid(grid: Any) -> list[Setting]:
     settings = list(grid) if np.iterable(grid) else []
     if not settings or not all(isinstance(setting, Mapping) for setting in settings):
         raise ValueError(
@@ -104,11 +104,11 @@ def resolve_grid(grid: Any, shape: tuple[int, int]) -> list[Setting]:
 
 
 def _index_name(setting: Setting) -> str:
-    backend, descends = setting.get(BACKEND, "auto"), setting.get("use_pynndescent")
+    backend, use_pynndescent = setting.get(BACKEND, "auto"), setting.get("use_pynndescent")
     if setting.get(FACTORY):
         return str(setting[FACTORY])
-    if backend == "auto" and (descends is not None or setting.get("faiss_kwds")):
-        return BASELINE if descends else "faiss"
+    if backend == "auto" and (use_pynndescent is not None or setting.get("faiss_kwds")):
+        return BASELINE if use_pynndescent else "faiss"
     return str(getattr(backend, "name", backend))
 
 

@@ -9,23 +9,20 @@ import numpy as np
 
 import umap_ext
 from umap_ext.data.rows import check_rows, reject_non_finite
+from umap_ext.distances.table import metric_info
 from umap_ext.estimators.umap import UMAP
 from umap_ext.metrics.accuracy import FOLDS
 from umap_ext.metrics.checks import check_count, check_counts, check_labels, labelled_rows
+from umap_ext.neighbors.options import BackendOptions
 from umap_ext.runtime.arrays import Array, Rows
 from umap_ext.runtime.progress import progress_bar
 from umap_ext.runtime.seeds import SEEDS, draw_seed
 from umap_ext.runtime.threads import thread_count, use_threads
 from umap_ext.study.columns import Record, Table, as_table, pandas
-from umap_ext.study.grids import BACKEND, FACTORY, Setting, family_of, name_of, resolve_grid
-from umap_ext.study.journal import Journal, digest
-from umap_ext.study.judge import Judge
+from umap_ext.study.grids import BACKEND, NAMED_GRIDS, Setting, check_grid, family_of, name_of
+from umap_ext.study.reference import Reference
+from umap_ext.study.results_file import ResultsFile, digest
 from umap_ext.study.timing import fit_warm
-
-# What only a setting may give, since the reference must not; and what no setting may, since it must.
-CHOOSE_AN_INDEX = {BACKEND, FACTORY, "faiss_kwds", "use_pynndescent", "target_recall", "precomputed_knn"}
-DEFINE_THE_TRUTH = {"n_neighbors", "metric", "metric_kwds", "n_components", "random_state"}
-TRIAL_ROWS = 100
 
 
 class Trial(NamedTuple):
@@ -91,42 +88,40 @@ def run(
     """
     pandas()  # if it is missing, say so before the work
     X, seed = check_rows(X), draw_seed(random_state)
-    settings, sizes = _by_name(resolve_grid(grid, X.shape)), check_counts("n_neighbors", n_neighbors, 2)
+    grid = NAMED_GRIDS[grid](*X.shape) if isinstance(grid, str) and grid in NAMED_GRIDS else check_grid(grid)
+    settings, sizes = _by_name(grid), check_counts("n_neighbors", n_neighbors, 2)
     repetitions = range(check_count("repeats", repeats))
     codes, asked, feasible = _classification(labels, X.shape[0], knn_k)
     _check_parameters(X, parameters, settings)
-    journal = None
+    results_file = None
     if path is not None:
-        journal = Journal(path, _conditions(X, codes, feasible, seed, parameters))
+        results_file = ResultsFile(path, _conditions(X, codes, feasible, seed, parameters))
         for setting in settings.values():
-            journal.find(setting)  # one that the file cannot record is refused before the work
+            results_file.find(setting)  # one that the file cannot record is refused before the work
     records = []
     with progress_bar(len(sizes) * len(settings) * repeats, progress, unit="fit") as advance:
         for k in sizes:
-            judge = Judge(X, codes, feasible, {"n_neighbors": k, **parameters}, seed)
+            reference = Reference(X, codes, feasible, {"n_neighbors": k, **parameters}, seed)
             for (name, setting), repeat in product(settings.items(), repetitions):
-                described = {
-                    "setting": name,
-                    "family": family_of(setting),
-                    "n_neighbors": k,
-                    "repeat": repeat,
-                }
-                result = _result(Trial(k, setting, repeat), judge, journal)
-                records.append({**described, **result, "parameters": judge.parameters | setting})
+                result = _result(Trial(k, setting, repeat), reference, results_file)
+                trial = {"setting": name, "family": family_of(setting), "n_neighbors": k, "repeat": repeat}
+                records.append({**trial, **result, "parameters": reference.parameters | setting})
                 advance(1)
     return as_table(records, asked)
 
 
-def _result(trial: Trial, judge: Judge, journal: Journal | None) -> Record:
-    if journal and (known := journal.find(trial)):
+def _result(trial: Trial, reference: Reference, results_file: ResultsFile | None) -> Record:
+    if results_file and (known := results_file.find(trial)):
         return known
-    seed = (judge.reference_seed + 1 + trial.repeat) % SEEDS
+    seed = (reference.seed + 1 + trial.repeat) % SEEDS
     try:
-        result = judge.measure(fit_warm(judge.X, {**judge.parameters, **trial.setting, "random_state": seed}))
+        result = reference.compare(
+            fit_warm(reference.X, {**reference.parameters, **trial.setting, "random_state": seed})
+        )
     except Exception as error:  # whatever one index raises, the others are still worth measuring
         result = {"error": f"{type(error).__name__}: {error}"}
-    if journal:
-        journal.add(trial, result)
+    if results_file:
+        results_file.add(trial, result)
     return result
 
 
@@ -151,19 +146,21 @@ def _classification(labels: Any, count: int, knn_k: Any) -> tuple[Array | None, 
 
 def _check_parameters(X: Rows, shared: dict[str, Any], settings: dict[str, Setting]) -> None:
     """Raise now what would make every fit fail or mislead."""
-    if misplaced := CHOOSE_AN_INDEX & set(shared):
+    # Only a setting may choose the index, and none may change what the reference is.
+    if misplaced := {BACKEND, "precomputed_knn", *BackendOptions.__dataclass_fields__} & set(shared):
         raise ValueError(f"{', '.join(sorted(misplaced))} chooses the index, so it belongs in the grid")
-    if misplaced := DEFINE_THE_TRUTH.intersection(key for setting in settings.values() for key in setting):
+    common = {"n_neighbors", "metric", "metric_kwds", "n_components", "random_state"}
+    if misplaced := common.intersection(key for setting in settings.values() for key in setting):
         raise ValueError(
             f"{', '.join(sorted(misplaced))} must be the same for the whole grid: give it to run"
         )
     if shared.get("metric") == "precomputed" or shared.get("transform_mode") == "graph":
         raise ValueError('A study needs an index and a map, which "precomputed" and "graph" leave out')
-    reject_non_finite(X, allow_nan=shared.get("metric") == "nan_euclidean")
+    reject_non_finite(X, allow_nan=metric_info(shared.get("metric")).allows_nan)
     # Fitting a few rows checks the shared parameters, and loads what the first timing would have to.
     few = {**shared, "init": "auto", BACKEND: "exact", "n_neighbors": 2, "random_state": 0}
     with warnings.catch_warnings(action="ignore"):
-        UMAP(**few).fit(X[:TRIAL_ROWS])
+        UMAP(**few).fit(X[:100])
 
 
 def _conditions(X: Rows, codes: Array | None, knn_k: list[int], seed: int, shared: dict[str, Any]) -> Record:
@@ -172,7 +169,7 @@ def _conditions(X: Rows, codes: Array | None, knn_k: list[int], seed: int, share
         return {
             **shared,
             "X": digest(X),
-            "labels": None if codes is None else digest(codes),
+            "labels": None if codes is None else digest(codes[:, None]),
             "knn_k": knn_k,
             "random_state": seed,
             "threads": thread_count(),

@@ -9,7 +9,6 @@ from umap_ext.study.columns import ACCURACY, MEASURES, TIMES, Table, pandas
 from umap_ext.study.grids import BASELINE
 
 THRESHOLDS = (0.99, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7)
-KEYS = ["n_neighbors", "setting"]
 
 
 def check_stage(stage: str) -> str:
@@ -34,7 +33,8 @@ def summarize(results: Table) -> Table:
     >>> study.summarize(results)[["setting", "recall"]].values.tolist()
     [['auto', 1.0]]
     """
-    if not {*KEYS, *TIMES, *MEASURES} <= set(getattr(results, "columns", ())):
+    keys = ["n_neighbors", "setting"]
+    if not {*keys, *TIMES, *MEASURES} <= set(getattr(results, "columns", ())):
         raise ValueError("results must be the DataFrame that study.run returned, or some of its rows")
     accuracies = [column for column in results.columns if str(column).startswith(ACCURACY)]
     how = {
@@ -45,7 +45,7 @@ def summarize(results: Table) -> Table:
         "backend": "first",
         "parameters": "first",
     }
-    return results.dropna(subset="recall").groupby(KEYS, sort=False).agg(how).reset_index()
+    return results.dropna(subset="recall").groupby(keys, sort=False).agg(how).reset_index()
 
 
 def fastest(results: Table, thresholds: Iterable[float] = THRESHOLDS, *, stage: str = "total") -> Table:
@@ -64,7 +64,7 @@ def fastest(results: Table, thresholds: Iterable[float] = THRESHOLDS, *, stage: 
     -------
     DataFrame
         `n_neighbors`, `threshold`, `setting`, `recall`, `seconds` and `speedup`, which is against
-        the grid's first PyNNDescent setting, or NaN without one. `call` is text to paste, and
+        the grid's first PyNNDescent setting, or NaN without one. `call` is code to paste, and
         `parameters` is the same as a dict.
 
     Examples
@@ -81,23 +81,12 @@ def fastest(results: Table, thresholds: Iterable[float] = THRESHOLDS, *, stage: 
     if not all(isinstance(threshold, Real) and 0 <= float(threshold) <= 1 for threshold in wanted):
         raise ValueError(f"thresholds must be recalls from 0 to 1, not {thresholds!r}")
     rows = []
-    for k, settings in summarize(results).groupby("n_neighbors"):
+    for _, settings in summarize(results).groupby("n_neighbors"):
         baseline = next(iter(settings.loc[settings["family"] == BASELINE, stage]), np.nan)
         for threshold in wanted:
-            for best in settings[settings["recall"] >= threshold].nsmallest(1, stage).itertuples():
-                seconds = getattr(best, stage)
-                call = f"UMAP({', '.join(f'{key}={value!r}' for key, value in best.parameters.items())})"
-                rows.append(
-                    (
-                        k,
-                        threshold,
-                        best.setting,
-                        best.recall,
-                        seconds,
-                        baseline / seconds,
-                        call,
-                        best.parameters,
-                    )
-                )
+            for best in settings[settings["recall"] >= threshold].nsmallest(1, stage).to_dict("records"):
+                call = f"UMAP({', '.join(f'{key}={value!r}' for key, value in best['parameters'].items())})"
+                times = {"seconds": best[stage], "speedup": baseline / best[stage]}
+                rows.append(best | times | {"threshold": threshold, "call": call})
     columns = ["n_neighbors", "threshold", "setting", "recall", "seconds", "speedup", "call", "parameters"]
     return pandas().DataFrame(rows, columns=columns)

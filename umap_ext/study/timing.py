@@ -8,8 +8,6 @@ from numba.core.event import install_timer
 from umap_ext.estimators.umap import UMAP
 from umap_ext.runtime.arrays import Rows
 
-NEGLIGIBLE = 0.01  # share of a fit's time
-
 
 def fit_warm(X: Rows, parameters: dict[str, Any]) -> UMAP:
     """Fit, and fit again if that imported a module or spent time on compiled code.
@@ -19,6 +17,6 @@ def fit_warm(X: Rows, parameters: dict[str, Any]) -> UMAP:
     modules, compiling = len(sys.modules), list[float]()
     with install_timer("numba:compiler_lock", compiling.append):  # held to load from the cache too
         model = UMAP(**parameters).fit(X)
-    if len(sys.modules) == modules and sum(compiling) <= NEGLIGIBLE * model.times["total"]:
+    if len(sys.modules) == modules and sum(compiling) <= model.times["total"] / 100:
         return model
     return model.fit(X)

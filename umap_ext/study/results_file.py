@@ -1,6 +1,5 @@
 """The results file: JSON lines, of which the first says what the others were measured on."""
 
-import hashlib
 import json
 import os
 from pathlib import Path
@@ -10,24 +9,17 @@ import numpy as np
 from scipy import sparse
 
 from umap_ext.data.rows import as_canonical_csr
+from umap_ext.pipeline.fingerprints import digest_of_rows
 from umap_ext.runtime.arrays import Rows
 from umap_ext.study.columns import Record
 
 FORMAT = "umap_ext study 1"
-HASHED_AT_ONCE = 2**22  # values
 
 
 def digest(rows: Rows) -> str:
     """Identify an array or a sparse matrix by all its values."""
-    hashed = hashlib.sha256(f"{rows.shape} {rows.dtype}".encode())
-    parts = [rows]
-    if sparse.issparse(rows):
-        rows = as_canonical_csr(rows, rows.dtype)
-        parts = [rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data]
-    for part in parts:
-        for piece in np.array_split(part, part.size // HASHED_AT_ONCE + 1):
-            hashed.update(piece.tobytes())
-    return hashed.hexdigest()
+    canonical = as_canonical_csr(rows, rows.dtype) if sparse.issparse(rows) else rows
+    return f"{rows.shape} {rows.dtype} {digest_of_rows(canonical)}"
 
 
 def as_json(value: Any) -> str:
@@ -42,7 +34,7 @@ def as_json(value: Any) -> str:
     return json.dumps(value, sort_keys=True, default=plain)
 
 
-class Journal:
+class ResultsFile:
     """Holds the fits that a file already has, and appends new ones as they come."""
 
     def __init__(self, path: str | os.PathLike[str], conditions: dict[str, Any]) -> None:
@@ -50,11 +42,11 @@ class Journal:
         content = self.path.read_bytes() if self.path.exists() else b""
         if header.startswith(content):  # new, or cut off within its first line
             self.path.write_bytes(content := header)
-        first, *lines, torn = content.split(b"\n") if b"\n" in content else (b"", content)
+        first, *lines, unfinished = content.split(b"\n") if b"\n" in content else (b"", content)
         self._check_header(first, json.loads(header))
         self.finished = dict(self._read(line, number) for number, line in enumerate(lines, 2) if line.strip())
-        if torn:
-            os.truncate(self.path, len(content) - len(torn))
+        if unfinished:
+            os.truncate(self.path, len(content) - len(unfinished))
 
     def _check_header(self, line: bytes, expected: dict[str, Any]) -> None:
         try:
@@ -79,12 +71,12 @@ class Journal:
                 f"Line {number} of {self.path} is damaged. Delete it to measure that fit again."
             ) from error
 
-    def find(self, trial: Any) -> Record | None:
+    def find(self, trial: object) -> Record | None:
         """Return a trial's result, unless it failed: the cause may be gone by now."""
         result = self.finished.get(as_json(trial))
         return None if result is None or "error" in result else result
 
-    def add(self, trial: Any, result: Record) -> None:
+    def add(self, trial: object, result: Record) -> None:
         with self.path.open("ab") as file:
             file.write(f"{as_json({'trial': trial, 'result': result})}\n".encode())
             file.flush()

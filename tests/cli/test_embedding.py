@@ -13,7 +13,8 @@ from scipy import sparse
 
 import umap_ext
 from umap_ext import UMAP
-from umap_ext.cli.mapping import Stopwatch
+from umap_ext.cli.embedding import times_text, timing
+from umap_ext.runtime.progress import Stopwatch
 
 POSITIONS = ["umap0", "umap1"]
 
@@ -44,11 +45,11 @@ def test_a_table_gives_the_map_of_the_library_and_every_output(command, table):
 
 def test_says_how_much_of_the_time_was_compiling(monkeypatch):
     stopwatch, clock = Stopwatch(), itertools.count(step=7)
-    assert "compiling" not in str(stopwatch)
+    assert "compiling" not in times_text(stopwatch.seconds)
     monkeypatch.setattr(event, "timer", lambda: next(clock))
-    with stopwatch.count_compiling():
+    with timing(stopwatch, "fit"):
         numba.njit(lambda: 1)()
-    assert str(stopwatch).endswith("7 went to compiling")
+    assert times_text(stopwatch.seconds).endswith("7 went to compiling")
 
 
 def test_every_format_gives_one_map(command, digits):

@@ -13,11 +13,9 @@ from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.study.columns import ACCURACY, Record, recall_shares
 
-INDEX_PARAMETERS = ("n_neighbors", "metric", "metric_kwds", "n_jobs")
-
 
 @dataclass
-class RememberedSearch(ExactBackend):
+class PrecomputedSearch(ExactBackend):
     """Exact search that has been done before. Unlike `precomputed_knn`, it lists distinct rows."""
 
     graph: Ids
@@ -27,7 +25,7 @@ class RememberedSearch(ExactBackend):
 
 
 @dataclass
-class Judge:
+class Reference:
     """Holds the exact graph at one `n_neighbors`, and its maps. Each is made when first needed.
 
     The reference map has a seed that no fit has. So a fit differs from it by its seed and its
@@ -38,21 +36,15 @@ class Judge:
     labels: Array | None
     classifier_sizes: list[int]
     parameters: dict[str, Any]  # those that all fits share
-    reference_seed: int
-    exact: GeneralizedIndex | None = None
+    seed: int
+    index: GeneralizedIndex | None = None
     maps: dict[int, Floats] = field(default_factory=dict)
 
-    def measure(self, model: UMAP) -> Record:
+    def compare(self, model: UMAP) -> Record:
         exact = self._exact_index(model.index_)
-        found, truth = model.index_.neighbor_graph, exact.neighbor_graph
-        recalls = recall(
-            found.indices,
-            truth.indices,
-            distances=found.distances,
-            exact_distances=truth.distances,
-            per_row=True,
-        )
-        reference = self._exact_map(exact, self.reference_seed)
+        (found, distances), (truth, exact_distances) = model.index_.neighbor_graph, exact.neighbor_graph
+        recalls = recall(found, truth, distances=distances, exact_distances=exact_distances, per_row=True)
+        reference = self._exact_map(exact, self.seed)
         result = {
             **model.times,
             "backend": model.index_.backend.name,
@@ -67,19 +59,17 @@ class Judge:
         return result
 
     def _exact_index(self, fitted: GeneralizedIndex) -> GeneralizedIndex:
-        if self.exact is None and isinstance(fitted.backend, ExactBackend):
-            self.exact = fitted
-        if self.exact is None:
-            options = {name: self.parameters[name] for name in INDEX_PARAMETERS if name in self.parameters}
-            self.exact = GeneralizedIndex(self.X, nearest_neighbor_backend="exact", random_state=0, **options)
-        return self.exact
+        if self.index is None:
+            is_exact = isinstance(fitted.backend, ExactBackend)
+            self.index = fitted if is_exact else self._fit("exact", self.seed).index_
+        return self.index
 
     def _exact_map(self, exact: GeneralizedIndex, seed: int) -> Floats:
         if seed not in self.maps:
-            backend = RememberedSearch(exact.distinct_graph.indices)
-            options: dict[str, Any] = self.parameters | {
-                "nearest_neighbor_backend": backend,
-                "random_state": seed,
-            }
-            self.maps[seed] = UMAP(**options).fit(self.X).embedding_
+            self._fit(PrecomputedSearch(exact.distinct_graph.indices), seed)
         return self.maps[seed]
+
+    def _fit(self, backend: str | ExactBackend, seed: int) -> UMAP:
+        model = UMAP(**self.parameters, nearest_neighbor_backend=backend, random_state=seed).fit(self.X)
+        self.maps[seed] = model.embedding_
+        return model
