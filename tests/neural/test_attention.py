@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from umap_ext.neural import attention
+from umap_ext.neural.layers import attention
 from umap_ext.neural.layers.attention import EncoderLayer, MultiHeadAttention
 
 TOKENS = torch.randn(2, 9, 12, generator=torch.Generator().manual_seed(0))

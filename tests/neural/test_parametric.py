@@ -175,7 +175,7 @@ def test_held_out_rows_are_scored_but_neither_trained_on_nor_saved(tmp_path):
     np.testing.assert_array_equal(model.fit_transform(OLD), without)
     network = model.network_
     with torch.no_grad():
-        wanted, found = network.intake(torch.tensor(NEW)), network.decode(network(torch.tensor(NEW)))
+        wanted, found = network.preprocessor(torch.tensor(NEW)), network.decode(network(torch.tensor(NEW)))
     error = (found - wanted).square().mean() / wanted.var(0).mean()
     assert len(model.history_["val_reconstruction"]) == len(model.history_["loss"])
     assert model.history_["val_reconstruction"][-1] == pytest.approx(error.item(), rel=1e-3)
@@ -249,7 +249,7 @@ def test_added_landmarks_hold_the_map_through_fit_until_they_are_removed(tmp_pat
     assert np.linalg.norm(model.transform(OLD) - first, axis=1).mean() < 0.2 * first.std()
     np.testing.assert_array_equal(model.remove_landmarks().fit_transform(OLD), first)
     model.add_landmarks(OLD, sample_mode="predetermined", idx=[3, 7], landmark_loss_weight=2.0)
-    np.testing.assert_array_equal(model._remembered.rows, OLD[[3, 7]])
+    np.testing.assert_array_equal(model._fitted.replay.rows, OLD[[3, 7]])
     assert model.landmark_loss_weight == 2
     for cause, arguments in {
         "sample_pct": {"sample_pct": 5},
@@ -279,7 +279,7 @@ def test_rows_too_many_to_hold_are_read_for_each_batch(tmp_path, monkeypatch):
     np.save(tmp_path / "rows.npy", OLD)
     model = small(n_warm_steps=5, n_steps=5)
     held = clone(model).fit_transform(OLD)
-    monkeypatch.setattr(blocks, "MOST_HELD", 0)
+    monkeypatch.setattr(blocks, "MAX_CACHED_VALUES", 0)
     np.testing.assert_allclose(model.fit_transform(np.load(tmp_path / "rows.npy", "r")), held, atol=1e-3)
 
 
@@ -318,8 +318,8 @@ def test_divergence_is_an_error_that_leaves_the_former_fit(rate):
 @pytest.mark.parametrize(
     ("options", "arguments", "cause"),
     [
-        ({"encoder": "cnn"}, {}, "'encoder' parameter"),
-        ({"n_neighbors": 1}, {}, "'n_neighbors' parameter"),
+        ({"encoder": "cnn"}, {}, "encoder must be"),
+        ({"n_neighbors": 1}, {}, "n_neighbors must be"),
         ({"encoder": "transformer", "n_heads": 5}, {}, "multiple of n_heads"),
         ({"width": 16384, "n_layers": 100}, {}, "the limit is"),
         ({"encoder": nn.Linear(20, 3)}, {}, "must give 2 values"),

@@ -1,3 +1,4 @@
+import copy
 import functools
 
 import numpy as np
@@ -7,13 +8,19 @@ from benchmarks import labels, parametric, tune_encoder
 from benchmarks.datasets import load
 from tests.samples import blobs
 from umap_ext import ParametricUMAP
+from umap_ext.neural.parametric_umap import fit, schedule
 
 X, Y = blobs(200, centres=3)
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(ParametricUMAP, "_steps", lambda model, *_: (model.n_warm_steps or 30, 2))
+
+    def brief(fitted, model, pretrained):
+        model = copy.copy(model).set_params(n_warm_steps=model.n_warm_steps or 30, n_steps=2)
+        return schedule.make_schedule(fitted, model, pretrained)
+
+    monkeypatch.setattr(fit, "make_schedule", brief)
     for script in parametric, tune_encoder:
         monkeypatch.setattr(script, "ParametricUMAP", functools.partial(ParametricUMAP, n_jobs=1))
     for name in "images", "text_vectors":

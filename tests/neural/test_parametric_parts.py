@@ -20,8 +20,10 @@ from umap_ext.neural.parametric_umap.encoders import SIZES, build_encoder, dense
 from umap_ext.neural.parametric_umap.landmarks import Landmarks
 from umap_ext.neural.parametric_umap.losses import correlation_loss, umap_loss
 from umap_ext.neural.parametric_umap.network import MapNetwork
-from umap_ext.neural.parametric_umap.preprocessing import Intake
+from umap_ext.neural.parametric_umap.parameters import architecture
+from umap_ext.neural.parametric_umap.preprocessing import Preprocessor
 from umap_ext.neural.parametric_umap.sampling import EdgeSampler
+from umap_ext.neural.parametric_umap.schedule import Phase, Schedule
 from umap_ext.neural.parametric_umap.trainer import Trainer
 
 CPU = torch.device("cpu")
@@ -37,10 +39,10 @@ def test_the_loss_is_umaps_cross_entropy(seed, count, dims, min_dist):
     def similarity(squared, softening):
         return 1 / (1 + curve.a * (squared + softening * curve.unit**2) ** curve.b)
 
-    pulls = -weights * np.log(similarity(np.square(heads - tails).sum(1), ATTRACTION_SOFTENING))
-    pushes = -np.log(1 - similarity(pdist(heads, "sqeuclidean"), REPULSION_SOFTENING))
+    attraction = -weights * np.log(similarity(np.square(heads - tails).sum(1), ATTRACTION_SOFTENING))
+    repulsion = -np.log(1 - similarity(pdist(heads, "sqeuclidean"), REPULSION_SOFTENING))
     found = umap_loss(*map(torch.tensor, (heads, tails, weights)), count, 5.0, curve)
-    assert found.item() == pytest.approx(pulls.mean() + 5 * pushes.mean())
+    assert found.item() == pytest.approx(attraction.mean() + 5 * repulsion.mean())
 
 
 def test_the_correlation_is_pearsons():
@@ -59,23 +61,23 @@ def test_edges_count_in_proportion_to_their_weights():
     np.testing.assert_allclose(counted / counted.sum(), weights / weights.sum(), atol=0.01)
 
 
-def test_the_intake_loses_no_more_than_pca():
+def test_the_preprocessor_loses_no_more_than_pca():
     rows = blobs(500, 60)[0]
-    layer = Intake(60, 20, False).fit(rows, np.arange(500), np.random.default_rng(0))
+    layer = Preprocessor(60, 20, False).fit(rows, np.arange(500), np.random.default_rng(0))
     pca = PCA(20).fit(rows)
-    ours, best = layer.undo(layer.read(rows, CPU)).numpy(), pca.inverse_transform(pca.transform(rows))
+    ours, best = layer.inverse(layer.read(rows, CPU)).numpy(), pca.inverse_transform(pca.transform(rows))
     assert np.square(ours - rows).mean() < 1.2 * np.square(best - rows).mean()
 
 
 @pytest.mark.parametrize("unit_length", [False, True])
 @pytest.mark.parametrize("most_columns", [100, 1000])
 def test_sparse_rows_are_read_as_dense_ones(unit_length, most_columns, monkeypatch):
-    monkeypatch.setattr(preprocessing, "MOST_COLUMNS", most_columns)
+    monkeypatch.setattr(preprocessing, "MAX_COLUMNS", most_columns)
     rows = sparse.random(200, 300, 0.01, "csr", rng=0)
-    layer = Intake(300, 16, unit_length).fit(rows, np.arange(200), np.random.default_rng(0))
+    layer = Preprocessor(300, 16, unit_length).fit(rows, np.arange(200), np.random.default_rng(0))
     features = layer.read(rows, CPU)
     torch.testing.assert_close(features, layer.read(rows.toarray(), CPU), atol=1e-4, rtol=1e-4)
-    assert layer.undo(features).shape == (200, 300)
+    assert layer.inverse(features).shape == (200, 300)
 
 
 @pytest.mark.parametrize(("name", "millions"), [("transformer", 10.8), ("rnn_attention", 35)])
@@ -122,11 +124,11 @@ def test_a_step_makes_every_tensor_on_the_device(encoder):
     """The meta device holds no values, so reading one back fails, as does mixing in a CPU tensor."""
     options = {"autoencoder_loss": True, "global_correlation_loss_weight": 1, "n_directions": 8}
     model, device = ParametricUMAP(encoder, mixed_precision=False, **options, **BRIEF), torch.device("meta")
-    network = MapNetwork(model._design(20)).to(device)
+    network = MapNetwork(architecture(model, 20), {}).to(device)
     sampler = EdgeSampler(sparse.eye(120, k=1, format="csr"), np.arange(120), np.random.default_rng(0))
-    objective = model._objective(fit_curve(0.1, 1.0), False, device, 0.0)
-    trainer = Trainer(network, X, sampler, Landmarks(np.arange(3), X[:3, :2]), objective, None)
-    terms = trainer._loss(trainer._draw([0.5], 16)[0])
+    schedule = Schedule(*[Phase(1, 0.1, (0.5, 0.5))] * 2, batch_size=16, gaussian_noise=0.0)
+    trainer = Trainer(network, X, sampler, Landmarks(np.arange(3), X[:3, :2]), schedule, model)
+    terms = trainer._loss(fit_curve(0.1, 1.0), trainer._draw([0.5])[0])
     sum(terms.values()).backward()
     assert set(terms) == {"umap", "global_correlation", "landmark", "reconstruction"}
     assert all(weights.grad.is_meta for weights in network.parameters())

@@ -15,6 +15,7 @@ from tests.samples import blobs
 from umap_ext import UMAP, NeuralProjection, load
 from umap_ext.neural import blocks
 from umap_ext.neural.neural_projection import projectors, regressors
+from umap_ext.neural.neural_projection.parameters import build_regressor, training_settings
 from umap_ext.neural.training import DivergenceError
 
 X, LABELS = blobs(400, width=12, centres=4)
@@ -59,7 +60,7 @@ def test_each_architecture_learns_in_the_targets_units_and_survives_a_file(archi
 
 def layer_sizes(architecture, **options):
     with torch.device("meta"):
-        network = NeuralProjection(architecture, **options)._regressor(100, 2)
+        network = build_regressor(NeuralProjection(architecture, **options), 100, 2)
     attentions = [(layer.attention, layer.feed_forward) for layer in network.body[1:]]
     return [
         (a.key.out_features // a.heads, a.value.out_features // a.heads, ff and ff[0].out_features, a.heads)
@@ -81,7 +82,7 @@ def test_the_variants_have_the_published_sizes():
 
 
 def test_the_published_schedule_follows_the_warm_up():
-    settings = NeuralProjection("eh")._training()[1]
+    settings = training_settings(NeuralProjection("eh"))[1]
     optimizer = torch.optim.SGD([torch.zeros(1)], 2.2e-4)
     schedule, rates = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 20), []
     for _ in range(100):
@@ -127,7 +128,7 @@ def test_reading_attention_leaves_torch_as_it_was(pat):
 
 def test_sparse_rows_read_by_the_batch_give_the_same_network(monkeypatch):
     dense = small("nnp").fit(X[OLD], Y[OLD]).transform(X[NEW])
-    monkeypatch.setattr(blocks, "MOST_HELD", 0)
+    monkeypatch.setattr(blocks, "MAX_CACHED_VALUES", 0)
     rows = sparse.csr_matrix(X)
     assert np.allclose(small("nnp").fit(rows[OLD], Y[OLD]).transform(rows[NEW]), dense)
 
@@ -149,7 +150,7 @@ def test_a_collapse_is_an_error_and_keeps_the_former_fit(architecture, rate):
 
 def test_a_map_that_is_a_line_has_collapsed():
     with pytest.raises(DivergenceError, match="0% of the target's spread"):
-        regressors.reject_collapse(np.c_[Y[:, 0], np.full(400, 1000)], Y, small()._training()[1])
+        regressors.reject_collapse(np.c_[Y[:, 0], np.full(400, 1000)], Y, training_settings(small())[1])
 
 
 def test_the_default_target_is_our_umap_with_any_labels():

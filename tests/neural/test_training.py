@@ -4,7 +4,14 @@ import pytest
 import torch
 from torch import nn
 
-from umap_ext.neural.training import DivergenceError, Training, seeded, shuffled_batches, torch_threads, train
+from umap_ext.neural.training import (
+    DivergenceError,
+    TrainingSettings,
+    seeded,
+    shuffled_batches,
+    torch_threads,
+    train,
+)
 
 CPU = torch.device("cpu")
 ROWS = torch.linspace(-1, 1, 120).reshape(40, 3).sin()
@@ -25,7 +32,7 @@ def fitted(seed, settings):
 def test_steps_equal_torchs_adam_with_cosine_annealing():
     ours, batches = nn.Linear(3, 1), torch.arange(40).split(16)
     theirs = copy.deepcopy(ours)
-    settings = Training(50, 0.01, "cosine", t_max=20, weight_decay=0.1)
+    settings = TrainingSettings(50, 0.01, "cosine", t_max=20, weight_decay=0.1)
     history = train(ours, lambda: batches, lambda ids: error(ours, ids), settings)
     optimizer = torch.optim.AdamW(theirs.parameters(), 0.01, weight_decay=0.1)
     schedule, expected = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 20), []
@@ -45,7 +52,7 @@ def test_a_seed_repeats_the_result_and_global_state_is_left_alone():
     state, threads = torch.get_rng_state(), torch.get_num_threads()
     with torch_threads(threads + 1), torch.no_grad():
         assert torch.get_num_threads() == threads + 1
-        first, again, other = (fitted(seed, Training(3))[1] for seed in (0, 0, 1))
+        first, again, other = (fitted(seed, TrainingSettings(3))[1] for seed in (0, 0, 1))
     assert first == again != other
     assert torch.equal(torch.get_rng_state(), state)
     assert torch.get_num_threads() == threads
@@ -53,7 +60,7 @@ def test_a_seed_repeats_the_result_and_global_state_is_left_alone():
 
 def test_divergence_is_an_error():
     with pytest.raises(DivergenceError, match="Lower learning_rate"):
-        fitted(0, Training(3, 1e30))
+        fitted(0, TrainingSettings(3, 1e30))
 
 
 def test_terms_are_added_and_recorded_under_a_progress_bar(capsys):
@@ -62,7 +69,7 @@ def test_terms_are_added_and_recorded_under_a_progress_bar(capsys):
     def terms(ids):
         return {"error": error(network, ids), "size": network.weight.square().sum()}
 
-    history = train(network, shuffled_batches(40, 16, CPU), terms, Training(4, verbose=True))
+    history = train(network, shuffled_batches(40, 16, CPU), terms, TrainingSettings(4, verbose=True))
     assert history["loss"] == pytest.approx(
         [a + b for a, b in zip(history["error"], history["size"], strict=True)]
     )

@@ -2,98 +2,127 @@
 
 import contextlib
 import copy
-from collections.abc import Iterator
-from typing import Any, ClassVar
+import dataclasses
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
-from torch import nn
+from torch import Tensor, nn
 
-from umap_ext.estimators.base import Estimator
+from umap_ext.estimators.base import TREE, Estimator
 from umap_ext.estimators.lazy import lazy_on_dask
 from umap_ext.neural.row_network import RowNetwork
-from umap_ext.neural.state import network_state, restore_network
-from umap_ext.neural.training import History, torch_threads
-from umap_ext.runtime.arrays import Rows
+from umap_ext.neural.training import History, seeded, torch_threads
+from umap_ext.parameters import Parameters
+from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.devices import Device, torch_device
+from umap_ext.storage.archive import State
 
 
-class NetworkEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[bool]):
-    """A subclass has the parameters `device` and `n_jobs`, a `fit` that ends in `_keep`, and two hooks.
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedNetwork[Network: RowNetwork]:
+    """Every fitted tensor belongs inside `network`, which is moved to the device when it is used."""
 
-    The hooks are `_network_state` and `_network_from`. Every fitted tensor belongs inside `network_`, which
-    is moved to `device` when it is used, and to the CPU when it is saved or pickled.
-    """
+    network: Network
+    embedding: Array
+    history: History
+    times: dict[str, float]
 
-    # Parameters that may be code, but that `load` does not ask for because only `fit` uses them.
-    _only_for_fitting: ClassVar[tuple[str, ...]] = ()
+
+def umap_parameter(name: str) -> Any:
+    """Return a dataclass field with the default and the allowed values that `UMAP` has for `name`."""
+    field = Parameters.__dataclass_fields__[name]
+    return dataclasses.field(default=field.default, metadata=field.metadata)
+
+
+def fitted_attribute(field: str) -> Any:
+    """Return a property for a field of the record. Setting it replaces the record."""
+
+    def replace(model: NetworkEstimator[Any], value: object) -> None:
+        model._record = dataclasses.replace(model._fitted, **{field: value})
+
+    return property(lambda model: getattr(model._fitted, field), replace)
+
+
+class NetworkEstimator[Record: FittedNetwork[Any]](
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Record]
+):
+    """A subclass adds the branch "state" to `_to_plain`, and calls `_load_network` in `_from_plain`."""
+
     device: Device
     n_jobs: int | None
-    network_: RowNetwork
-    history_: History
-    _times: dict[str, float]
-    _n_features_out: int
-
-    @property
-    def times(self) -> dict[str, float]:
-        check_is_fitted(self, "network_")
-        return self._times
-
-    def _network_state(self) -> dict[str, Any]:
-        """Return, as JSON values and arrays, what `_network_from` needs. Weights are stored apart."""
-        raise NotImplementedError
-
-    def _network_from(self, state: dict[str, Any]) -> RowNetwork:
-        """Restore the subclass's own attributes, and return a network of the fitted shape."""
-        raise NotImplementedError
-
-    @contextlib.contextmanager
-    def _torch(self) -> Iterator[torch.device]:
-        device = torch_device(self.device)
-        with torch_threads(self.n_jobs):
-            yield device
-
-    @contextlib.contextmanager
-    def _inference(self) -> Iterator[None]:
-        """Work with the fitted network, on the device that the parameter names now."""
-        check_is_fitted(self, "network_")
-        with self._torch() as device, torch.no_grad():
-            if self.network_.device != device:
-                with torch.inference_mode(False):
-                    self.network_.to(device)
-            yield
-
-    def _keep(self, X: Any, rows: Rows, n_outputs: int, **fitted: Any) -> None:
-        """Replace the fitted state. Call it last, so that a fit that fails leaves the former one whole."""
-        self._check_columns(X, rows, reset=True)
-        self._record = True
-        for name in [name for name in vars(self) if name.endswith("_") and not name.endswith("_in_")]:
-            delattr(self, name)
-        self.__dict__.update(fitted, _n_features_out=n_outputs)
+    embedding_: Array = fitted_attribute("embedding")
+    history_: History = fitted_attribute("history")
+    times = property(lambda self: self._fitted.times)
+    _n_features_out = property(lambda self: self._fitted.network.n_outputs)
 
     @lazy_on_dask
     def transform(self, X: Any) -> Any:
         """Place rows. They may be dense, memory-mapped or sparse, and are read a block at a time."""
         rows = self._check_new_rows(X)
         with self._inference():
-            return self.network_.positions_of(rows)
+            return self._fitted.network.predict(rows)
 
-    def _to_plain(self) -> dict[str, Any]:
-        return network_state(self)
+    @contextlib.contextmanager
+    def _inference(self) -> Iterator[None]:
+        """Work with the fitted network, on the device that the parameter names now."""
+        network, device = self._fitted.network, torch_device(self.device)
+        with torch_threads(self.n_jobs), torch.no_grad():
+            if network.device != device:
+                with torch.inference_mode(False):
+                    network.to(device)
+            yield
 
-    def _from_plain(self, tree: dict[str, Any], code: dict[str, Any]) -> bool:
-        restore_network(self, tree)
-        return True
+    def _to_plain(self) -> State:
+        attributes = {
+            "history_": self.history_,
+            "_times": self.times,
+            "_n_features_out": self._n_features_out,
+        }
+        weights = self._fitted.network.state_dict()
+        return {
+            "attributes": attributes,
+            "weights": {name: _as_array(each) for name, each in weights.items()},
+        }
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: _on_cpu(value) for name, value in super().__getstate__().items()}
+    def _load_network[Network: RowNetwork](self, build: Callable[[], Network], tree: State) -> Network:
+        with torch_threads(self.n_jobs), seeded(0, torch.device("cpu")):  # new layers draw their weights
+            network = build()
+            weights = {name: torch.tensor(array) for name, array in tree["weights"].items()}
+            try:
+                network.load_state_dict(weights, strict=not tree.get("modules"))
+            except RuntimeError as error:
+                raise ValueError(f"The file's weights do not fit the network: {error}") from error
+        for name in tree.get("frozen", ()):
+            network.get_parameter(name).requires_grad_(False)
+        return network.eval()
+
+    def __getstate__(self) -> State:
+        """Unlike a file, a pickle holds the user's trained modules whole, and which weights are frozen."""
+        state = {name: _on_cpu(value) for name, value in super().__getstate__().items()}
+        if self._record is not None:
+            tree, network = state[TREE], self._record.network
+            tree["modules"] = {name: _on_cpu(module) for name, module in network.custom_modules().items()}
+            tree["frozen"] = [name for name, each in network.named_parameters() if not each.requires_grad]
+            tree["weights"] = {
+                name: each
+                for name, each in tree["weights"].items()
+                if name.split(".")[0] not in tree["modules"]
+            }
+        return state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _as_array(value: object) -> object:
+    """A user's module may also keep sparse tensors, or any object, in its state."""
+    return value.numpy(force=True) if isinstance(value, Tensor) and value.layout == torch.strided else value
 
 
 def _on_cpu(value: Any) -> Any:

@@ -17,19 +17,22 @@ from umap_ext.runtime.progress import progress_bar
 from umap_ext.runtime.threads import thread_count, use_threads
 
 History = dict[str, list[float]]
-WARM_UP = 0.1  # of a "one_cycle" schedule
 
 
 class DivergenceError(RuntimeError):
     """Training ended in a network that is of no use."""
 
 
+def diverged(symptom: str, rate: float) -> DivergenceError:
+    return DivergenceError(f"Training diverged: {symptom}. Lower learning_rate, which was {rate:g}.")
+
+
 @dataclass(frozen=True)
-class Training:
+class TrainingSettings:
     """Adam's settings, and how long it runs.
 
     The schedule "cosine" is torch's `CosineAnnealingLR`, stepped once an epoch: it falls to 0 in
-    `t_max` epochs and then rises again. "one_cycle" warms up, then falls in a line to 0 at the end.
+    `t_max` epochs and then rises again. "one_cycle" rises for a tenth of the steps, then falls to 0.
     """
 
     epochs: int
@@ -48,7 +51,7 @@ class Training:
             return warm * self.learning_rate * (1 + math.cos(math.pi * epoch / self.t_max)) / 2
         if self.schedule == "one_cycle":
             done = (epoch + (step + 0.5) / steps_in_epoch) / self.epochs
-            return self.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+            return self.learning_rate * min(done / 0.1, (1 - done) / 0.9)
         return self.learning_rate
 
 
@@ -56,8 +59,8 @@ def train[Batch](
     network: nn.Module,
     batches: Callable[[], Sequence[Batch]],
     loss: Callable[[Batch], Tensor | dict[str, Tensor]],
-    settings: Training,
-    validate: Callable[[], dict[str, Tensor]] | None = None,
+    settings: TrainingSettings,
+    validate: Callable[[], dict[str, Tensor]] = dict,
 ) -> History:
     """Minimise `loss`, and leave the network in evaluation mode. `batches` gives one epoch's batches.
 
@@ -79,29 +82,27 @@ def train[Batch](
                 values.append(torch.stack([term.detach() for term in terms.values()]))
             network.eval()
             with torch.no_grad():
-                checks = validate() if validate else {}
+                checks = validate()
             means.append(torch.stack([*torch.stack(values).mean(0), *checks.values()]))
             advance(1)
     network.eval()
     return _read_history([*terms, *checks], torch.stack(means), network, settings) if means else {"loss": []}
 
 
-def _read_history(names: list[str], means: Tensor, network: nn.Module, settings: Training) -> History:
+def _read_history(names: list[str], means: Tensor, network: nn.Module, settings: TrainingSettings) -> History:
     """The one place where training waits for the device."""
     history = dict(zip(names, means.T.tolist(), strict=True))
     broken = [epoch for epoch, value in enumerate(history["loss"]) if not math.isfinite(value)]
     if broken or not all(weights.isfinite().all() for weights in network.parameters()):
         what = f"the loss was not finite in epoch {broken[0] + 1}" if broken else "a weight is not finite"
-        raise DivergenceError(
-            f"Training diverged: {what}. Lower learning_rate, which was {settings.learning_rate:g}."
-        )
+        raise diverged(what, settings.learning_rate)
     return history
 
 
 class _Adam:
     """torch's fused step. Its `Adam` class would spend seconds importing the compiler."""
 
-    def __init__(self, network: nn.Module, settings: Training) -> None:
+    def __init__(self, network: nn.Module, settings: TrainingSettings) -> None:
         self.settings = settings
         self.weights: list[Tensor] = [weights for weights in network.parameters() if weights.requires_grad]
         self.state = [
@@ -135,9 +136,11 @@ class _Adam:
             each.grad = None
 
 
-def shuffled_batches(count: int, size: int, device: torch.device) -> Callable[[], Sequence[Tensor]]:
-    """Return `batches` for `train`: every id below `count` once an epoch, in a new order."""
-    return lambda: torch.randperm(count, device=device).split(size)
+def shuffled_batches(
+    count: int, size: int, device: torch.device, limit: int | None = None
+) -> Callable[[], Sequence[Tensor]]:
+    """Return `batches` for `train`: the ids below `count`, or `limit` of them, in a new order each epoch."""
+    return lambda: torch.randperm(count, device=device)[:limit].split(size)
 
 
 class _Process:

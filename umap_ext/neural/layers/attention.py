@@ -28,7 +28,7 @@ class MultiHeadAttention(nn.Module):
         return mixed[0] if len(mixed) == 1 else torch.cat(mixed, dim=-2)
 
     def weights(self, tokens: Tensor) -> Tensor:
-        """Return what each token pays to every token: (..., heads, tokens, tokens)."""
+        """Return the attention of each token to every token: (..., heads, tokens, tokens)."""
         return self.weights_on(self.keys(tokens), tokens)
 
     def keys(self, tokens: Tensor) -> Tensor:
@@ -56,7 +56,7 @@ class EncoderLayer(nn.Module):
         attention_is_last = d_ff is None and out_width is not None
         self.attention = MultiHeadAttention(width, heads, d_k, d_v, out_width if attention_is_last else None)
         self.attention_norm = None if attention_is_last else nn.LayerNorm(width)
-        self.feed_forward: nn.Module | None = None
+        self.feed_forward: nn.Sequential | None = None
         self.feed_forward_norm: nn.Module | None = None
         if d_ff is not None:
             self.feed_forward = nn.Sequential(

@@ -1,19 +1,18 @@
 """NeuralProjection, which learns any projection from a sample."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import torch
 
 from umap_ext.data.rows import check_rows, reject_non_finite
-from umap_ext.estimators.umap import UMAP
-from umap_ext.neighbors.index import GeneralizedIndex
-from umap_ext.neighbors.state import index_from_file, index_to_file
+from umap_ext.estimators.base import index_in
+from umap_ext.neural.base import NetworkEstimator, fitted_attribute
 from umap_ext.neural.blocks import row_groups
-from umap_ext.neural.layers.scaling import column_range, stretch, unit_factors
 from umap_ext.neural.neural_projection.anchored import Anchored
-from umap_ext.neural.neural_projection.parameters import USUAL_ANCHORS, ProjectionOptions
+from umap_ext.neural.neural_projection.fit import FittedProjection, fit_projection
+from umap_ext.neural.neural_projection.parameters import ProjectionParameters, check_projection_parameters
 from umap_ext.neural.neural_projection.projectors import (
     Attention,
     Projector,
@@ -21,23 +20,14 @@ from umap_ext.neural.neural_projection.projectors import (
     check_number,
     check_row_numbers,
 )
-from umap_ext.neural.neural_projection.regressors import NNP, PAT, Regressor, reject_collapse
-from umap_ext.neural.neural_projection.targets import (
-    metric_of,
-    positions_from,
-    read_target,
-    suits_scaled_columns,
-)
-from umap_ext.neural.training import seeded
-from umap_ext.runtime.arrays import Array, Rows
-from umap_ext.runtime.progress import Stopwatch
-from umap_ext.runtime.seeds import draw_seed
-from umap_ext.storage.checks import is_plain, shaped
-
-NETWORKS = {"anchored": Anchored, "nnp": NNP, "pat": PAT}
+from umap_ext.neural.neural_projection.regressors import NNP, PAT
+from umap_ext.runtime.arrays import Array, Csr, Rows
+from umap_ext.runtime.threads import use_threads
+from umap_ext.storage.archive import State
+from umap_ext.storage.checks import shaped
 
 
-class NeuralProjection(ProjectionOptions):
+class NeuralProjection(NetworkEstimator[FittedProjection], ProjectionParameters):
     """Learn a projection, such as t-SNE, from a sample, and apply it to unseen rows.
 
     Parameters
@@ -104,10 +94,10 @@ class NeuralProjection(ProjectionOptions):
     """
 
     _only_for_fitting = ("projection",)
-    network_: Projector
-    target_: Array
-    embedding_: Array
-    scale_: str
+    _check_parameters = check_projection_parameters
+    network_: Projector = fitted_attribute("network")
+    target_: Array = fitted_attribute("target")
+    scale_: str = fitted_attribute("scale")
 
     def fit(self, X: Any, Y: Any = None, *, y: Any = None) -> Self:
         """Learn to map `X` to `Y`: a table of positions, or an estimator that makes one.
@@ -119,81 +109,13 @@ class NeuralProjection(ProjectionOptions):
         if Y is not None and y is not None:
             raise ValueError("y is another name for Y: give only one of them")
         self._check_parameters()
-        rows, seed, watch = check_rows(X), draw_seed(self.random_state), Stopwatch(bool(self.verbose))
-        source, labels = read_target(y if Y is None else Y, self.projection)
-        metric = metric_of(source) if self.metric is None else (self.metric, self.metric_kwds)
-        if metric[0] == "precomputed" and self.scale == "columns":
-            raise ValueError("scale='columns' would change precomputed distances")
-        with self._torch() as device:
-            if self._family != "anchored":
-                self._check_size(rows.shape[1])
-            low, high = column_range(rows)
-            with watch.stage("target"):
-                if source is None:
-                    target, scale = self._own_umap(rows, labels, low, high, metric, seed)
-                else:
-                    table = X if hasattr(X, "columns") else rows  # the estimator may go by column names
-                    target, scale = positions_from(source, table, labels, rows.shape[0], seed), self.scale
-                    if scale == "auto":
-                        suits = metric[0] == "euclidean" and suits_scaled_columns(rows, target, low, high)
-                        scale = "columns" if suits else "uniform"
-            if self.n_components not in (None, target.shape[1]):
-                raise ValueError(f"n_components is {self.n_components}, but the target has {target.shape[1]}")
-            with seeded(seed, device):
-                if self._family == "anchored":
-                    factors = unit_factors(low, high) if scale == "columns" else None
-                    fitted = self._fit_anchored(rows, target, factors, metric, seed, device, watch)
-                else:
-                    with watch.stage("training"):
-                        network = self._regressor(rows.shape[1], target.shape[1])
-                        network.adapt(low, high, scale == "columns", target)
-                        fitted = self._fit_regressor(network.to(device), rows, target)
-        times = {"neighbors": 0.0, **watch.seconds, "total": watch.elapsed}
-        self._keep(X, rows, target.shape[1], target_=target, scale_=scale, _times=times, **fitted)
+        rows = check_rows(X)
+        self._keep(fit_projection(rows, X, y if Y is None else Y, self), X, rows)
         return self
 
     def fit_transform(self, X: Any, Y: Any = None, *, y: Any = None) -> Any:
         """Fit, and return the positions of the training rows."""
         return self.fit(X, Y, y=y).embedding_.copy()
-
-    def _own_umap(
-        self, rows: Rows, labels: Any, low: Array, high: Array, metric: tuple[Any, Any], seed: int
-    ) -> tuple[Array, str]:
-        scale = "columns" if self.scale == "columns" else "uniform"
-        umap = UMAP(n_components=self.n_components or 2, metric=metric[0], metric_kwds=metric[1])
-        umap.set_params(random_state=seed, n_jobs=self.n_jobs, device=self.device)
-        scaled = stretch(rows, unit_factors(low, high) if scale == "columns" else None)
-        return umap.fit(scaled, labels).embedding_, scale
-
-    def _fit_anchored(
-        self,
-        rows: Rows,
-        target: Array,
-        factors: Array | None,
-        metric: tuple[Any, Any],
-        seed: int,
-        device: torch.device,
-        watch: Stopwatch,
-    ) -> dict[str, Any]:
-        n_anchors = int(self.n_anchors or USUAL_ANCHORS)
-        with watch.stage("neighbors"):
-            index = GeneralizedIndex(
-                stretch(rows, factors), n_anchors + 1, *metric, random_state=seed, n_jobs=None
-            )
-        with watch.stage("training"):
-            network = Anchored(len(index.space.repeats.first), target.shape[1], n_anchors)
-            network.index, network.column_factors = index, factors
-            network.anchor_at(target)
-            history = network.to(device).learn(*self._training())
-        embedding = target[index.space.repeats.first][index.space.repeats.inverse]
-        dtype = np.float64 if rows.dtype == np.float64 else np.float32
-        return {"network_": network.eval(), "history_": history, "embedding_": embedding.astype(dtype)}
-
-    def _fit_regressor(self, network: Regressor, rows: Rows, target: Array) -> dict[str, Any]:
-        batch_size, settings = self._training()
-        history = network.learn(rows, target, batch_size, settings)
-        reject_collapse(embedding := network.positions_of(rows), target, settings)
-        return {"network_": network, "history_": history, "embedding_": embedding}
 
     @property
     def attention_heads_(self) -> tuple[int, ...]:
@@ -212,9 +134,7 @@ class NeuralProjection(ProjectionOptions):
         `rows` gives the numbers of the rows of `X` to report on; by default all.
         """
         table = self._check_attention(X)
-        asked = np.zeros(table.shape[0], bool)
-        asked[check_row_numbers(rows, table.shape[0])] = True
-        return self._attention_blocks(table, asked)
+        return self._attention_blocks(table, check_row_numbers(rows, table.shape[0]))
 
     def _check_attention(self, X: Any) -> Rows:
         table = self._check_new_rows(X)
@@ -223,8 +143,8 @@ class NeuralProjection(ProjectionOptions):
         reject_non_finite(table)
         return table
 
-    def _attention_blocks(self, table: Rows, asked: Array) -> Iterator[Attention]:
-        network = self.network_
+    def _attention_blocks(self, table: Rows, numbers: Array) -> Iterator[Attention]:
+        network, asked = self.network_, np.isin(np.arange(table.shape[0]), numbers)
         for group in row_groups(table.shape[0], network.rows_at_once(table), network.mixes_rows):
             if not asked[group].any():
                 continue
@@ -236,8 +156,8 @@ class NeuralProjection(ProjectionOptions):
                     break
                 yield block
 
-    def attention_weights(self, X: Any, rows: Any = None, layer: int = -1, head: int | None = None) -> Rows:
-        """Return the attention that some rows pay while `X` is projected.
+    def attention_weights(self, X: Any, rows: Any = None, layer: int = -1, head: int | None = None) -> Csr:
+        """Return the attention weights of some rows while `X` is projected.
 
         Parameters
         ----------
@@ -258,28 +178,28 @@ class NeuralProjection(ProjectionOptions):
         numbers, layer = check_row_numbers(rows, table.shape[0]), check_number("layer", layer, len(heads))
         head = None if head is None else check_number("head", head, heads[layer])
         columns = len(self.embedding_) if self.attends_to_training_rows_ else table.shape[0]
-        blocks = self._attention_blocks(table, np.isin(np.arange(table.shape[0]), numbers))
+        blocks = self._attention_blocks(table, numbers)
         return attention_matrix((block for block in blocks if block.layer == layer), numbers, head, columns)
 
-    def _network_state(self) -> dict[str, Any]:
+    def _to_plain(self) -> State:
         network = self.network_
-        kind = next(name for name, kind in NETWORKS.items() if isinstance(network, kind))
-        state: dict[str, Any] = {"kind": kind, "plan": network.plan, "scale": self.scale_}
+        state: State = {"kind": network.kind, "plan": network.config, "scale": self.scale_}
         state |= {"target": self.target_, "embedding": self.embedding_}
         if isinstance(network, Anchored):
-            state |= {"index": index_to_file(network.index), "column_factors": network.column_factors}
-        return state
+            state |= {"index": network.index, "column_factors": network.column_factors}
+        return super()._to_plain() | {"state": state}
 
-    def _network_from(self, state: dict[str, Any]) -> Projector:
-        network = NETWORKS[state["kind"]](**state["plan"])
-        self.target_, self.embedding_, self.scale_ = state["target"], state["embedding"], state["scale"]
-        if isinstance(network, Anchored):
-            given = {"metric": self.metric, "metric_kwds": self.metric_kwds}
-            code = {name: value for name, value in given.items() if not is_plain(value)}
-            network.index = index_from_file(state["index"], code)
-            network.column_factors = state["column_factors"]
-            shaped(self.embedding_, self.embedding_.dtype, len(network.index), None)
-        return network
+    def _from_plain(self, tree: State, code: State) -> FittedProjection:
+        state, attributes = tree["state"], tree["attributes"]
+        builders: dict[str, Callable[..., Projector]] = {NNP.kind: NNP, PAT.kind: PAT}
+        if state["kind"] == Anchored.kind:
+            with use_threads(self.n_jobs):
+                index = index_in(state["index"], code)
+            shaped(state["embedding"], state["embedding"].dtype, len(index), None)
+            builders[Anchored.kind] = partial(Anchored, index, state["column_factors"])
+        network = self._load_network(partial(builders[state["kind"]], **state["plan"]), tree)
+        history, times = attributes["history_"], attributes["_times"]
+        return FittedProjection(network, state["embedding"], history, times, state["target"], state["scale"])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

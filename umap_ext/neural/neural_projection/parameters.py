@@ -1,19 +1,26 @@
-"""NeuralProjection's parameters: their defaults, their checks, and the networks that they describe."""
+# ruff: noqa: RUF009  (`umap_parameter` returns a dataclass field)
+"""`NeuralProjection`'s parameters, which it documents: their defaults, checks and what they describe."""
 
-from collections.abc import Mapping
-from numbers import Integral
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
-import torch
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
-from umap_ext.neural.base import NetworkEstimator
+from umap_ext.data.constraints import (
+    ARRAY,
+    FLAG,
+    POSITIVE,
+    Constraint,
+    check_fields,
+    one_of,
+    parameter,
+    whole,
+)
+from umap_ext.neural.base import umap_parameter
 from umap_ext.neural.neural_projection.regressors import NNP, PAT, Regressor
-from umap_ext.neural.parametric_umap.parameters import FLAG, POSITIVE
-from umap_ext.neural.row_network import count_weights
-from umap_ext.neural.training import Training
-from umap_ext.parameters import MAX_COMPONENTS, MAX_EPOCHS
+from umap_ext.neural.neural_projection.tuning import WARM_UP_EPOCHS
+from umap_ext.neural.training import TrainingSettings
+from umap_ext.parameters import MAX_COMPONENTS, MAX_EPOCHS, METRIC, Keywords
 from umap_ext.runtime.devices import Device
 
 EH = {"n_heads": (6, 4, 3), "d_k": 256, "d_v": (512, 384, 256), "d_ff": 2048}
@@ -31,149 +38,103 @@ OWN_OPTIONS = {
     "nnp": ("hidden_sizes",),
     "PAT": (*PER_LAYER, "n_layers", "d_model", "attention_only", "context_size"),
 }
-USUAL_ANCHORS, USUAL_HIDDEN_SIZES, USUAL_LAYERS, USUAL_CONTEXT = 16, (600, 240, 600), 3, 8192
-MAX_ANCHORS, MAX_LAYERS, MAX_WEIGHTS = 256, 256, 500_000_000
-NARROWEST_PAT = 4  # a layer norm takes away two of a row's dimensions
-COSINE_HALF_PERIOD, WARM_UP_EPOCHS = 20, 2
+# Epochs, batch size and learning rate. Those of NNP and PAT are the published ones.
+HYPERPARAMETERS = {"anchored": (20, 128, 1e-2), "nnp": (100, 32, 1e-3), "PAT": (100, 56, 2.2e-4)}
+MAX_LAYERS = 256
+MIN_PAT_WIDTH = 4  # a layer norm takes away two of a row's dimensions
 
 
-class Recipe(NamedTuple):
-    epochs: int
-    batch_size: int
-    learning_rate: float
+@dataclass(repr=False, eq=False)
+class ProjectionParameters:
+    architecture: str = parameter("anchored", one_of("anchored", "nnp", *PAT_VARIANTS))
+    projection: Any = parameter(
+        None, Constraint("an estimator with fit_transform", lambda value: hasattr(value, "fit_transform"))
+    )
+    _: KW_ONLY
+    n_components: int | None = parameter(None, whole(1, MAX_COMPONENTS))
+    metric: Any = parameter(None, *METRIC)
+    metric_kwds: Keywords = umap_parameter("metric_kwds")
+    scale: str = parameter("auto", one_of("auto", "columns", "uniform"))
+    n_anchors: int | None = parameter(None, whole(1, 256))
+    hidden_sizes: Any = parameter(None, ARRAY)
+    n_layers: int | None = parameter(None, whole(1, MAX_LAYERS))
+    n_heads: Any = parameter(None, whole(1), ARRAY)
+    d_k: Any = parameter(None, whole(1), ARRAY)
+    d_v: Any = parameter(None, whole(1), ARRAY)
+    d_ff: Any = parameter(None, whole(1), ARRAY)
+    d_model: int | None = parameter(None, whole(MIN_PAT_WIDTH))
+    attention_only: bool = parameter(False, FLAG)
+    context_size: int | None = parameter(None, whole(1))
+    n_epochs: int | None = parameter(None, whole(0, MAX_EPOCHS))
+    batch_size: int | None = parameter(None, whole(1))
+    learning_rate: float | None = parameter(None, POSITIVE)
+    device: Device = umap_parameter("device")
+    random_state: Any = umap_parameter("random_state")
+    n_jobs: int | None = umap_parameter("n_jobs")
+    verbose: bool = umap_parameter("verbose")
 
 
-RECIPES = {"anchored": Recipe(20, 128, 1e-2), "nnp": Recipe(100, 32, 1e-3), "PAT": Recipe(100, 56, 2.2e-4)}
-COUNT = Interval(Integral, 1, None, closed="left")
+def _family(parameters: ProjectionParameters) -> str:
+    return "PAT" if parameters.architecture in PAT_VARIANTS else parameters.architecture
 
 
-class ProjectionOptions(NetworkEstimator):
-    """`NeuralProjection` documents these."""
+def check_projection_parameters(parameters: ProjectionParameters) -> None:
+    check_fields(parameters)
+    for family, names in OWN_OPTIONS.items():
+        for name in names:
+            if family != _family(parameters) and np.any(getattr(parameters, name)):
+                raise ValueError(f"{name} is an option of {family}, not of {parameters.architecture!r}")
+    if parameters.attention_only and parameters.d_ff is not None:
+        raise ValueError("attention_only=True leaves no feed-forward net for d_ff to size")
+    if parameters.n_epochs == 0 and parameters.architecture != "anchored":
+        raise ValueError("Only 'anchored' has an untrained form, so n_epochs must be at least 1")
+    if parameters.metric_kwds and parameters.metric is None:
+        raise ValueError("metric_kwds needs a metric")
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "architecture": [StrOptions({"anchored", "nnp", *PAT_VARIANTS})],
-        "projection": [HasMethods(["fit_transform"]), None],
-        "n_components": [Interval(Integral, 1, MAX_COMPONENTS, closed="both"), None],
-        "metric": [str, callable, None],
-        "metric_kwds": [Mapping, None],
-        "scale": [StrOptions({"auto", "columns", "uniform"})],
-        "n_anchors": [Interval(Integral, 1, MAX_ANCHORS, closed="both"), None],
-        "hidden_sizes": ["array-like", None],
-        "n_layers": [Interval(Integral, 1, MAX_LAYERS, closed="both"), None],
-        **{name: [COUNT, "array-like", None] for name in PER_LAYER},
-        "d_model": [Interval(Integral, NARROWEST_PAT, None, closed="left"), None],
-        "attention_only": FLAG,
-        "context_size": [COUNT, None],
-        "n_epochs": [Interval(Integral, 0, MAX_EPOCHS, closed="both"), None],
-        "batch_size": [COUNT, None],
-        "learning_rate": [POSITIVE, None],
-        "device": [str, torch.device],
-        "random_state": ["random_state", np.random.Generator],
-        "n_jobs": [Integral, None],
-        "verbose": ["verbose"],
-    }
 
-    def __init__(
-        self,
-        architecture: str = "anchored",
-        projection: Any = None,
-        *,
-        n_components: int | None = None,
-        metric: Any = None,
-        metric_kwds: dict[str, Any] | None = None,
-        scale: str = "auto",
-        n_anchors: int | None = None,
-        hidden_sizes: Any = None,
-        n_layers: int | None = None,
-        n_heads: Any = None,
-        d_k: Any = None,
-        d_v: Any = None,
-        d_ff: Any = None,
-        d_model: int | None = None,
-        attention_only: bool = False,
-        context_size: int | None = None,
-        n_epochs: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float | None = None,
-        device: Device = "cpu",
-        random_state: Any = None,
-        n_jobs: int | None = -1,
-        verbose: bool = False,
-    ) -> None:
-        self.architecture, self.projection, self.n_components = architecture, projection, n_components
-        self.metric, self.metric_kwds, self.scale = metric, metric_kwds, scale
-        self.n_anchors, self.hidden_sizes = n_anchors, hidden_sizes
-        self.n_layers, self.n_heads, self.d_k, self.d_v, self.d_ff = n_layers, n_heads, d_k, d_v, d_ff
-        self.d_model, self.attention_only, self.context_size = d_model, attention_only, context_size
-        self.n_epochs, self.batch_size, self.learning_rate = n_epochs, batch_size, learning_rate
-        self.device, self.random_state, self.n_jobs, self.verbose = device, random_state, n_jobs, verbose
+def training_settings(parameters: ProjectionParameters) -> tuple[int, TrainingSettings]:
+    """Return the batch size too."""
+    (epochs, size, rate), verbose = HYPERPARAMETERS[_family(parameters)], bool(parameters.verbose)
+    epochs = epochs if parameters.n_epochs is None else parameters.n_epochs
+    size, rate = int(parameters.batch_size or size), parameters.learning_rate or rate
+    if parameters.architecture == "anchored":
+        return size, TrainingSettings(epochs, rate, "one_cycle", weight_decay=0.1, verbose=verbose)
+    if parameters.architecture == "nnp":
+        return size, TrainingSettings(epochs, rate, verbose=verbose)
+    # An odd number of half periods, of about 20 epochs as published, ends with the rate at its lowest.
+    t_max, warm_up = epochs / (epochs // 40 * 2 + 1), min(WARM_UP_EPOCHS, epochs / 10)
+    return size, TrainingSettings(epochs, rate, "cosine", t_max, warm_up, verbose=verbose)
 
-    @property
-    def _family(self) -> str:
-        return "PAT" if self.architecture in PAT_VARIANTS else self.architecture
 
-    def _check_parameters(self) -> None:
-        self._validate_params()
-        for family, names in OWN_OPTIONS.items():
-            for name in names:
-                if family != self._family and np.any(getattr(self, name)):
-                    raise ValueError(f"{name} is an option of {family}, not of {self.architecture!r}")
-        if self.attention_only and self.d_ff is not None:
-            raise ValueError("attention_only=True leaves no feed-forward net for d_ff to size")
-        if self.n_epochs == 0 and self._family != "anchored":
-            raise ValueError("Only 'anchored' has an untrained form, so n_epochs must be at least 1")
-        if self.metric_kwds and self.metric is None:
-            raise ValueError("metric_kwds needs a metric")
+def build_regressor(parameters: ProjectionParameters, width: int, n_outputs: int) -> Regressor:
+    """Build NNP or a PAT."""
+    if parameters.architecture == "nnp":
+        sizes = (600, 240, 600) if parameters.hidden_sizes is None else parameters.hidden_sizes
+        return NNP(width, n_outputs, _counts("hidden_sizes", sizes))
+    d_model = int(parameters.d_model or PAT_VARIANTS[parameters.architecture].get("d_model", 0)) or None
+    if (d_model or width) < MIN_PAT_WIDTH:
+        raise ValueError(
+            f"A PAT's layer norms leave too little of rows with {width} feature(s). Set d_model, "
+            "or use architecture='pre_eh' or 'anchored'."
+        )
+    return PAT(width, n_outputs, _layers(parameters), d_model, int(parameters.context_size or 8192))
 
-    def _training(self) -> tuple[int, Training]:
-        """Return the batch size, and the rest of the recipe."""
-        usual, verbose = RECIPES[self._family], bool(self.verbose)
-        epochs = usual.epochs if self.n_epochs is None else self.n_epochs
-        size, rate = int(self.batch_size or usual.batch_size), self.learning_rate or usual.learning_rate
-        if self._family == "anchored":
-            return size, Training(epochs, rate, "one_cycle", weight_decay=0.1, verbose=verbose)
-        if self._family == "nnp":
-            return size, Training(epochs, rate, verbose=verbose)
-        # An odd number of half periods ends with the rate at its lowest, as the published 100 epochs do.
-        t_max = epochs / (epochs // (2 * COSINE_HALF_PERIOD) * 2 + 1)
-        warm_up = min(WARM_UP_EPOCHS, epochs / 10)
-        return size, Training(epochs, rate, "cosine", t_max, warm_up_epochs=warm_up, verbose=verbose)
 
-    def _regressor(self, width: int, n_outputs: int) -> Regressor:
-        """Build NNP or a PAT."""
-        if self._family == "nnp":
-            sizes = USUAL_HIDDEN_SIZES if self.hidden_sizes is None else self.hidden_sizes
-            return NNP(width, n_outputs, _counts("hidden_sizes", sizes))
-        d_model = int(self.d_model or PAT_VARIANTS[self.architecture].get("d_model", 0)) or None
-        if (d_model or width) < NARROWEST_PAT:
-            raise ValueError(
-                f"A PAT's layer norms leave too little of rows with {width} feature(s). Set d_model, "
-                "or use architecture='pre_eh' or 'anchored'."
-            )
-        return PAT(width, n_outputs, self._layers(), d_model, int(self.context_size or USUAL_CONTEXT))
-
-    def _check_size(self, width: int) -> None:
-        if (count := count_weights(lambda: self._regressor(width, 2))) > MAX_WEIGHTS:
-            raise ValueError(
-                f"For {width:,} features this network has {count:,} weights; the limit is {MAX_WEIGHTS:,}. "
-                "Make it narrower (a PAT by d_model), or use architecture='anchored'."
-            )
-
-    def _layers(self) -> list[Any]:
-        """Return the heads, d_k, d_v and d_ff of each layer. Further layers repeat the third."""
-        given = {name: value for name in PER_LAYER if (value := getattr(self, name)) is not None}
-        lengths = {len(value) for value in given.values() if np.ndim(value)}
-        lengths |= set() if self.n_layers is None else {self.n_layers}
-        if len(lengths) > 1:
-            raise ValueError(f"n_layers and the lists for each layer disagree: they give {sorted(lengths)}")
-        depth, columns = lengths.pop() if lengths else USUAL_LAYERS, []
-        for name in PER_LAYER:
-            sizes = _counts(name, given.get(name, PAT_VARIANTS[self.architecture][name]))
-            columns.append((sizes + sizes[-1:] * depth)[:depth])
-        return [
-            [heads, d_k, d_v, None if self.attention_only else d_ff]
-            for heads, d_k, d_v, d_ff in zip(*columns, strict=True)
-        ]
+def _layers(parameters: ProjectionParameters) -> list[Any]:
+    """Return the heads, d_k, d_v and d_ff of each layer. Further layers repeat the third."""
+    given = {name: value for name in PER_LAYER if (value := getattr(parameters, name)) is not None}
+    lengths = {len(value) for value in given.values() if np.ndim(value)}
+    lengths |= set() if parameters.n_layers is None else {parameters.n_layers}
+    if len(lengths) > 1:
+        raise ValueError(f"n_layers and the lists for each layer disagree: they give {sorted(lengths)}")
+    depth, columns = lengths.pop() if lengths else 3, []
+    for name in PER_LAYER:
+        sizes = _counts(name, given.get(name, PAT_VARIANTS[parameters.architecture][name]))
+        columns.append((sizes + sizes[-1:] * depth)[:depth])
+    return [
+        [heads, d_k, d_v, None if parameters.attention_only else d_ff]
+        for heads, d_k, d_v, d_ff in zip(*columns, strict=True)
+    ]
 
 
 def _counts(name: str, value: Any) -> list[int]:

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from umap_ext.neural.row_network import RowNetwork
-from umap_ext.runtime.arrays import Array, Rows
+from umap_ext.runtime.arrays import Array, Csr, Rows
 
 MAX_WEIGHTS_RETURNED = 2**27
 
 
 class Attention(NamedTuple):
-    """The weights that some rows pay in one layer. Each head's weights for a row add up to 1."""
+    """The attention of some rows in one layer. Each head's weights for a row add up to 1."""
 
     layer: int
     rows: Array  # (rows,), their numbers in X
@@ -23,11 +23,12 @@ class Attention(NamedTuple):
 
 
 class Projector(RowNetwork):
-    plan: dict[str, Any]  # its constructor's arguments
+    kind: ClassVar[str]  # its name in a model file
+    config: dict[str, Any]  # its constructor's arguments, whose names are keys in that file
     heads: tuple[int, ...] = ()  # of each attention layer
 
     def attention(self, rows: Rows, group: Array, asked: Array) -> Iterator[Attention]:
-        """Yield, in blocks of bounded size, the weights of the rows at the places `asked` of a group."""
+        """Yield, in blocks of bounded size, the weights of the rows at the indices `asked` of a group."""
         raise NotImplementedError
 
 
@@ -46,7 +47,7 @@ def check_row_numbers(rows: Any, count: int) -> Array:
     return numbers.astype(np.intp) % count
 
 
-def attention_matrix(blocks: Iterable[Attention], numbers: Array, head: int | None, columns: int) -> Rows:
+def attention_matrix(blocks: Iterable[Attention], numbers: Array, head: int | None, columns: int) -> Csr:
     """Gather one layer's blocks, with a line for each of `numbers`."""
     parts, seen = [], []
     for _, rows, attended, weights in blocks:

@@ -5,36 +5,27 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import type_of_target
 
 from umap_ext.data.containers import reject_nested
-from umap_ext.neural.blocks import VALUES_AT_ONCE
-from umap_ext.neural.layers.scaling import stretch, unit_factors
-from umap_ext.runtime.arrays import Array, Rows
-from umap_ext.runtime.threads import serial_blas
-
-TRIAL_ROWS, TRIAL_QUERIES, TRIAL_NEIGHBORS = 2000, 300, 5
-CLEAR_GAIN = 0.1  # in the mean logarithm of a distance on the map
+from umap_ext.runtime.arrays import Array
 
 
 def read_target(Y: Any, projection: Any) -> tuple[Any, Any]:
     """Return the positions or the estimator that makes them, if there is either, and any labels."""
     if not (is_estimator := hasattr(Y, "fit_transform")):
         reject_nested(Y, "Y")
-    if not is_estimator and Y is not None and not sparse.issparse(Y) and np.asarray(Y).ndim < 2:
-        Y = Y if hasattr(Y, "shape") else np.asarray(Y)
+    if Y is None or (not is_estimator and not sparse.issparse(Y) and np.asarray(Y).ndim < 2):
+        Y = Y if Y is None or hasattr(Y, "shape") else np.asarray(Y)
         if projection is None and _is_continuous(np.asarray(Y)):
             raise ValueError(
                 "Y has one dimension, so it is read as labels, but it holds fractions. "
                 "For a projection with one column, pass Y.reshape(-1, 1)."
             )
         return None if projection is None else clone(projection, safe=False), Y
-    if Y is not None and projection is not None:
+    if projection is not None:
         raise ValueError("Both `projection` and Y say what to learn: give only one of them")
-    if Y is None:
-        return None if projection is None else clone(projection, safe=False), None
     return clone(Y, safe=False) if is_estimator and not _is_fitted(Y) else Y, None
 
 
@@ -72,25 +63,3 @@ def metric_of(source: Any) -> tuple[Any, dict[str, Any] | None]:
     if metric == "minkowski" and hasattr(source, "p"):
         arguments = {"p": source.p, **(arguments or {})}
     return metric, arguments
-
-
-@serial_blas  # its threads would go on spinning beside torch's
-def suits_scaled_columns(rows: Rows, target: Array, low: Array, high: Array) -> bool:
-    """Whether rows that are near once their columns are scaled lie clearly closer in the target."""
-    size = TRIAL_ROWS if sparse.issparse(rows) else min(TRIAL_ROWS, 4 * VALUES_AT_ONCE // rows.shape[1])
-    drawn = np.random.default_rng(0).permutation(len(target))[:size]
-    if len(drawn) <= 4 * TRIAL_NEIGHBORS or not (high > low).any() or not np.ptp(target[drawn], axis=0).any():
-        return False
-    sample = rows[drawn] if sparse.issparse(rows) else rows[drawn] - low
-    positions = target[drawn].astype(float)
-
-    def straying(factors: Array) -> float:
-        scaled = stretch(sample, factors)
-        apart = euclidean_distances(scaled[:TRIAL_QUERIES], scaled, squared=True)
-        np.fill_diagonal(apart, np.inf)
-        near = np.argpartition(apart, TRIAL_NEIGHBORS)[:, :TRIAL_NEIGHBORS]
-        gaps = np.linalg.norm(positions[near] - positions[:TRIAL_QUERIES, None], axis=2)
-        return float(np.log(gaps + 1e-2 * positions.std(axis=0).max()).mean())
-
-    uniform = np.full(len(low), 1 / (high - low).max())
-    return straying(unit_factors(low, high)) < straying(uniform) - CLEAR_GAIN

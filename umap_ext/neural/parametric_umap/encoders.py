@@ -85,11 +85,11 @@ class TokenEncoder(nn.Module):
         self.head = dense_net([sizes.width, *sizes.dense_widths], n_outputs, sizes.dropout)
 
     def forward(self, rows: Tensor) -> Tensor:
-        return self.head(self.blocks(self._cut(rows)).mean(-2))
+        return self.head(self.blocks(self._tokenize(rows)).mean(-2))
 
     def attention_weights(self, rows: Tensor) -> Tensor:
         """Return (rows, blocks, heads, tokens, tokens)."""
-        tokens, weights = self._cut(rows), []
+        tokens, weights = self._tokenize(rows), []
         for block in self.blocks:
             assert isinstance(block, EncoderLayer | RecurrentBlock)
             weights.append(
@@ -98,7 +98,7 @@ class TokenEncoder(nn.Module):
             tokens = block(tokens)
         return torch.stack(weights, 1)
 
-    def _cut(self, rows: Tensor) -> Tensor:
+    def _tokenize(self, rows: Tensor) -> Tensor:
         return self.tokens(rows).unflatten(-1, (self.n_tokens, -1))
 
 

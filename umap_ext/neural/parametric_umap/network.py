@@ -1,10 +1,10 @@
 """The whole network of a `ParametricUMAP`, from rows to positions and back."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -12,19 +12,17 @@ from torch import Tensor, nn
 
 from umap_ext.neural.blocks import as_tensor, rows_at_once
 from umap_ext.neural.parametric_umap.encoders import Sizes, build_encoder, dense_net
-from umap_ext.neural.parametric_umap.preprocessing import Intake, values_per_row
-from umap_ext.neural.row_network import RowNetwork, count_weights
-from umap_ext.runtime.arrays import Array, Floats, Rows, round_up
+from umap_ext.neural.parametric_umap.preprocessing import Preprocessor, values_per_row
+from umap_ext.neural.row_network import RowNetwork, check_size
+from umap_ext.runtime.arrays import Floats, Rows, round_up
 
-DECODER_WIDTHS = (256, 256, 256)
-OWN_MODULE_ROWS = 512  # at once, since its layers may be far wider than its input
 TILE = 32  # rows
 MAX_WEIGHTS = 2**30  # which need 16 GiB to train
 
 
 @dataclass(frozen=True)
-class Design:
-    """The shape of a network, in plain values."""
+class Architecture:
+    """The shape of a network, in plain values. The names of the fields are keys in the model file."""
 
     n_features: int
     n_components: int
@@ -34,49 +32,73 @@ class Design:
     unit_length: bool
     dims: tuple[int, ...] | None
     decodes: bool
-    decodes_rows: bool
+    decodes_rows: bool  # rather than the preprocessor's features
 
 
 class MapNetwork(RowNetwork):
     """Rows in, positions out. The encoder answers in units of `radius`, from `centre`.
 
-    Built-in encoders and decoders work on the intake's features. A user's work on the rows as they are.
+    Built-in encoders and decoders work on the preprocessor's features. A user's work on the raw rows.
     """
 
+    stored_names: ClassVar = {"preprocessor": "intake"}
     centre: Tensor
     radius: Tensor
 
-    def __init__(self, design: Design, encoder: Any = None, decoder: nn.Module | None = None) -> None:
-        super().__init__()
-        width, dims = design.n_features, design.n_components
-        self.design, self.intake = design, Intake(width, design.n_directions, design.unit_length)
-        self.encodes_rows, self.decodes_rows = design.encoder is None, design.decodes_rows
-        if design.encoder is None:
-            self.encoder = own_copy(encoder, "encoder", width, dims, design.dims)
-        else:
-            self.encoder = _within_limit(
-                partial(build_encoder, design.encoder, Sizes(**design.sizes), self.intake.n_outputs, dims)
-            )
-        self.decoder = None if decoder is None else own_copy(decoder, "decoder", dims, width)
-        if decoder is None and design.decodes:
-            outputs = width if design.decodes_rows else self.intake.n_outputs
-            self.decoder = _within_limit(partial(dense_net, [dims, *DECODER_WIDTHS], outputs))
-        self.register_buffer("centre", torch.zeros(dims))
+    def __init__(self, architecture: Architecture, custom: Mapping[str, nn.Module]) -> None:
+        """An "encoder" or a "decoder" in `custom` takes the place of the built-in one."""
+        super().__init__(architecture.n_components)
+        self.architecture, width = architecture, architecture.n_features
+        self.preprocessor = Preprocessor(width, architecture.n_directions, architecture.unit_length)
+        self.encodes_rows, self.decodes_rows = architecture.encoder is None, architecture.decodes_rows
+        self.encoder = custom["encoder"] if "encoder" in custom else self._build_encoder()
+        self.decoder = custom["decoder"] if "decoder" in custom else self._build_decoder()
+        self.register_buffer("centre", torch.zeros(self.n_outputs))
         self.register_buffer("radius", torch.ones(()))
 
-    def adapt(
-        self, rows: Rows, distinct: Array, usual: Floats, least_radius: float, rng: np.random.Generator
-    ) -> None:
-        """Fit the fixed parts: the intake to the distinct rows, and the output to `usual` positions."""
-        self.intake.fit(rows, distinct, rng)
-        self.centre[:] = torch.tensor(usual.mean(0) if len(usual) else 0)
-        self.radius.fill_(max(float(usual.std(0).mean()) if len(usual) else 0, least_radius))
+    def _build_encoder(self) -> nn.Module:
+        if (name := self.architecture.encoder) is None:
+            raise ValueError(
+                "This network was trained with your own module, so `encoder` must be that module"
+            )
+        sizes = Sizes(**self.architecture.sizes)
+        build = partial(build_encoder, name, sizes, self.preprocessor.n_outputs, self.n_outputs)
+        check_size(build, MAX_WEIGHTS, "Choose smaller sizes.")
+        return build()
+
+    def _build_decoder(self) -> nn.Module | None:
+        if not self.architecture.decodes:
+            return None
+        build = partial(dense_net, [self.n_outputs, 256, 256, 256], self.input_width(self.decodes_rows))
+        check_size(build, MAX_WEIGHTS, "Give a decoder of your own.")
+        return build()
+
+    def custom_modules(self) -> dict[str, nn.Module]:
+        def structure(module: nn.Module | None) -> object:
+            return repr(module), None if module is None else list(module.state_dict())
+
+        with torch.device("meta"):
+            built_in = MapNetwork(self.architecture, {"encoder": nn.Module()} if self.encodes_rows else {})
+        parts = {name: getattr(self, name) for name in ("encoder", "decoder")}
+        return {
+            name: part
+            for name, part in parts.items()
+            if structure(part) != structure(getattr(built_in, name))
+        }
+
+    def scale_output(self, positions: Floats, min_radius: float) -> None:
+        """Give the output the mean and the spread of `positions`, of which there may be none."""
+        self.centre[:] = torch.tensor(positions.mean(0) if len(positions) else 0)
+        self.radius.fill_(max(float(positions.std(0).mean()) if len(positions) else 0, min_radius))
 
     def forward(self, rows: Tensor) -> Tensor:
-        return self.encode(rows.float() if self.encodes_rows else self.intake(rows))
+        return self.encode(rows.float() if self.encodes_rows else self.preprocessor(rows))
 
-    def read(self, rows: Rows, as_they_are: bool) -> Tensor:
-        return as_tensor(rows, self.device).float() if as_they_are else self.intake.read(rows, self.device)
+    def read(self, rows: Rows, raw: bool) -> Tensor:
+        return as_tensor(rows, self.device).float() if raw else self.preprocessor.read(rows, self.device)
+
+    def input_width(self, raw: bool) -> int:
+        return self.architecture.n_features if raw else self.preprocessor.n_outputs
 
     def project(self, rows: Rows) -> Tensor:
         """Whole tiles spare a small block the matrix routines for odd sizes, which round differently."""
@@ -86,11 +108,11 @@ class MapNetwork(RowNetwork):
 
     def rows_at_once(self, rows: Rows) -> int:
         """Bound both a block of the input and the widest layer's output for it."""
-        sizes = self.design.sizes
-        hidden = sizes["n_tokens"] * max(sizes["width"], sizes["n_tokens"] * sizes["n_heads"]) if sizes else 1
-        as_read = rows.shape[1] if self.encodes_rows else max(values_per_row(rows), self.intake.n_outputs)
-        size = round_up(rows_at_once(max(as_read, hidden)), TILE)
-        return min(size, OWN_MODULE_ROWS) if self.encodes_rows else size
+        if self.encodes_rows:  # the user's layers may be far wider than their input
+            return min(round_up(rows_at_once(rows.shape[1]), TILE), 512)
+        sizes = Sizes(**self.architecture.sizes)
+        hidden = sizes.n_tokens * max(sizes.width, sizes.n_tokens * sizes.n_heads)
+        return round_up(rows_at_once(max(values_per_row(rows), self.preprocessor.n_outputs, hidden)), TILE)
 
     def encode(self, inputs: Tensor) -> Tensor:
         return self.encoder(inputs).float() * self.radius + self.centre
@@ -99,18 +121,24 @@ class MapNetwork(RowNetwork):
         assert self.decoder is not None
         return self.decoder((positions - self.centre) / self.radius).float().flatten(1)
 
-    def reconstruct(self, positions: Tensor) -> Tensor:
-        decoded = self.decode(positions.float())
-        return decoded if self.decodes_rows else self.intake.undo(decoded)
+    def reconstruct(self, positions: Rows) -> Tensor:
+        decoded = self.decode(self.read(positions, raw=True))
+        return decoded if self.decodes_rows else self.preprocessor.inverse(decoded)
 
 
-def _within_limit(build: Callable[[], nn.Module]) -> nn.Module:
-    if (count := count_weights(build)) > MAX_WEIGHTS:
-        raise ValueError(f"These sizes give a network of {count:,} weights; the limit is {MAX_WEIGHTS:,}")
-    return build()
+def copy_modules(
+    architecture: Architecture, encoder: str | nn.Module, decoder: nn.Module | None
+) -> dict[str, nn.Module]:
+    """Return checked copies of the user's modules, for `MapNetwork`."""
+    width, dims, copies = architecture.n_features, architecture.n_components, {}
+    if architecture.encoder is None and isinstance(encoder, nn.Module):
+        copies["encoder"] = _checked_copy(encoder, "encoder", width, dims, architecture.dims)
+    if decoder is not None:
+        copies["decoder"] = _checked_copy(decoder, "decoder", dims, width)
+    return copies
 
 
-def own_copy(
+def _checked_copy(
     module: nn.Module, name: str, n_inputs: int, n_outputs: int, dims: Sequence[int] | None = None
 ) -> nn.Module:
     """Copy a user's module, to take rows of the shape `dims`, and check the size of what it gives."""

@@ -1,6 +1,6 @@
 """The fixed first layer of a built-in encoder. Training applies it once, not in every step."""
 
-from typing import Self
+from typing import Self, TypeGuard
 
 import numpy as np
 import torch
@@ -13,20 +13,16 @@ from torch import Tensor, nn
 from umap_ext.data.rows import as_dense
 from umap_ext.neural.blocks import as_tensor
 from umap_ext.neural.layers.scaling import Scaling
-from umap_ext.runtime.arrays import Array, Rows
+from umap_ext.neural.parametric_umap import tuning
+from umap_ext.runtime.arrays import Array, Csr, Rows
 from umap_ext.runtime.threads import serial_blas
 
-SAMPLE_ROWS, SAMPLE_VALUES = 8192, 2**24
-MOST_COLUMNS = 2**16  # of wider rows, those that vary most are projected
-GAIN = 8.0  # the length of a usual row as the encoder sees it
-FAR = 10  # times the usual distance from the middle
-THIN = 1 / 8  # below this share of stored values, sparse rows are projected as they are
-LITTLE_KEPT = 0.7  # of the share that the directions keep of a usual row
-MISSED_ROWS = 0.02  # so many more of the new rows than of the known ones call for new directions
+MAX_COLUMNS = 2**16  # of wider rows, those that vary most are projected
+GAIN = 8.0  # on the length of a row. Stored weights depend on it
 
 
-class Intake(nn.Module):
-    """Scale rows, project them on principal directions if they are wide, and draw the far ones in.
+class Preprocessor(nn.Module):
+    """Centre and scale rows, reduce them by PCA if they are wide, and compress the length of outliers.
 
     Every column is divided by the same number, so distances keep their proportions.
     """
@@ -38,9 +34,9 @@ class Intake(nn.Module):
     def __init__(self, width: int, n_directions: int | None, unit_length: bool) -> None:
         super().__init__()
         self.unit_length, self.scaling = unit_length, Scaling(width)
-        reduces = n_directions is not None and n_directions < min(width, MOST_COLUMNS)
+        reduces = n_directions is not None and n_directions < min(width, MAX_COLUMNS)
         self.n_outputs = n_directions if n_directions and reduces else width
-        used = min(width, MOST_COLUMNS)
+        used = min(width, MAX_COLUMNS)
         self.register_buffer("columns", torch.arange(used) if reduces and used < width else None)
         self.register_buffer("directions", torch.zeros(used, self.n_outputs) if reduces else None)
         self.register_buffer("shift", torch.zeros(self.n_outputs) if reduces else None)
@@ -48,9 +44,9 @@ class Intake(nn.Module):
     @serial_blas
     def fit(self, rows: Rows, distinct: Array, rng: np.random.Generator) -> Self:
         sample = self._sample(rows, distinct, rng)
-        largest = float(abs(sample).max()) or 1.0
+        largest = float(max(sample.max(), -sample.min())) or 1.0
         sample = sample / largest  # whose squares cannot overflow
-        offset = _usual_mean(sample)
+        offset = _trimmed_mean(sample)
         lengths = _squared_distances(sample, offset)
         unit = np.sqrt(np.median(lengths[lengths > 0])) if (lengths > 0).any() else 1.0
         self.scaling.set(offset * largest, unit * largest)
@@ -58,27 +54,27 @@ class Intake(nn.Module):
         return self
 
     @serial_blas
-    def extend(self, rows: Rows, known: int, rng: np.random.Generator) -> None:
+    def partial_fit(self, rows: Rows, known: int, rng: np.random.Generator) -> None:
         """Choose the directions again if they miss the rows after the first `known`, as a new vocabulary."""
         if self.directions is None or self.shift is None or not known:
             return
         offset, unit = self.scaling.offset.cpu().numpy(), float(self.scaling.unit[0])
         ids, offset = np.arange(rows.shape[0]), offset / unit
         old, new = (self._sample(rows, part, rng) / unit for part in (ids[:known], ids[known:]))
-        kept_of_old, kept_of_new = (self._kept(part, offset) for part in (old, new))
-        low = LITTLE_KEPT * np.median(kept_of_old)
-        if np.mean(kept_of_new < low) < np.mean(kept_of_old < low) + MISSED_ROWS:
+        explained_old, explained_new = (self._explained(part, offset) for part in (old, new))
+        low = tuning.POORLY_EXPLAINED * np.median(explained_old)
+        if np.mean(explained_new < low) < np.mean(explained_old < low) + tuning.DRIFT_SHARE:
             return
         before = self._projected(old, offset)
         self._choose_directions(self._sample(rows, ids, rng) / unit, offset, 1.0, rng)
-        # Turned so that the known rows look as they did, they still suit the trained network.
-        turn = self.directions.new_tensor(orthogonal_procrustes(self._projected(old, offset), before)[0])
-        self.directions[:], self.shift[:] = self.directions @ turn, self.shift @ turn
+        # Rotated so that the known rows look as they did, they still suit the trained network.
+        rotation = self.directions.new_tensor(orthogonal_procrustes(self._projected(old, offset), before)[0])
+        self.directions[:], self.shift[:] = self.directions @ rotation, self.shift @ rotation
 
     def _sample(self, rows: Rows, ids: Array, rng: np.random.Generator) -> Rows:
-        count = int(np.clip(SAMPLE_VALUES // values_per_row(rows), 2 * min(self.n_outputs, 512), SAMPLE_ROWS))
+        count = int(np.clip(2**24 // values_per_row(rows), 2 * min(self.n_outputs, 512), tuning.PCA_SAMPLE))
         sample = rows[np.sort(rng.permutation(ids)[:count])]
-        sample = (sample if _is_thin(sample) else as_dense(sample)).astype(np.float64)
+        sample = (sample if _stays_sparse(sample) else as_dense(sample)).astype(np.float64)
         return _unit_length(sample) if self.unit_length else sample
 
     def _choose_directions(self, sample: Rows, offset: Array, unit: float, rng: np.random.Generator) -> None:
@@ -87,7 +83,7 @@ class Intake(nn.Module):
         sample = sample if sparse.issparse(sample) else sample - offset
         if self.columns is not None:
             squares = sparse.csr_array(sample).power(2) if sparse.issparse(sample) else sample**2
-            columns = np.sort(np.argsort(-squares.sum(0), kind="stable")[:MOST_COLUMNS])
+            columns = np.sort(np.argsort(-squares.sum(0), kind="stable")[:MAX_COLUMNS])
             self.columns[:], sample, offset = torch.tensor(columns), sample[:, columns], offset[columns]
         directions = _principal_directions(sample, self.n_outputs, rng)
         self.directions[:] = torch.tensor(directions)
@@ -99,10 +95,10 @@ class Intake(nn.Module):
         directions = self.directions.cpu().numpy()
         return sample[:, columns] @ directions - offset[columns] @ directions
 
-    def _kept(self, sample: Rows, offset: Array) -> Array:
-        """Return the share of each row's squared distance from the middle that the directions keep."""
-        kept = row_norms(self._projected(sample, offset), squared=True)
-        return (kept + 1e-9) / (_squared_distances(sample, offset) + 1e-9)
+    def _explained(self, sample: Rows, offset: Array) -> Array:
+        """Return the share of each row's squared distance from the centre that the directions explain."""
+        explained = row_norms(self._projected(sample, offset), squared=True)
+        return (explained + 1e-9) / (_squared_distances(sample, offset) + 1e-9)
 
     def forward(self, rows: Tensor) -> Tensor:
         if self.unit_length:
@@ -111,25 +107,25 @@ class Intake(nn.Module):
         scaled = self.scaling(rows)
         if self.columns is not None:
             scaled = scaled.index_select(-1, self.columns)
-        return _drawn_in(scaled if self.directions is None else scaled @ self.directions)
+        return _compress(scaled if self.directions is None else scaled @ self.directions)
 
     def read(self, rows: Rows, device: torch.device) -> Tensor:
         """As `forward`, for an array or a CSR matrix."""
-        if self.directions is None or self.shift is None or not _is_thin(rows):
+        if self.directions is None or self.shift is None or not _stays_sparse(rows):
             return self(as_tensor(rows, device))
-        rows = _unit_length(rows.astype(np.float64)) if self.unit_length else rows
-        rows = rows if self.columns is None else rows[:, self.columns.cpu().numpy()]
+        csr = _unit_length(rows.astype(np.float64)) if self.unit_length else rows
+        csr = csr if self.columns is None else csr[:, self.columns.cpu().numpy()]
         columns, starts, values = (
             torch.tensor(part.astype(dtype), device=device)
-            for part, dtype in ((rows.indices, "i8"), (rows.indptr[:-1], "i8"), (rows.data, "f8"))
+            for part, dtype in ((csr.indices, "i8"), (csr.indptr[:-1], "i8"), (csr.data, "f8"))
         )
         scaled = (values / self.scaling.unit[0]).float()
         sums = nn.functional.embedding_bag(
             columns, self.directions, starts, mode="sum", per_sample_weights=scaled
         )
-        return _drawn_in(sums - self.shift)
+        return _compress(sums - self.shift)
 
-    def undo(self, features: Tensor) -> Tensor:
+    def inverse(self, features: Tensor) -> Tensor:
         """Return the rows that have these features and lie in the span of the directions."""
         lengths = _lengths(features)
         scaled = features * (torch.sinh(lengths / GAIN) / lengths)
@@ -137,19 +133,20 @@ class Intake(nn.Module):
             scaled = scaled @ self.directions.T
         if self.columns is not None:
             scaled = scaled.new_zeros(len(scaled), len(self.scaling.unit)).index_copy(1, self.columns, scaled)
-        return self.scaling.undo(scaled)
+        return self.scaling.inverse(scaled)
 
 
 def values_per_row(rows: Rows) -> int:
     """Return how many values a row takes when it is read."""
-    return max(rows.nnz // rows.shape[0], 1) if _is_thin(rows) else int(rows.shape[1])
+    return max(rows.nnz // rows.shape[0], 1) if _stays_sparse(rows) else int(rows.shape[1])
 
 
-def _is_thin(rows: Rows) -> bool:
-    return bool(sparse.issparse(rows) and rows.nnz < THIN * rows.shape[0] * rows.shape[1])
+def _stays_sparse(rows: Rows) -> TypeGuard[Csr]:
+    """Say whether rows store so few values that it is faster not to make them dense."""
+    return sparse.issparse(rows) and 8 * rows.nnz < rows.shape[0] * rows.shape[1]
 
 
-def _unit_length(rows: Rows) -> Rows:
+def _unit_length[Table: Rows](rows: Table) -> Table:
     return normalize(normalize(rows, "max"))
 
 
@@ -159,17 +156,17 @@ def _squared_distances(sample: Rows, offset: Array) -> Array:
     return ((sample - offset) ** 2).sum(1)
 
 
-def _usual_mean(sample: Rows) -> Array:
-    """Leave out the far rows, one of which could move the mean anywhere."""
+def _trimmed_mean(sample: Rows) -> Array:
+    """Leave out the outliers, one of which could move the mean anywhere."""
     around = (
         sample if sparse.issparse(sample) else sample - np.median(sample[:: len(sample) // 64 + 1], axis=0)
     )
     lengths = row_norms(around)
-    limit = FAR * np.median(lengths[lengths > 0]) if lengths.any() else 0
+    limit = tuning.OUTLIER_DISTANCE * np.median(lengths[lengths > 0]) if lengths.any() else 0
     return np.asarray(sample[lengths <= limit].mean(0)).ravel()
 
 
-def _drawn_in(scaled: Tensor) -> Tensor:
+def _compress(scaled: Tensor) -> Tensor:
     """A network is linear far from its data, and would throw the rows of a heavy tail off the map."""
     lengths = _lengths(scaled)
     return scaled * (GAIN * torch.asinh(lengths) / lengths)

@@ -1,9 +1,8 @@
-"""Train a `MapNetwork`: first to copy a layout, then on UMAP's loss and the optional others."""
+"""Train a `MapNetwork`: first to regress on a layout, then on UMAP's loss and the optional others."""
 
 import contextlib
-import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,44 +10,24 @@ import torch
 from torch import Tensor, nn
 
 from umap_ext.layout.curve import Curve
-from umap_ext.neural.blocks import Table, row_groups, rows_at_once
+from umap_ext.neural.blocks import TrainingSet, row_groups, rows_at_once
 from umap_ext.neural.parametric_umap.landmarks import Landmarks
 from umap_ext.neural.parametric_umap.losses import correlation_loss, mean_distance, umap_loss
 from umap_ext.neural.parametric_umap.network import MapNetwork
+from umap_ext.neural.parametric_umap.parameters import ParametricParameters
 from umap_ext.neural.parametric_umap.preprocessing import values_per_row
 from umap_ext.neural.parametric_umap.sampling import EdgeSampler
-from umap_ext.neural.training import History, Training, train
+from umap_ext.neural.parametric_umap.schedule import Phase, Schedule
+from umap_ext.neural.parametric_umap.tuning import NEGATIVE_SAMPLES
+from umap_ext.neural.training import History, TrainingSettings, train
 from umap_ext.runtime.arrays import Floats, Rows
-
-Loss = Callable[[Tensor, Tensor], Tensor]  # of what is wanted and what was found
-ROUNDS = 20  # entries in a phase's history
-STEPS_IN_ROUND = 500  # at most, since a round's ids are drawn together
-OTHERS = 31  # the rows that push each head
-LANDMARK_SHARE = 4  # a batch has one landmark for this many heads
-VALIDATION_ROWS = 512  # at once
-
-
-@dataclass(frozen=True)
-class Objective:
-    curve: Curve
-    repulsion: float
-    noise: float
-    noise_fades: bool
-    blur: float  # steady noise on every feature, as a share of an edge's length
-    correlation_weight: float
-    reconstruction_weight: float
-    reconstruction_loss: Loss | None
-    autoencoder: bool
-    landmark_weight: float
-    landmark_loss: Loss | None
-    mixed_precision: bool
 
 
 class Batch(NamedTuple):
     heads: Tensor
     tails: Tensor
     weights: Tensor
-    marks: Tensor  # places in the landmarks
+    landmarks: Tensor  # their numbers among the landmarks
     noise: float
 
 
@@ -59,115 +38,138 @@ class Trainer:
         rows: Rows,
         sampler: EdgeSampler,
         landmarks: Landmarks,
-        objective: Objective,
-        held_out: Rows | None,
+        schedule: Schedule,
+        parameters: ParametricParameters,
     ) -> None:
-        self.network, self.sampler, self.objective, self.device = network, sampler, objective, network.device
-        self.landmarks = torch.tensor(landmarks.rows, device=self.device)
-        self.landmark_positions = torch.tensor(landmarks.positions, device=self.device)
-        kinds = {network.encodes_rows}
-        kinds |= {network.decodes_rows} if network.decoder is not None else set()
-        kinds |= {False} if objective.correlation_weight else set()
-        self.tables = {as_they_are: self._table(rows, as_they_are) for as_they_are in kinds}
-        self.inputs, self.noise = self.tables[network.encodes_rows], objective.noise
-        self.held_out = held_out
+        self.network, self.sampler, self.schedule, self.parameters = network, sampler, schedule, parameters
+        self.device, self.mixed_precision = network.device, parameters.mixed_precision
+        if self.mixed_precision == "auto":
+            built_in = not network.encodes_rows and parameters.decoder is None
+            self.mixed_precision = built_in and _has_bfloat16(self.device)
+        self.landmarks, self.landmark_positions = (
+            torch.tensor(part, device=self.device) for part in landmarks
+        )
+        forms = {network.encodes_rows}
+        forms |= {network.decodes_rows} if network.decoder is not None else set()
+        forms |= {False} if parameters.global_correlation_loss_weight else set()
+        self.rows = {raw: self._training_set(rows, raw) for raw in forms}
+        self.inputs = self.rows[network.encodes_rows]
 
-    def _table(self, rows: Rows, as_they_are: bool) -> Table:
-        width = rows.shape[1] if as_they_are else self.network.intake.n_outputs
+    def _training_set(self, rows: Rows, raw: bool) -> TrainingSet:
+        width = self.network.input_width(raw)
         block = rows_at_once(max(width, values_per_row(rows)))
-        return Table(rows, lambda part: self.network.read(part, as_they_are), width, block)
+        return TrainingSet(rows, partial(self.network.read, raw=raw), width, block)
 
-    def copy(self, layout: Floats, steps: int, size: int, settings: Training) -> History:
+    def warm_start(self, layout: Floats) -> list[float]:
         """Regress on a layout of all the rows. The mean distance lets no row settle between two clusters."""
-        wanted = torch.tensor(layout, device=self.device)
+        target = torch.tensor(layout, device=self.device)
 
         def loss(batch: Batch) -> dict[str, Tensor]:
-            positions = self._encode(self._disturbed(batch))
-            terms = {"layout": mean_distance(wanted[batch.heads], positions)}
+            positions = self._encode(self._augmented(batch))
+            terms = {"layout": mean_distance(target[batch.heads], positions)}
             return terms | self._reconstruction(batch, positions)
 
-        return self._run(loss, steps, size, settings)
+        return self._run("Warm start", self.schedule.warm_start, loss)["loss"]
 
-    def optimise(self, steps: int, size: int, settings: Training) -> History:
-        return self._run(self._loss, steps, size, settings)
+    def fine_tune(self, curve: Curve, validation: Rows | None) -> History:
+        validate = dict if validation is None else partial(self._validate, validation)
+        return self._run("Training", self.schedule.fine_tuning, partial(self._loss, curve), validate)
 
-    def _loss(self, batch: Batch) -> dict[str, Tensor]:
-        aim, size, marks = self.objective, len(batch.weights), batch.marks
-        inputs = [self._disturbed(batch), self.inputs[batch.tails]]
-        inputs += [self.inputs[self.landmarks[marks]]] if len(marks) else []
-        heads, tails, found = self._encode(torch.cat(inputs)).split([size, size, len(marks)])
-        terms = {"umap": umap_loss(heads, tails, batch.weights, OTHERS, aim.repulsion, aim.curve)}
-        if aim.correlation_weight:
-            features = self.tables[False][batch.heads]
-            terms["global_correlation"] = aim.correlation_weight * correlation_loss(features, heads)
-        if len(found):
-            error = (aim.landmark_loss or mean_distance)(self.landmark_positions[marks], found)
-            terms["landmark"] = aim.landmark_weight * error.mean()
+    def _loss(self, curve: Curve, batch: Batch) -> dict[str, Tensor]:
+        parameters, size, count = self.parameters, len(batch.heads), len(batch.landmarks)
+        inputs = [self._augmented(batch), self.inputs[batch.tails]]
+        inputs += [self.inputs[self.landmarks[batch.landmarks]]] if count else []
+        heads, tails, landmarks = self._encode(torch.cat(inputs)).split([size, size, count])
+        repulsion = parameters.repulsion_strength * parameters.negative_sample_rate
+        terms = {"umap": umap_loss(heads, tails, batch.weights, NEGATIVE_SAMPLES, repulsion, curve)}
+        if weight := parameters.global_correlation_loss_weight:
+            terms["global_correlation"] = weight * correlation_loss(self.rows[False][batch.heads], heads)
+        if count:
+            loss = parameters.landmark_loss_fn or mean_distance
+            error = loss(self.landmark_positions[batch.landmarks], landmarks)
+            terms["landmark"] = parameters.landmark_loss_weight * error.mean()
         return terms | self._reconstruction(batch, heads)
 
     def _reconstruction(self, batch: Batch, positions: Tensor) -> dict[str, Tensor]:
-        aim, network = self.objective, self.network
-        if network.decoder is None:
+        if self.network.decoder is None:
             return {}
-        wanted = self.tables[network.decodes_rows][batch.heads]
-        return {"reconstruction": self._error(wanted, positions if aim.autoencoder else positions.detach())}
+        target = self.rows[self.network.decodes_rows][batch.heads]
+        positions = positions if self.parameters.autoencoder_loss else positions.detach()
+        return {"reconstruction": self._reconstruction_loss(target, positions)}
 
-    def _error(self, wanted: Tensor, positions: Tensor) -> Tensor:
-        aim = self.objective
+    def _reconstruction_loss(self, target: Tensor, positions: Tensor) -> Tensor:
         with self._precision():
-            found = self.network.decode(positions)
-        if aim.reconstruction_loss is not None:
-            error = aim.reconstruction_loss(wanted, found).mean()
+            decoded = self.network.decode(positions)
+        if (loss := self.parameters.parametric_reconstruction_loss_fcn) is not None:
+            error = loss(target, decoded).mean()
         else:  # as a share of the variance, so that its weight means the same for any data
-            error = nn.functional.mse_loss(found, wanted) / (wanted.var(0).mean() + 1e-12)
-        return aim.reconstruction_weight * error
+            error = nn.functional.mse_loss(decoded, target) / (target.var(0).mean() + 1e-12)
+        return self.parameters.parametric_reconstruction_loss_weight * error
 
-    def _validate(self) -> dict[str, Tensor]:
-        """The reconstruction term on the held-out rows. Each group is a fair sample, as a batch is."""
-        rows, network, errors = self.held_out, self.network, []
-        if rows is None:
-            return {}
-        for group in row_groups(rows.shape[0], min(rows_at_once(rows.shape[1]), VALIDATION_ROWS), True):
-            wanted = network.read(rows[group], network.decodes_rows)
-            errors.append(self._error(wanted, network.project(rows[group])))
+    def _validate(self, rows: Rows) -> dict[str, Tensor]:
+        """The reconstruction term on held-out rows. Each group is a fair sample, as a batch is."""
+        network, errors = self.network, []
+        for group in row_groups(rows.shape[0], min(rows_at_once(rows.shape[1]), 512), shuffled=True):
+            target = network.read(rows[group], network.decodes_rows)
+            errors.append(self._reconstruction_loss(target, network.project(rows[group])))
         return {"val_reconstruction": torch.stack(errors).mean()}
 
-    def _disturbed(self, batch: Batch) -> Tensor:
+    def _augmented(self, batch: Batch) -> Tensor:
         """Move each head by a share of its edge's length, along another edge: so unseen rows differ."""
-        inputs, blur = self.inputs[batch.heads], self.objective.blur
-        if not (batch.noise or blur):
+        inputs, gaussian = self.inputs[batch.heads], self.schedule.gaussian_noise
+        if not (batch.noise or gaussian):
             return inputs
         offsets = (self.inputs[batch.tails] - inputs).roll(1, 0)
         lengths = offsets.norm(dim=1, keepdim=True)
         own = lengths.roll(-1, 0)
         inputs = inputs.addcmul(offsets, batch.noise * own / (lengths + 1e-12))
-        return inputs.addcmul(torch.randn_like(inputs), blur * own) if blur else inputs
+        return inputs.addcmul(torch.randn_like(inputs), gaussian * own) if gaussian else inputs
 
     def _encode(self, inputs: Tensor) -> Tensor:
         with self._precision():
             return self.network.encode(inputs)
 
     def _precision(self) -> contextlib.AbstractContextManager[object]:
-        mixed = self.objective.mixed_precision
-        return torch.autocast(self.device.type, torch.bfloat16) if mixed else contextlib.nullcontext()
+        if self.mixed_precision:
+            return torch.autocast(self.device.type, torch.bfloat16)
+        return contextlib.nullcontext()
 
     def _run(
-        self, loss: Callable[[Batch], dict[str, Tensor]], steps: int, size: int, settings: Training
+        self,
+        name: str,
+        phase: Phase,
+        loss: Callable[[Batch], dict[str, Tensor]],
+        validate: Callable[[], dict[str, Tensor]] = dict,
     ) -> History:
-        if not steps:
+        if not phase.steps:
             return {}
-        rounds = max(min(ROUNDS, steps), -(-steps // STEPS_IN_ROUND))
-        last_noise = 0.0 if self.objective.noise_fades else self.noise
-        noises = iter(np.array_split(np.linspace(self.noise, last_noise, steps), rounds))
-        self.noise, settings = last_noise, dataclasses.replace(settings, epochs=rounds)
-        return train(
-            self.network, lambda: self._draw(next(noises).tolist(), size), loss, settings, self._validate
+        # The history has about 20 entries. A round's ids are drawn together, so it has at most 500 steps.
+        rounds = max(min(20, phase.steps), -(-phase.steps // 500))
+        noises = iter(np.array_split(np.linspace(*phase.noise, phase.steps), rounds))
+        settings = TrainingSettings(
+            rounds,
+            phase.learning_rate,
+            "one_cycle",
+            betas=(0.9, 0.99),
+            verbose=bool(self.parameters.verbose),
+            tqdm_kwds={"desc": name, **(self.parameters.tqdm_kwds or {})},
         )
+        return train(self.network, lambda: self._draw(next(noises).tolist()), loss, settings, validate)
 
-    def _draw(self, noises: list[float], size: int) -> list[Batch]:
-        sampler, steps, count = self.sampler, len(noises), len(self.landmarks)
-        heads = sampler.heads(steps, size)
-        marks = sampler.rng.integers(count or 1, size=(steps, min(count, size // LANDMARK_SHARE + 1)))
+    def _draw(self, noises: list[float]) -> list[Batch]:
+        """Return a batch for each level of noise, with up to one landmark for every four edges."""
+        sampler, size, count = self.sampler, self.schedule.batch_size, len(self.landmarks)
+        heads = sampler.heads(len(noises), size)
+        landmarks = sampler.rng.integers(count or 1, size=(len(noises), min(count, size // 4 + 1)))
         ends = sampler.distinct[heads], sampler.distinct[sampler.tails(heads)]
-        parts = (torch.tensor(part, device=self.device) for part in (*ends, sampler.weights(heads), marks))
+        parts = (
+            torch.tensor(part, device=self.device) for part in (*ends, sampler.weights(heads), landmarks)
+        )
         return [Batch(*batch) for batch in zip(*parts, noises, strict=True)]
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    """Elsewhere it is emulated, and slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
