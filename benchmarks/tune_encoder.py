@@ -24,7 +24,7 @@ from benchmarks.tables import print_header, print_row
 from umap_ext import ParametricUMAP, metrics
 from umap_ext.neural.parametric_umap.encoders import SIZES
 from umap_ext.neural.parametric_umap.parameters import ENCODERS
-from umap_ext.neural.parametric_umap.tuning import PLANS
+from umap_ext.neural.parametric_umap.tuning import HYPERPARAMETERS
 from umap_ext.neural.training import DivergenceError
 from umap_ext.runtime.arrays import Array, Rows
 
@@ -57,7 +57,7 @@ def tune(data: Dataset, encoder: str, trials: int, **options: Any) -> optuna.Stu
     rest = np.setdiff1d(np.arange(len(y)), held_out)
     fitted, rows, labels = Dataset(X[rest], y[rest], metric), X[held_out], y[held_out]
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=0))
-    study.enqueue_trial(vars(SIZES["default"][encoder]) | vars(PLANS["default"][encoder]))
+    study.enqueue_trial(vars(SIZES["default"][encoder]) | vars(HYPERPARAMETERS["default"][encoder]))
     study.optimize(
         lambda trial: accuracy(fitted, rows, labels, encoder=encoder, **suggest(trial, encoder), **options),
         trials,
