@@ -111,3 +111,20 @@ def test_minus_one_is_read_with_the_earlier_labels(earlier, later, dtype, expect
     labels = check_targets(np.array(earlier, dtype), 2, "categorical")
     labels = check_targets(later and np.array(later, dtype), 2, "categorical", labels)
     assert [[*labels.classes, None][code] for code in labels.codes] == expected
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_merged_labels_are_the_modes_that_pandas_finds(seed):
+    rng = np.random.default_rng(seed)
+    vertex_of, y = rng.integers(60, size=150), rng.integers(-1, 4, size=150) if seed else np.full(150, -1)
+    modes = (pd.Series(y[(vertex_of == vertex) & (y >= 0)]).mode() for vertex in range(60))
+    merged = merge_copies(check_targets(y, 150, "categorical"), vertex_of, 60)
+    assert merged.codes.tolist() == [mode[0] if len(mode) == 1 else -1 for mode in modes]
+
+
+def test_distances_between_targets_are_merged_by_row_and_by_column():
+    distances = np.abs(np.subtract.outer(*[np.array([0.0, 2, 5, 9])] * 2))
+    merged = merge_copies(distances, np.array([0, 0, 1, 2]), 3, pairwise=True)
+    np.testing.assert_array_equal(merged, [[0, 4, 8], [4, 0, 4], [8, 4, 0]])
+    updated = merge_copies(np.vstack([distances, np.full(4, np.nan)]), np.array([0, 0, 1, 2, 3]), 4, True)
+    np.testing.assert_array_equal(updated, [*merged, [np.nan] * 3])

@@ -29,9 +29,7 @@ class Memberships(NamedTuple):
 def memberships(distances: Floats, local_connectivity: float) -> Memberships:
     """Let `local_connectivity` neighbours weigh 1, and all but the first sum to log2(k)."""
     count, k = distances.shape
-    out = Memberships(
-        np.empty((count, k), np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
-    )
+    out = Memberships(*(np.empty(shape, np.float32) for shape in ((count, k), count, count)))
 
     def solve(start: int, stop: int) -> None:
         gaps, weights = aligned_empty((2, round_up(k, LANES)), np.float32)

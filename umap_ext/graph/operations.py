@@ -31,9 +31,8 @@ def edge_heads(edges: Csr) -> Ids:
 
 
 def with_weights(edges: Csr, weights: Array) -> Csr:
-    return sparse.csr_matrix(
-        (weights.astype(np.float32, copy=False), edges.indices, edges.indptr), edges.shape
-    )
+    values = weights.astype(np.float32, copy=False)
+    return sparse.csr_matrix((values, edges.indices, edges.indptr), edges.shape)
 
 
 def over_all_rows(edges: Csr, first: Ids, original: Ids) -> Csr:

@@ -41,25 +41,15 @@ def supervise(edges: Csr, targets: Targets, options: Supervision) -> Csr:
     known, heads, tails = is_known(targets), edge_heads(edges), edges.indices
     both = known[heads] & known[tails]
     if isinstance(targets, Labels) or options.metric in ("ordinal", "count"):
-        return _penalised(
-            edges, both, _discrete_distances(targets, heads[both], tails[both], known, options), options
-        )
+        distances = _discrete_distances(targets, heads[both], tails[both], known, options)
+        return _penalised(edges, both, distances, options)
     rows, places = np.flatnonzero(known).astype(np.int32), np.cumsum(known, dtype=np.int32) - 1
-    values = targets[rows]
-    index = GeneralizedIndex(
-        values,
-        options.n_neighbors,
-        options.metric,
-        options.metric_kwds,
-        random_state=options.seed,
-        n_jobs=None,
-    )
+    values, metric = targets[rows], (options.metric, options.metric_kwds)
+    index = GeneralizedIndex(values, options.n_neighbors, *metric, random_state=options.seed, n_jobs=None)
     measure, pairs = partial(_measure, index, values), (places[heads[both]], places[tails[both]])
     distances = _ranked_distances(measure, index.space.repeats.inverse, *pairs, options.seed)
     distances = _with_short_steps(distances, _along_one_axis(measure, len(values)), *pairs)
-    share = np.float32(
-        min(options.weight**TARGET_GRAPH_POWER, 0.999)
-    )  # a row without a target needs the rest
+    share = np.float32(min(options.weight**TARGET_GRAPH_POWER, 0.999))  # the rest links rows without targets
     by_targets = _graph_of_targets(index, rows, len(known))
     mixed = (1 - share) * _penalised(edges, both, distances, options) + share * by_targets
     return reweight(mixed, mixed.data)
@@ -84,9 +74,8 @@ def _discrete_distances(
         classes = values.tolist()
     else:
         raise ValueError(f"target_metric={options.metric!r} needs one value for each row")
-    pairs, places = np.unique(
-        codes[heads].astype(np.int64) * len(classes) + codes[tails], return_inverse=True
-    )
+    keys = codes[heads].astype(np.int64) * len(classes) + codes[tails]
+    pairs, places = np.unique(keys, return_inverse=True)
     left, right = np.divmod(pairs, len(classes))
     return discrete_distances(options.metric, options.metric_kwds, classes, codes[known], left, right)[places]
 
@@ -129,10 +118,8 @@ def _with_short_steps(distances: Array, positions: Array, heads: Ids, tails: Ids
     """
     # One step would not hold against many edges, so a long list is split into parts that each have their own.
     parts = max(round(len(heads) / len(positions) / EDGES_PER_STEP), 1)
-    lists, differences = (
-        parts * heads.astype(np.int64) + np.arange(len(heads)) % parts,
-        positions[tails] - positions[heads],
-    )
+    lists = parts * heads.astype(np.int64) + np.arange(len(heads)) % parts
+    differences = positions[tails] - positions[heads]
     sides, gaps = 2 * lists + (differences > 0), np.where(differences == 0, np.inf, np.abs(differences))
     least = np.full(2 * parts * len(positions), np.inf, gaps.dtype)
     np.minimum.at(least, sides, gaps)
@@ -148,10 +135,8 @@ def _graph_of_targets(index: GeneralizedIndex, rows: Ids, count: int) -> Csr:
     repeats, (indices, distances) = index.space.repeats, index.distinct_graph
     # A value with n_neighbors copies is near nothing else, so whole numbers act as classes do.
     copies = repeats.copies.sizes[indices]
-    distances = np.where(
-        np.cumsum(copies, axis=1) - copies < index.n_neighbors, distances, np.float32(np.inf)
-    )
-    edges = build_fuzzy_graph(Neighbors(indices, distances)).edges
+    near = np.cumsum(copies, axis=1) - copies < index.n_neighbors
+    edges = build_fuzzy_graph(Neighbors(indices, np.where(near, distances, np.float32(np.inf)))).edges
     original = np.arange(count, dtype=np.int32)
     rare = repeats.copies.sizes[repeats.inverse] < index.n_neighbors
     original[rows[rare]] = rows[repeats.first[repeats.inverse[rare]]]

@@ -1,9 +1,11 @@
 """A semi-supervised classifier: kernel ridge regression blended with label propagation."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from umap_ext.data.lazy import StoredRows
 from umap_ext.data.targets import UNLABELLED
 from umap_ext.graph import tuning
 from umap_ext.graph.labels.propagation import ClassScores, neighbor_mean, propagate, soft_vote
@@ -11,11 +13,8 @@ from umap_ext.graph.labels.ridge import BLOCK, KernelRidge, Predictor, fit_ridge
 from umap_ext.graph.labels.subsets import max_centres, shuffled_ranks, take
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.space import Space
-from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
+from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.threads import for_blocks
-
-FOLDS, ENOUGH_TRIED, ROWS_IN_ALL_FOLDS = 4, 500, 2_000_000
-MIN_CENTRES_PER_CLASS = 8  # with more classes than that allows, there is no ridge
 
 
 class Classes(NamedTuple):
@@ -39,7 +38,7 @@ class Classifier(NamedTuple):
     reliability: float  # from 0, if its validation accuracy is no better than chance, to 1
 
     def ridge_probabilities(
-        self, predict: Predictor, rows: Rows, ids: Ids, neighbors: Neighbors, own: Ids
+        self, predict: Predictor, rows: StoredRows, ids: Ids, neighbors: Neighbors, own: Ids
     ) -> ClassScores:
         """Apply the ridge's `predictor` to `rows[ids]`, but for those that propagation is sure of."""
         out = neighbor_mean(neighbors, own, self.propagated, len(self.mean_density)).normalized()
@@ -104,7 +103,7 @@ def _fit(space: Space | None, neighbors: Neighbors, codes: Ids, seed: int) -> Cl
     sizes = np.bincount(codes[labelled], minlength=n_classes)
     centres = _sample(labelled, codes, tuning.VALIDATION_ROWS if space is None else max_centres(space), rng)
     validation, fitted = centres[-tuning.VALIDATION_ROWS :], None
-    if space is not None and n_classes * MIN_CENTRES_PER_CLASS <= max_centres(space):
+    if space is not None and n_classes * tuning.CENTRES_PER_CLASS <= max_centres(space):
         if len(centres) >= 2 * len(validation):
             centres = np.append(_hard_examples(space, labelled, validation, codes, rng), validation)
         fitted = fit_ridge(space, centres, codes[centres], n_classes, len(validation))
@@ -145,8 +144,8 @@ def _cross_validate(
     neighbors: Neighbors, codes: Ids, validation: Ids, places: Array, n_classes: int
 ) -> tuple[Array, ClassScores]:
     """Propagate without the labels of `validation[places]`, a fold at a time. Also return the places used."""
-    size = -(-int(np.count_nonzero(codes != UNLABELLED)) // FOLDS)
-    folds = min(-(-ENOUGH_TRIED // size), max(ROWS_IN_ALL_FOLDS // len(codes), 1), FOLDS)
+    size = math.ceil(np.count_nonzero(codes != UNLABELLED) / tuning.FOLDS)
+    folds = min(math.ceil(tuning.FOLD_LABELS / size), max(tuning.FOLD_BUDGET // len(codes), 1), tuning.FOLDS)
     places = places[: folds * size]
     places = places[np.argsort(codes[validation[places]], kind="stable")]  # so the folds are stratified
     parts = [places[fold::folds] for fold in range(folds)]

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from umap_ext.data.lazy import StoredRows
 from umap_ext.data.targets import UNLABELLED
 from umap_ext.graph.labels.classifier import Classes
 from umap_ext.graph.labels.subsets import max_centres, take
@@ -15,7 +16,7 @@ from umap_ext.graph.tuning import DISTANCE_PENALTY, EDGE_PENALTY, SEARCH_CONFIDE
 from umap_ext.neighbors.contract import Neighbors, enforce
 from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.neighbors.space import Space
-from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
+from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.devices import use_device
 from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.threads import for_blocks
@@ -47,7 +48,7 @@ class SupervisedNeighbors:
         """Return the label penalty on those edges, as factors on their weights."""
         return np.exp(-min(EDGE_PENALTY * self.weight_ratio, MAX_PENALTY) * self._mismatch(classes, others))
 
-    def search(self, rows: Rows | None, unsupervised: Neighbors, classes: Classes) -> Neighbors:
+    def search(self, rows: StoredRows | None, unsupervised: Neighbors, classes: Classes) -> Neighbors:
         """Penalise the neighbours in other classes, and let rows of the same class overtake them."""
         (count, k), penalty = (
             unsupervised.indices.shape,
@@ -83,7 +84,7 @@ class SupervisedNeighbors:
         drawn = np.random.default_rng(self.seed).random(len(codes)) * sizes < max_centres(space)
         return Groups.of(np.where(drawn, codes, UNLABELLED), int(self.classes.codes.max()) + 1)
 
-    def _search_classes(self, space: Space, rows: Rows, by_class: Groups, lists: Neighbors) -> None:
+    def _search_classes(self, space: Space, rows: StoredRows, by_class: Groups, lists: Neighbors) -> None:
         candidates, k = self._candidates, lists.indices.shape[1]
         tasks = [
             (code, by_class.members[at : min(at + QUERY_BLOCK, by_class.starts[code + 1])])

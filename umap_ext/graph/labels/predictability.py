@@ -4,6 +4,7 @@ Each labelled row is scored for every class with its own label held out. The eff
 a score between two sets of rows gets a z-test, and an equivalence test that can rule an effect out.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -19,9 +20,7 @@ from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Array, Csr, Ids
 
-RUN, SUSPECT_SHARE = 8, 16  # the ridge takes a class's rows in runs, and more runs of a suspect class
-MAX_WALK, USUAL_WALK = 32, 8  # steps of a random walk to a labelled row
-MAX_EFFECT = 3.0
+MAX_EFFECT = 3.0  # scores without variance would give an infinite one
 
 
 class Predictability(NamedTuple):
@@ -120,7 +119,9 @@ def predictability(space: Space | None, neighbors: Neighbors, codes: Ids, seed: 
     if space is None or not suspect.any():
         return result
     suspect = np.isin(result.class_map, result.class_map[suspect])[codes[rows]]
-    turns = (ranks // RUN + rng.random(count)[codes[rows]]) * np.where(suspect, 1, SUSPECT_SHARE)
+    # The classes take turns to give the ridge a few rows each, and suspect ones get more turns.
+    turns = ranks // tuning.CENTRES_PER_CLASS + rng.random(count)[codes[rows]]
+    turns[~suspect] *= tuning.SUSPECT_SHARE
     wanted = min(2 * int(suspect.sum()), int(np.sqrt(tuning.TEST_BUDGET / pair_cost(space))))
     taken = np.argsort(turns, kind="stable")[: np.clip(wanted, tuning.TEST_ROWS // 4, tuning.TEST_ROWS)]
     rows = rng.permutation(rows[taken]).astype(np.int32)
@@ -173,10 +174,12 @@ def _random_walks(neighbors: Neighbors, codes: Ids, rows: Array, rng: np.random.
     """Walk from each row, through each of its neighbours, to another labelled row. A copy does not count."""
     others = slice(1, tuning.PROPAGATION_NEIGHBORS)
     indices, distances = neighbors.indices[:, others], neighbors.distances[:, others]
-    width, repeats = indices.shape[1], -(-len(codes) // (USUAL_WALK * np.count_nonzero(codes != UNLABELLED)))
+    # The rarer the labels, the fewer walks arrive, so more of them start.
+    width, labelled = indices.shape[1], np.count_nonzero(codes != UNLABELLED)
+    repeats = math.ceil(4 * len(codes) / (tuning.WALK_STEPS * labelled))
     walkers, turns = np.divmod(np.tile(np.arange(len(rows) * width), repeats), width)
     at, ends = rows[walkers], []
-    for _ in range(MAX_WALK):
+    for _ in range(tuning.WALK_STEPS):
         steps, at = distances[at, turns], indices[at, turns]
         linked, found = steps < np.inf, codes[at]
         arrived = (found != UNLABELLED) & (at != rows[walkers]) & (steps > 0)

@@ -101,7 +101,8 @@ def _distances_to(among: Space) -> Callable[[Rows], Floats]:
     if among.geometry != "euclidean":
         everyone = np.arange(among.rows.shape[0], dtype=np.int32)
         return lambda rows: among.scores(rows, np.tile(everyone, (rows.shape[0], 1)))
-    multiply, norms = _times(-2 * among.rows.T), _squared_norms(among.rows)
+    centres = among.rows[:]
+    multiply, norms = _times(-2 * centres.T), _squared_norms(centres)
 
     def measure(rows: Rows) -> Floats:
         distances = multiply(rows)

@@ -74,9 +74,8 @@ def predictable_targets(
 
 
 def _test(codes: Ids, vertices: Vertices, neighbors: Neighbors, seed: int) -> Predictability:
-    result = predictability(
-        vertices.index.space if vertices.are_measurable() else None, neighbors, codes, seed
-    )
+    space = vertices.index.space if vertices.are_measurable() else None
+    result = predictability(space, neighbors, codes, seed)
     if result.confidence == 0:
         warn(UNPREDICTABLE)
     return result
