@@ -8,9 +8,7 @@ import torch
 from umap_ext.gpu.arrays import blocks, upload
 from umap_ext.gpu.nearest import Frame, nearest
 from umap_ext.gpu.space import DeviceSpace
-
-SAMPLE_PER_CELL = 64
-ROUNDS = 6
+from umap_ext.neighbors.tuning import GPU_ITERATIONS, GPU_TRAINING_ROWS_PER_CELL
 
 
 @dataclass(frozen=True)
@@ -38,16 +36,16 @@ def by_cell(homes: torch.Tensor, count: int) -> tuple[torch.Tensor, ...]:
 
 
 def cluster(space: DeviceSpace, count: int, rng: np.random.Generator) -> tuple[Centroids, torch.Tensor]:
-    """Return about `count` centres, each with members, and the nearest to each row."""
+    """Return about `count` centroids, each with members, and the nearest to each row."""
     total, width = space.rows.shape
-    sample = space.take(upload(rng.choice(total, min(SAMPLE_PER_CELL * count, total), False), space.device))
-    centres = Centroids(sample[:count], frame_of(sample))
-    for _ in range(ROUNDS):
-        homes, order = centres.assign(sample).sort(stable=True)
+    ids = rng.choice(total, min(GPU_TRAINING_ROWS_PER_CELL * count, total), replace=False)
+    sample = space.take(upload(ids, space.device))
+    centroids = Centroids(sample[:count], frame_of(sample))
+    for _ in range(GPU_ITERATIONS):
+        homes, order = centroids.assign(sample).sort(stable=True)
         sizes = homes.unique_consecutive(return_counts=True)[1]
-        centres = Centroids(torch.segment_reduce(sample[order], "mean", lengths=sizes), centres.frame)
+        centroids = Centroids(torch.segment_reduce(sample[order], "mean", lengths=sizes), centroids.frame)
     runs = blocks(total, 8 * width, space.device)
-    used, homes = torch.cat([centres.assign(space.block_of(space.rows, run)) for run in runs]).unique(
-        return_inverse=True
-    )
-    return Centroids(centres.points[used], centres.frame), homes
+    homes = torch.cat([centroids.assign(space.block_of(space.rows, run)) for run in runs])
+    used, homes = homes.unique(return_inverse=True)
+    return Centroids(centroids.points[used], centroids.frame), homes

@@ -42,5 +42,8 @@ SMALL_STEP, LARGE_STEP = 1.3, 2.0  # of a setting near and far from the goal: mo
 TRAINING_ROWS, TRAINING_ROWS_PER_LIST = 8192, 32  # more gives better codebooks, and trains slower
 IVF_ITERATIONS, PQ_ITERATIONS = 4, 6  # of k-means: more gives better centroids, and trains slower
 
+# The GPU's k-means
+GPU_ITERATIONS, GPU_TRAINING_ROWS_PER_CELL = 6, 64  # more gives rounder cells, and a slower build
+
 # Novelty
 MAX_NOVELTY_SHIFT = 1.25  # more finds unseen classes beside stray rows, and misreads tight or loose clusters
