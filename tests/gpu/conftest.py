@@ -25,5 +25,5 @@ def small_tiles(monkeypatch):
 
 @pytest.fixture
 def small_cells(monkeypatch):
-    monkeypatch.setattr("umap_ext.gpu.backend.LARGEST_EXHAUSTIVE", 1000)
-    monkeypatch.setattr("umap_ext.gpu.backend.CELL_SIZE", 100)
+    monkeypatch.setattr("umap_ext.gpu.backend.GPU_MAX_EXHAUSTIVE", 1000)
+    monkeypatch.setattr("umap_ext.gpu.backend.GPU_CELL_SIZE", 100)

@@ -29,7 +29,9 @@ class SparseEncoding(ReducedEncoding[Csr]):
             owners = np.repeat(np.arange(len(counts)), counts)
             rows.data /= np.sqrt(np.bincount(owners, rows.data**2, len(counts)))[owners]
             if len(empty := np.flatnonzero(counts == 0)):
-                rows += sparse.csr_matrix((np.full(len(empty), ZERO_ROW), (empty, 0 * empty)), rows.shape)
+                rows = rows + sparse.csr_matrix(
+                    (np.full(len(empty), ZERO_ROW), (empty, 0 * empty)), rows.shape
+                )
         elif rows.nnz and not 1e-15 < np.abs(rows.data).max() < 1e15:
             raise ValueError("Input X has values that are too large or too small for float32: rescale it")
         return as_canonical_csr(rows, np.float32)

@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 import umap_ext
+from umap_ext.data.blocks import Chunked
 from umap_ext.data.containers import is_annotated
 from umap_ext.data.rows import as_dense, check_rows, reject_non_finite
 from umap_ext.distances.table import metric_info
@@ -52,7 +53,7 @@ class Estimator[Record](BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return self._record is not None
 
-    def _keep(self, record: Record, X: Any, rows: Rows) -> None:
+    def _keep(self, record: Record, X: Any, rows: Rows | Chunked) -> None:
         """Replace the fitted state. Call it last, so that a fit that fails leaves the former one whole."""
         self._check_columns(X, rows, reset=True)
         vars(self).pop("metadata_", None)
@@ -70,7 +71,7 @@ class Estimator[Record](BaseEstimator):
             info.check_values(as_dense(rows))  # a network places rows without the metric
         return rows
 
-    def _check_columns(self, X: Any, rows: Rows, reset: bool) -> None:
+    def _check_columns(self, X: Any, rows: Rows | Chunked, reset: bool) -> None:
         if is_annotated(X):
             X = X.var.iloc[:, :0].T if X.var_names.is_unique else rows
         validate_data(self, X if hasattr(X, "shape") else rows, skip_check_array=True, reset=reset)

@@ -14,7 +14,6 @@ from umap_ext.estimators.base import Estimator, index_in
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.index import GeneralizedIndex, build_index, query_rows
 from umap_ext.neighbors.options import IndexOptions, index_options
-from umap_ext.runtime.arrays import Rows
 from umap_ext.runtime.devices import use_device
 from umap_ext.storage.archive import State
 
@@ -78,19 +77,19 @@ class KNeighborsTransformer(
 
     def fit_transform(self, X: Any, y: Any = None) -> sparse.csr_matrix:
         """Index the rows of `X` and return their graph, of shape (n_samples, n_samples). `y` is ignored."""
-        rows = self._fit(X)
-        return self._as_matrix(self.neighbor_index_.neighbor_graph, rows)
+        dtype = self._fit(X)
+        return self._as_matrix(self.neighbor_index_.neighbor_graph, dtype)
 
     def transform(self, X: Any) -> sparse.csr_matrix:
         """Return the graph from the rows of `X` to the fitted rows, of shape (n_queries, n_samples_fit_)."""
         rows = self._check_new_rows(X)
         count = min(self._entries_in_a_row(), self.n_samples_fit_)
-        return self._as_matrix(query_rows(self.neighbor_index_, rows, count), rows)
+        return self._as_matrix(query_rows(self.neighbor_index_, rows, count), rows.dtype)
 
-    def _fit(self, X: Any) -> Rows:
+    def _fit(self, X: Any) -> np.dtype[Any]:
         count, rows = self._entries_in_a_row(), check_unread(X)
         self._keep(build_index(rows, index_options(self, n_neighbors=count)), X, rows)
-        return rows
+        return rows.dtype
 
     def _to_plain(self) -> State:
         return {"index": self._fitted}
@@ -103,9 +102,9 @@ class KNeighborsTransformer(
         check_fields(self)
         return int(self.n_neighbors) + (self.mode == "distance")
 
-    def _as_matrix(self, neighbors: Neighbors, rows: Rows) -> sparse.csr_matrix:
+    def _as_matrix(self, neighbors: Neighbors, of_rows: np.dtype[Any]) -> sparse.csr_matrix:
         indices, distances = neighbors
-        dtype = np.float32 if rows.dtype == np.float32 else np.float64
+        dtype = np.float32 if of_rows == np.float32 else np.float64
         values = distances.astype(dtype) if self.mode == "distance" else np.ones(indices.shape, dtype)
         starts = np.arange(0, indices.size + 1, indices.shape[1])
         return sparse.csr_matrix(

@@ -13,10 +13,10 @@ from umap_ext.runtime.arrays import round_up
 
 GROUP = 16  # scores that are ruled out together, by their best
 COLUMNS = GROUP**2  # tiles are padded to a multiple of this, so that groups of groups form
-# In float16, offsets are scaled so that the usual one has length USUAL. Squares up to LONGEST fit.
-USUAL, LONGEST = 8.0, 170.0
+# In float16, offsets are scaled so that the usual one has the first length. The second's square still fits.
+USUAL_LENGTH, MAX_LENGTH = 8.0, 170.0
 RESOLUTION = 1 / 32  # rounding to float16 blurs distances below this share of an offset's length
-ROUGH_SUMS = ("allow_fp16_reduced_precision_reduction", "allow_fp16_accumulation")
+FP16_SUMS = ("allow_fp16_reduced_precision_reduction", "allow_fp16_accumulation")
 
 _setting_products = threading.Lock()  # those settings belong to the whole process
 Take = Callable[[torch.Tensor], torch.Tensor]
@@ -34,9 +34,9 @@ def _sums_in_float32(device: torch.device) -> Iterator[None]:
     """cuBLAS may otherwise round partial sums to float16, and a distance is a small difference of them."""
     matmul = torch.backends.cuda.matmul
     with _setting_products, torch.autocast(device.type, enabled=False):
-        former = {name: getattr(matmul, name) for name in ROUGH_SUMS}
+        former = {name: getattr(matmul, name) for name in FP16_SUMS}
         try:
-            for name in ROUGH_SUMS:
+            for name in FP16_SUMS:
                 setattr(matmul, name, False)
             yield
         finally:
@@ -49,14 +49,14 @@ def nearest(queries: torch.Tensor, take: Take, among: torch.Tensor, count: int, 
 
     Products are in float16. A query whose neighbours that cannot tell apart is done again in float64.
     """
-    scale = USUAL / max(frame.radius, 1e-30)
+    scale = USUAL_LENGTH / max(frame.radius, 1e-30)
     offsets = (queries - frame.origin) * scale
     with _sums_in_float32(queries.device):
         ids, scores = _search(
             offsets, lambda ids: take(ids).sub_(frame.origin).mul_(scale), among, count, torch.half
         )
-    length, reach = torch.linalg.vector_norm(offsets, dim=1), (scores.amin(1).float() * -2).sqrt()
-    resolved = (reach > RESOLUTION * length.clamp_min(USUAL)) & (length + reach < LONGEST)
+    length, radius = torch.linalg.vector_norm(offsets, dim=1), (scores.amin(1).float() * -2).sqrt()
+    resolved = (radius > RESOLUTION * length.clamp_min(USUAL_LENGTH)) & (length + radius < MAX_LENGTH)
     if len(again := (~resolved).nonzero()[:, 0]):
         ids[again] = exactly_nearest(queries[again], take, among, count)
     return ids
@@ -74,12 +74,12 @@ def _search(
     among = pad(among, (0, round_up(max(len(among), count), COLUMNS) - len(among)), value=-1)
     ids, scores = among.new_empty(len(queries), 0), coded.new_empty(len(queries), 0)
     for columns in blocks(len(among), max(8 * coded.shape[1], 4096), device, COLUMNS):
-        offered = among[columns]
-        rows = _coded(take(offered.clamp_min(0)), dtype, False, offered < 0)
+        tile = among[columns]
+        rows = _coded(take(tile.clamp_min(0)), dtype, False, tile < 0)
         runs = blocks(len(coded), len(rows) * dtype.itemsize, device, GROUP)
         found = [_best(coded[run] @ rows.T, min(count, len(rows))) for run in runs]
         scores = torch.cat([scores, torch.cat([values for values, _ in found])], 1)
-        ids = torch.cat([ids, offered[torch.cat([places for _, places in found])]], 1)
+        ids = torch.cat([ids, tile[torch.cat([places for _, places in found])]], 1)
         if scores.shape[1] > count:
             scores, places = scores.topk(count, sorted=False)
             ids = ids.gather(1, places)
@@ -97,7 +97,7 @@ def _coded(
     coded = points.new_zeros(count, round_up(width + 4, 8), dtype=dtype)
     coded[:, :width] = points
     lengths = torch.linalg.vector_norm(coded, dim=1, dtype=torch.promote_types(dtype, torch.float32))
-    far = lengths > (LONGEST if dtype == torch.half else torch.inf)
+    far = lengths > (MAX_LENGTH if dtype == torch.half else torch.inf)
     far = far if absent is None else far | absent
     coded.masked_fill_(far[:, None], 0)
     halves = (lengths.square_() / -2).masked_fill_(far, torch.finfo(dtype).min / 2)

@@ -14,8 +14,6 @@ from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Floats, Ids
 from umap_ext.runtime.devices import active_device
 
-RESIDENT_SHARE = 0.4  # of the free memory; the graph and the layout need the rest
-
 
 def on_device(space: Space) -> Space:
     """Return the space to use on the active device. Only Euclidean search among dense rows moves there."""
@@ -41,10 +39,10 @@ class DeviceSpace(Space):
 
     @cached_property
     def resident(self) -> torch.Tensor | None:
-        fits = 4 * self.rows.size <= RESIDENT_SHARE * free_bytes(self.device)
+        fits = 4 * self.rows.size <= 0.4 * free_bytes(self.device)  # the graph and the layout need the rest
         return upload(self.rows, self.device) if fits else None
 
-    def everyone(self) -> torch.Tensor:
+    def all_ids(self) -> torch.Tensor:
         return torch.arange(self.rows.shape[0], dtype=torch.int32, device=self.device)
 
     def take(self, ids: torch.Tensor) -> torch.Tensor:
@@ -71,5 +69,5 @@ class DeviceSpace(Space):
 
     def exact(self, queries: StoredRows, k: int) -> Ids:
         runs = blocks(queries.shape[0], 8 * (self.rows.shape[1] + 2 * k), self.device)
-        found = (exactly_nearest(self.block_of(queries, run), self.take, self.everyone(), k) for run in runs)
+        found = (exactly_nearest(self.block_of(queries, run), self.take, self.all_ids(), k) for run in runs)
         return np.concatenate([download(ids) for ids in found])

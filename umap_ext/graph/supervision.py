@@ -83,12 +83,12 @@ def _discrete_distances(
 def _measure(index: GeneralizedIndex, values: Array, ones: Ids, others: Ids) -> Array:
     """Return the distances between pairs of targets."""
     space, distinct = index.space, index.space.repeats.inverse
-    if space.metric.name == "precomputed":  # the index keeps only the nearest
+    if space.metric.is_precomputed:  # the index keeps only the nearest
         return values[ones, others]
     step = max(BLOCK_VALUES // index.n_features, 1)
     runs = (slice(start, start + step) for start in range(0, len(ones), step))
     scores = [space.scores(space.rows[distinct[ones[run]]], distinct[others[run], None]) for run in runs]
-    return space.finish(np.concatenate(scores))[:, 0]
+    return space.to_distances(np.concatenate(scores))[:, 0]
 
 
 def _ranked_distances(measure: Measure, distinct: Ids, left: Ids, right: Ids, seed: int) -> Array:

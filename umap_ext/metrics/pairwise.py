@@ -94,7 +94,7 @@ class _ByPairs(Pairwise):
         return self.space.between(self.inverse[ids], np.ascontiguousarray(self.inverse[others]))
 
     def distances(self, scores: Floats) -> Floats:
-        return self.space.finish(scores)
+        return self.space.to_distances(scores)
 
 
 class _ByProducts(_ByPairs):

@@ -142,7 +142,7 @@ def _score(fitted: FittedMap, labels: Any, flat: bool, notes: list[str]) -> Scor
 def _pairwise(fitted: FittedMap, notes: list[str]) -> Pairwise | None:
     if fitted.vertices is None:
         kind = "A combined model has no rows of its own"
-    elif fitted.index.space.metric.name == "precomputed":
+    elif fitted.index.space.metric.is_precomputed:
         kind = "The model does not keep all precomputed distances"
     else:
         return pairwise_of_space(fitted.index.space)

@@ -12,13 +12,13 @@ from umap_ext.neighbors.backends.exact import ExactBackend
 from umap_ext.neighbors.backends.faiss.backend import FaissBackend
 from umap_ext.neighbors.backends.partition.backend import MAX_WIDTH, PartitionBackend
 from umap_ext.neighbors.options import IndexOptions
-
-# Exact search is chosen up to these numbers of multiplications.
-EXACT_DENSE = 2.5e9
-EXACT_SPARSE = 2e12
-EXACT_FUNCTION = 2e10
-EXACT_SECOND_TRY = 1e11
-EXACT_FOR_A_TARGET = 2e13
+from umap_ext.neighbors.tuning import (
+    EXACT_AS_FALLBACK,
+    EXACT_DENSE,
+    EXACT_FOR_A_TARGET,
+    EXACT_FUNCTION,
+    EXACT_SPARSE,
+)
 
 
 def named_backend(options: IndexOptions) -> Backend | None:
@@ -81,7 +81,7 @@ def backends_to_try(named: Backend | None, options: IndexOptions, task: Task) ->
     partition = None
     if space.geometry and not sparse.issparse(space.rows) and width <= MAX_WIDTH:
         yield (partition := PartitionBackend())
-    limit = EXACT_SECOND_TRY if options.target_recall is None else EXACT_FOR_A_TARGET
+    limit = EXACT_AS_FALLBACK if options.target_recall is None else EXACT_FOR_A_TARGET
     exact_remains = may_be_exact and work <= (limit if space.geometry == "euclidean" else limit / 10)
     # NN-descent would read rows on disk whole.
     if partition is None or not (partition.codes_suffice or exact_remains or space.on_disk):

@@ -76,7 +76,7 @@ def completed(
 
 def finished(space: Space, ranked: Neighbors, self_first: bool) -> Neighbors:
     """Turn scores into true distances."""
-    indices, distances, k = ranked.indices, space.finish(ranked.distances), ranked.indices.shape[1]
+    indices, distances, k = ranked.indices, space.to_distances(ranked.distances), ranked.indices.shape[1]
     # A row that the metric cannot compare is stored far away, but its distance may not be the largest.
     first = int(self_first)
     if k > first + 1 and len(mixed := np.flatnonzero(distances[:, -1] < distances[:, -2])):

@@ -144,7 +144,7 @@ def search_queries(
     lists = completed(space, queries, backend.search(queries, max(asked, scored)), max(k, scored), own)
 
     def outliers(ids: Ids | slice) -> tuple[Array, Array]:
-        distances = space.finish(lists.distances[ids, :scored].copy())
+        distances = space.to_distances(lists.distances[ids, :scored].copy())
         return limits.exceeded(Neighbors(lists.indices[ids, :scored].copy(), distances), own[ids])
 
     hard = np.isin(lists.indices[:, :scored], backend.hard_rows).sum(axis=1)

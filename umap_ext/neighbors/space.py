@@ -149,7 +149,7 @@ class Space:
     def scores(self, queries: StoredRows, candidates: Ids, order: Ids | None = None) -> Floats:
         return self.encoding.scores(queries, self.rows, candidates, order)
 
-    def finish(self, scores: Floats) -> Floats:
+    def to_distances(self, scores: Floats) -> Floats:
         return self.encoding.to_distances(scores)
 
     def exact(self, queries: StoredRows, k: int) -> Ids:
@@ -157,7 +157,7 @@ class Space:
 
     def between(self, ids: Ids, others: Ids) -> Floats:
         """Return the distance from each of the stored rows `ids` to its own line of `others`."""
-        return self.finish(self.scores(self.rows[ids], others))
+        return self.to_distances(self.scores(self.rows[ids], others))
 
     def to_landmarks(self, ids: Ids) -> Floats:
         return self.between(ids, np.tile(landmarks(self.rows.shape[0]), (len(ids), 1)))

@@ -3,6 +3,10 @@
 Costs are fixed numbers, so that no clock decides a result.
 """
 
+# Exact search is chosen up to these numbers of multiplications: more is exact on larger data, and slower.
+EXACT_DENSE, EXACT_SPARSE, EXACT_FUNCTION = 2.5e9, 2e12, 2e10
+EXACT_AS_FALLBACK, EXACT_FOR_A_TARGET = 1e11, 2e13  # once an index has missed the default or a stated recall
+
 # Autotuning, without a target_recall
 STANDARD_ERRORS = 1.5  # by which measured recall must clear a goal: more misses it less often, with more work
 MIN_STEPS = 4  # before a small gain may end it: more gets past a slow start, and costs time on noise
@@ -42,8 +46,20 @@ SMALL_STEP, LARGE_STEP = 1.3, 2.0  # of a setting near and far from the goal: mo
 TRAINING_ROWS, TRAINING_ROWS_PER_LIST = 8192, 32  # more gives better codebooks, and trains slower
 IVF_ITERATIONS, PQ_ITERATIONS = 4, 6  # of k-means: more gives better centroids, and trains slower
 
-# The GPU's k-means
-GPU_ITERATIONS, GPU_TRAINING_ROWS_PER_CELL = 6, 64  # more gives rounder cells, and a slower build
+# Queries of an NN-descent graph
+GRAPH_DEGREE = 15  # reverse links of a row, with twice as many forward: more gives recall for time
+EXPANDED_AT_ONCE = 4  # rows of the beam in a step: fewer takes more steps, and more measures more rows
+
+# Shards on Dask
+BORDER_SHARE = 1 / 8  # of the allowed misses that may lie in other shards: more is faster, at a lower recall
+FREE_PROBES = 0.25  # of other shards for a row, always made: more hides borders better, and is slower
+SHARD_ROW_COST = 2e6  # of a row's first search, as in `Backend.cost`: more searches more outliers exactly
+
+# The search on a GPU
+GPU_MAX_EXHAUSTIVE = 200_000  # rows: more gives full recall on larger data, in quadratic time
+GPU_CELL_SIZE = 4096  # more keeps the GPU busier, and scans more rows
+GPU_MIN_NPROBE, GPU_MIN_RECALL = 8, 0.98  # more serves the worst rows better, and scans more cells
+GPU_ITERATIONS, GPU_TRAINING_ROWS_PER_CELL = 6, 64  # of k-means: more gives rounder cells, and builds slower
 
 # Novelty
 MAX_NOVELTY_SHIFT = 1.25  # more finds unseen classes beside stray rows, and misreads tight or loose clusters

@@ -1,6 +1,6 @@
-"""Backends that hold a neighbour graph and answer queries by walking it.
+"""Backends that hold a neighbour graph and answer queries by a beam search on it.
 
-PyNNDescent's own search takes a minute to compile and cannot be saved as plain arrays. The walk
+PyNNDescent's own search takes a minute to compile and cannot be saved as plain arrays. This one
 needs neither, and gives a query the same answer in any batch.
 """
 
@@ -16,15 +16,13 @@ from umap_ext.distances.compiled import metric_function, plain_distance
 from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.contract import rank
 from umap_ext.neighbors.space import Space
+from umap_ext.neighbors.tuning import EXPANDED_AT_ONCE, GRAPH_DEGREE
 from umap_ext.runtime.arrays import Array, Ids, Rows
 from umap_ext.runtime.extras import require
 from umap_ext.runtime.forks import require_numba_threads
 from umap_ext.runtime.threads import for_blocks, thread_count
 from umap_ext.storage.archive import State
 from umap_ext.storage.checks import ids_below
-
-LINKS = 15  # nearest rows that the walk follows from a row, and as many that point back to it
-EXPANDED_AT_ONCE = 4
 
 
 class GraphBackend(Backend):
@@ -46,13 +44,13 @@ class GraphBackend(Backend):
 
     @cached_property
     def _links(self) -> tuple[Ids, Ids]:
-        """Each row's links, and the rows from which every walk starts."""
-        count, forward = len(self.graph), self.graph[:, : 2 * LINKS + 1]
+        """Each row's links, and the rows from which every search starts."""
+        count, forward = len(self.graph), self.graph[:, : 2 * GRAPH_DEGREE + 1]
         places, sources = np.nonzero(forward.T >= 0)  # by rank, so the nearest come first
         targets = forward[sources, places]
         order = np.argsort(targets, kind="stable")
         slots = np.arange(len(order)) - np.searchsorted(targets[order], targets[order])
-        backward, kept = np.full((count, LINKS + 1), -1, np.int32), slots <= LINKS
+        backward, kept = np.full((count, GRAPH_DEGREE + 1), -1, np.int32), slots <= GRAPH_DEGREE
         backward[targets[order][kept], slots[kept]] = sources[order][kept]
         edges = sparse.csr_matrix((np.ones(len(sources), bool), (sources, targets)), (count, count))
         in_each_part = np.unique(connected_components(edges, directed=False)[1], return_index=True)[1]
@@ -69,9 +67,11 @@ class GraphBackend(Backend):
 
     def search(self, queries: Rows, k: int) -> Ids:
         self.prepare()
-        return np.vstack(for_blocks(lambda a, b: self._walk(queries[a:b], 2 * k + 8), queries.shape[0], 128))
+        return np.vstack(
+            for_blocks(lambda a, b: self._search(queries[a:b], 2 * k + 8), queries.shape[0], 128)
+        )
 
-    def _walk(self, queries: Rows, beam: int) -> Ids:
+    def _search(self, queries: Rows, beam: int) -> Ids:
         """Expand the nearest rows not yet expanded, until all in the beam have been."""
         links, starts = self._links
         best = rank(self.space, queries, np.tile(starts, (queries.shape[0], 1)), beam).indices

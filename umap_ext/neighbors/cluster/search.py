@@ -17,15 +17,11 @@ from umap_ext.neighbors.contract import Neighbors, best_of, finished
 from umap_ext.neighbors.options import IndexOptions
 from umap_ext.neighbors.recall import Recall
 from umap_ext.neighbors.refinement import allowed_misses, refine
+from umap_ext.neighbors.tuning import BORDER_SHARE, FREE_PROBES, SHARD_ROW_COST
 from umap_ext.runtime.arrays import Array, Floats, Ids
 
 if TYPE_CHECKING:
     from dask.delayed import Delayed
-
-ROW_COST = 2e6  # of the whole search, as in `Backend.cost`
-# Of the misses that the goal allows, the share that may lie across borders.
-BORDER_SHARE = 1 / 8
-FREE_PROBES = 0.25  # for a row. They are made even if recall does not need them, so that no border shows
 
 
 def shard_count(count: int, k: int) -> int:
@@ -67,7 +63,9 @@ def search_on_cluster(task: Task, options: IndexOptions) -> tuple[Neighbors, Rec
 
     recall = Recall.of((graph.distances[ids] <= radii).mean(axis=1), count)
     if k > 1:  # a row may lie in another shard than its neighbours
-        refine(graph, search_exactly, task.space.exact_cost / ROW_COST, allowed_misses(task.goal, recall))
+        refine(
+            graph, search_exactly, task.space.exact_cost / SHARD_ROW_COST, allowed_misses(task.goal, recall)
+        )
     return finished(task.space, graph, self_first=True), recall
 
 
