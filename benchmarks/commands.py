@@ -64,7 +64,7 @@ def _time_csv(X: np.ndarray, path: Path, rounds: int) -> None:
     read = partial(read_dataset, path, ReadOptions(), ColumnOptions(feature_columns=["*"]))
     for title, values in (("as it is", X), ("scaled to fractions", X / np.float32(np.abs(X).max() * 1.01))):
         csv.write_csv(_table(values), path)
-        np.testing.assert_allclose(read().X[-100:], values[-100:], 1e-6)
+        np.testing.assert_allclose(np.asarray(read().X)[-100:], values[-100:], 1e-6)
         theirs, ours = _best_times({"pandas": partial(pd.read_csv, path), "ours": read}, rounds).values()
         size = f"{path.stat().st_size / 1e6:.0f} MB"
         print_row(title, size, duration(theirs), duration(ours), f"**{theirs / ours:.1f}x**")

@@ -169,7 +169,7 @@ def test_blocks_and_threads_change_nothing(monkeypatch):
     X, Y, labels = blobs()
     whole = metrics.projection_scores(X, Y, labels, n_jobs=1)
     monkeypatch.setattr(pair_statistics, "MAX_SCORES_HELD", 300 * 3 * 17)
-    monkeypatch.setattr(pair_statistics, "CACHE_VALUES", 300 * 5)
+    monkeypatch.setattr(pair_statistics, "CACHE_VALUES", 300 * 10)
     cut = metrics.projection_scores(X, Y, labels, n_jobs=3)
     assert cut == pytest.approx(whole, abs=1e-6)
     assert [cut[name] for name in RANK_SCORES] == [whole[name] for name in RANK_SCORES]

@@ -36,7 +36,7 @@ def _flatten(owner: Callable[..., object]) -> Iterator[inspect.Parameter]:
 
 def _call(owner: Callable[..., object], given: dict[str, object]) -> object:
     arguments = {
-        name: _call(each.annotation, given) if dataclasses.is_dataclass(each.annotation) else given[name]
+        name: given[name] if name in given else _call(each.annotation, given)
         for name, each in inspect.signature(owner).parameters.items()
     }
     return owner(**arguments)

@@ -1,7 +1,6 @@
 """Read a command's input, and tell the user what was made of it."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from umap_ext.cli.texts import TextModel
 from umap_ext.data.targets import NAMED_TARGETS
 from umap_ext.distances.choice import choose_encoding
 from umap_ext.distances.table import metric_info, resolve_metric
+from umap_ext.files.contents import Matrix
 from umap_ext.files.dataset import read_dataset
 from umap_ext.files.errors import errors_naming
 from umap_ext.files.labels import holds_quantities, read_labels, read_quantities
@@ -28,12 +28,7 @@ class InputFile:
     def __init__(
         self, source: Input, metric: object, fitted: InputSchema | None = None, as_dask: bool = False
     ) -> None:
-        self.path, self.reading, self.columns, self.run = (
-            source.path,
-            source.reading,
-            source.columns,
-            source.run,
-        )
+        self.path, self.columns, self.run = source.path, source.columns, source.run
         self.fitted, self.stopwatch = fitted, Stopwatch()
         if self.run.device != "cpu":
             torch_device(self.run.device)
@@ -42,7 +37,7 @@ class InputFile:
         allow_missing = metric_info(metric).allows_nan
         with working(f"Reading {self.path}"), self.stopwatch.stage("read"):
             self.data = read_dataset(
-                self.path, self.reading, self.columns, fitted, allow_missing=allow_missing, as_dask=as_dask
+                self.path, source.reading, self.columns, fitted, allow_missing=allow_missing, as_dask=as_dask
             )
         say(f"Read {len(self.data):,} rows from {self.path}", *self.data.notes)
 
@@ -52,7 +47,7 @@ class InputFile:
             return None
         with errors_naming(self.path):
             if metric not in NAMED_TARGETS:
-                return read_quantities(self.data.carried, name, self.reading.decimal)
+                return read_quantities(self.data.carried, name)
             if holds_quantities(self.data.carried, name):
                 raise ValueError(
                     f"Column {name!r} holds quantities, not classes. Colour by it with --color-column, "
@@ -65,25 +60,21 @@ class InputFile:
     def annotations(self, targets: Array | None = None) -> Annotations:
         roles, carried, colors = self.data.roles, self.data.carried, targets
         colored = roles.get("color_column", roles.get("label_column"))
-        if colored is not None and (targets is None or "color_column" in roles):
-            with errors_naming(self.path):
+        with errors_naming(self.path):
+            if colored is not None and (targets is None or "color_column" in roles):
                 if holds_quantities(carried, colored):
-                    colors = read_quantities(carried, colored, self.reading.decimal)
+                    colors = read_quantities(carried, colored)
                 else:
                     colors = read_labels(carried, colored, self.columns.unlabelled).values
-        names, needed_by = (
-            ColumnNames(list(carried.columns)),
-            "--hover-columns among those that are not features",
-        )
-        with errors_naming(self.path):
-            asked = [names.find(name, needed_by) for name in names.split(self.columns.hover_columns)]
+            needed_by = "--hover-columns among those that are not features"
+            asked = ColumnNames(list(carried.columns)).find_all(self.columns.hover_columns, needed_by)
         # A page is made for sharing, so it holds only what was asked for. It names a row's colour by itself.
         hover = dict.fromkeys([roles.get("text_column"), *roles.values(), *asked])
         shown = [name for name in hover if name is not None and name != colored]
         labels, values = (colors, None) if colors is None or colors.dtype == object else (None, colors)
         return Annotations(self.path.name, carried.columns, labels, values, shown)
 
-    def features(self) -> Any:
+    def features(self) -> Matrix:
         """Return the rows, in memory or on disk, after embedding the texts if there are any."""
         if self.data.texts is not None:
             with self.stopwatch.stage("texts"):

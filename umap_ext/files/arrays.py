@@ -10,6 +10,7 @@ from scipy import sparse
 
 from umap_ext.files.contents import Column, Contents
 from umap_ext.files.options import ReadOptions, listed
+from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.extras import require
 
 USUAL_NAMES = ("X", "x", "data", "embeddings", "vectors", "features")
@@ -25,7 +26,7 @@ def read_npy_column(path: Path) -> Column:
     return _column(values)
 
 
-def _mapped(path: Path) -> Any:
+def _mapped(path: Path) -> Array:
     with path.open("rb") as file:
         np.lib.format.read_magic(file)
     try:
@@ -47,9 +48,7 @@ def read_npz(path: Path, options: ReadOptions) -> Contents:
     shapes = {name: shape for name, (shape, dtype) in headers.items() if not dtype.hasobject}
     if (chosen := options.array) is None:
         tables = [name for name, shape in shapes.items() if len(shape) > 1 or len(shapes) == 1]
-        chosen = next(
-            (name for name in USUAL_NAMES if name in tables), tables[0] if len(tables) == 1 else None
-        )
+        chosen = tables[0] if len(tables) == 1 else next(filter(tables.__contains__, USUAL_NAMES), None)
     if chosen not in shapes:
         described = [f"{name} {shapes.get(name, '(pickled, so never read)')}" for name in names]
         raise ValueError(
@@ -63,7 +62,7 @@ def read_npz(path: Path, options: ReadOptions) -> Contents:
     return contents
 
 
-def _header(archive: zipfile.ZipFile, name: str) -> tuple[tuple[int, ...], Any]:
+def _header(archive: zipfile.ZipFile, name: str) -> tuple[tuple[int, ...], np.dtype]:
     with archive.open(f"{name}.npy") as member:
         first = np.lib.format.read_magic(member) == (1, 0)
         read = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
@@ -71,7 +70,7 @@ def _header(archive: zipfile.ZipFile, name: str) -> tuple[tuple[int, ...], Any]:
     return shape, dtype
 
 
-def _column(values: Any) -> Column:
+def _column(values: Array) -> Column:
     if values.ndim > 1:
         return pa.FixedSizeListArray.from_arrays(_column(values.ravel()), values[0].size)
     return pa.array(values.astype(str if values.dtype.kind == "S" else values.dtype.newbyteorder("=")))

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from umap_ext.data.blocks import Chunked
 from umap_ext.files.errors import OptionNeeded
-from umap_ext.runtime.arrays import Array
+from umap_ext.runtime.arrays import Array, Rows
 
 type Column = pa.Array | pa.ChunkedArray
+type Matrix = Rows | Chunked
 
 SAVED_INDEX = "saved index"
 MAX_VALUES = 2**28  # that are read at once; the features of a larger Parquet table stay on disk
@@ -21,7 +23,7 @@ def row_number(row: int) -> str:
 
 
 class Features(NamedTuple):
-    X: Any  # an array in memory or on disk, or a sparse matrix
+    X: Matrix
     names: list[str]
     left_out: dict[str, str]  # the reason for each column that was not chosen
 
@@ -31,12 +33,14 @@ class Contents:
     """A table, or a matrix of features with a table beside it."""
 
     columns: dict[str, Column]  # those of a text file hold each cell as it was typed
-    matrix: Any = None
+    matrix: Matrix | None = None
     matrix_names: list[str] | None = None
     named: bool = True  # whether the names of the features came from the file
     index: dict[str, str] = field(default_factory=dict)  # why the file shows a column to be no measure
     locate: Callable[[int], str] = row_number
     delimiter: str | None = None  # of a text file. Semicolons suggest that a point may group thousands
+    decimal: str | None = None  # the decimal mark, if the user gave it
+    allow_missing: bool = False
     notes: list[str] = field(default_factory=list)
     absent: dict[str, str] = field(default_factory=dict)  # for a column that a folder's file lacks, that file
     sample_size: int | None = None  # the first rows, if they alone decide which columns are features
@@ -44,16 +48,9 @@ class Contents:
     whole: Callable[[Features, list[str]], Contents] | None = None
 
     def __len__(self) -> int:
-        return (
-            self.matrix.shape[0]
-            if self.matrix is not None
-            else max(map(len, self.columns.values()), default=0)
-        )
-
-    def sample(self) -> Contents:
-        return replace(
-            self, columns={name: cells[: self.sample_size] for name, cells in self.columns.items()}
-        )
+        if self.matrix is not None:
+            return self.matrix.shape[0]
+        return max(map(len, self.columns.values()), default=0)
 
     def require_whole(self, names: Iterable[str]) -> None:
         """Refuse to make a map of a column that only some of a folder's files have."""
@@ -86,6 +83,5 @@ def as_text(column: Column) -> Column:
     try:
         return column.cast(pa.large_string())
     except pa.ArrowNotImplementedError, pa.ArrowInvalid:  # lists, records and bytes
-        return pa.array(
-            [None if cell is None else str(cell) for cell in column.to_pylist()], pa.large_string()
-        )
+        cells = [None if cell is None else str(cell) for cell in column.to_pylist()]
+        return pa.array(cells, pa.large_string())

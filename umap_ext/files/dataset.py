@@ -3,13 +3,13 @@
 import unicodedata
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
 from umap_ext.files.arrays import read_npy_column
-from umap_ext.files.contents import Column, Contents, Features, as_text
+from umap_ext.files.contents import Column, Contents, Features, Matrix, as_text
 from umap_ext.files.errors import errors_naming
 from umap_ext.files.matching import are_among, matrix_features, needs_splitting, table_features
 from umap_ext.files.names import ColumnNames, unnamed
@@ -19,20 +19,18 @@ from umap_ext.files.reading import read_contents
 from umap_ext.files.schema import InputSchema
 from umap_ext.files.totals import without_totals
 
-ROLES = ("label_column", "color_column", "text_column")
-
 
 @dataclass(frozen=True)
 class Dataset:
-    X: Any  # None until the texts are embedded
+    X: Matrix  # it has no columns until the texts are embedded
     texts: list[str] | None
     carried: Contents  # the columns that are copied to the output
-    roles: dict[str, str]  # from an option in ROLES to its column
+    roles: dict[str, str]  # from an option such as label_column to its column
     schema: InputSchema
     notes: list[str]
 
     def __len__(self) -> int:
-        return len(self.texts) if self.texts is not None else self.X.shape[0]
+        return self.X.shape[0]
 
 
 def read_dataset(
@@ -53,27 +51,29 @@ def read_dataset(
     with errors_naming(path):
         contents = without_totals(contents, reading)
         if needs_splitting(contents, columns, extra, fitted):
-            split = {unnamed(at): pa.array(values) for at, values in enumerate(contents.matrix.T)}
+            split = {unnamed(at): pa.array(values) for at, values in enumerate(np.asarray(contents.matrix).T)}
             contents, extra = replace(contents, columns=split, matrix=None), contents.columns | extra
         names = ColumnNames(list(contents.columns | extra))
         roles = _roles(names, columns, fitted)
-        ids = [names.find(name, "--id-column") for name in names.split(columns.id_column)]
+        ids = names.find_all(columns.id_column, "--id-column")
         if "text_column" in roles:
             contents.require_whole([roles["text_column"]])
-            features = Features(None, [], {})
+            features = Features(np.empty((len(contents), 0)), [], {})
         elif contents.matrix is not None:
-            features = matrix_features(contents, columns, fitted)
+            features = matrix_features(contents.matrix, contents.matrix_names or [], columns, fitted)
         else:
             # A colour may be a feature too, if the user says so.
             wanted = names.split(columns.feature_columns)
             taken = ids + [name for role, name in roles.items() if role != "color_column" or not wanted]
-            features = table_features(contents, taken, wanted, fitted, reading, allow_missing)
+            features = table_features(contents, taken, wanted, fitted)
         notes, width = list(contents.notes), len(contents.columns)
         schema = InputSchema(features.names or None, contents.named, width, reading.array)
         used = set(features.names if contents.matrix is None else ()) - set(roles.values())
         if contents.whole is not None:
             contents = contents.whole(features, [name for name in contents.columns if name not in used])
-            features = features._replace(X=contents.matrix)
+            features = features._replace(
+                X=np.empty((len(contents), 0)) if contents.matrix is None else contents.matrix
+            )
         carried = replace(contents, columns=_carried(contents, extra, used, columns.metadata))
         texts = _texts(carried.columns[roles["text_column"]], notes) if "text_column" in roles else None
     if fitted and texts is None and not (schema.named and are_among(fitted, features.names)):
@@ -86,7 +86,8 @@ def read_dataset(
 
 
 def _roles(names: ColumnNames, columns: ColumnOptions, fitted: InputSchema | None) -> dict[str, str]:
-    given = {role: name for role in ROLES if (name := getattr(columns, role)) is not None}
+    roles = "label_column", "color_column", "text_column"
+    given = {role: name for role in roles if (name := getattr(columns, role)) is not None}
     if fitted and fitted.named and fitted.label_column in names.names and "label_column" not in given:
         given.setdefault("color_column", fitted.label_column)
     return {role: names.find(name, f"--{role.replace('_', '-')}") for role, name in given.items()}
@@ -131,7 +132,7 @@ def _texts(column: Column, notes: list[str]) -> list[str]:
 
 
 def _describe(features: Features, carried: dict[str, Column], roles: dict[str, str]) -> list[str]:
-    if features.X is None:
+    if "text_column" in roles:
         lines = [f"Features: the texts in {roles['text_column']}"]
     else:
         kind = " (sparse)" if sparse.issparse(features.X) else ""

@@ -10,7 +10,6 @@ import zipfile
 from collections import deque
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,13 +18,12 @@ from pyarrow import csv
 
 from umap_ext.files.cells import is_number_like, shown
 from umap_ext.files.contents import SAVED_INDEX, Column, Contents, row_number
-from umap_ext.files.dialect import Dialect, sniff
+from umap_ext.files.dialect import Dialect, Record, sniff
 from umap_ext.files.header import Header, find_header, ragged
 from umap_ext.files.names import repeated, unnamed
 from umap_ext.files.options import ReadOptions, listed
 from umap_ext.runtime.arrays import Array
 
-BLOCK = 2**24  # bytes parsed at once, which a row must not exceed
 HOW_TO_DECODE = "Give its encoding, such as --encoding cp1252 for Western Windows"
 
 
@@ -95,7 +93,7 @@ def read_delimited(path: Path, options: ReadOptions, expected: Collection[str]) 
     return contents
 
 
-def _repeated_headers(table: Any, names: list[str]) -> Array:
+def _repeated_headers(table: pa.Table, names: list[str]) -> Array:
     words = [name for name in names if name and not is_number_like(name)]
     return _rows_like(table, names) if len(words) > 1 else np.empty(0, int)
 
@@ -120,7 +118,7 @@ def _holds(column: Column, cell: str) -> Array:
     return pc.equal(pc.utf8_trim_whitespace(column), cell).to_numpy()
 
 
-def _rows_like(table: Any, cells: list[str]) -> Array:
+def _rows_like(table: pa.Table, cells: list[str]) -> Array:
     rows = np.arange(len(table))
     for column, cell in zip(table.columns, cells, strict=True):
         if not len(rows := rows[_holds(column if len(rows) == len(table) else column.take(rows), cell)]):
@@ -128,12 +126,12 @@ def _rows_like(table: Any, cells: list[str]) -> Array:
     return rows
 
 
-def _parse(text: bytes, dialect: Dialect, header: Header, footer: int) -> Any:
+def _parse(text: bytes, dialect: Dialect, header: Header, footer: int) -> pa.Table:
     """Return the rows of data, as an Arrow table."""
     uneven, names, skip = list[str](), [str(at) for at in range(header.width)], header.data_line - 1
     quoted = bool(dialect.quote) and dialect.quote.encode() in text
 
-    def skip_or_stop(row: Any) -> str:
+    def skip_or_stop(row: csv.InvalidRow) -> str:
         if row.text.replace(dialect.delimiter, "").replace(dialect.quote, "").strip():
             uneven.append(row.text)
         return "error" if len(uneven) > footer else "skip"
@@ -145,7 +143,7 @@ def _parse(text: bytes, dialect: Dialect, header: Header, footer: int) -> Any:
         newlines_in_values=quoted,
         invalid_row_handler=skip_or_stop,
     )
-    reading = csv.ReadOptions(column_names=names, skip_rows=skip, block_size=BLOCK)
+    reading = csv.ReadOptions(column_names=names, skip_rows=skip, block_size=2**24)  # no row may be longer
     typing = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
     try:
         table = csv.read_csv(pa.py_buffer(text), reading, parsing, typing)
@@ -162,7 +160,7 @@ def _parse(text: bytes, dialect: Dialect, header: Header, footer: int) -> Any:
     return table.slice(0, len(table) - footer + len(uneven))
 
 
-def _may_misquote(table: Any, dialect: Dialect) -> bool:
+def _may_misquote(table: pa.Table, dialect: Dialect) -> bool:
     """Look for line breaks in all but the columns of numbers, where they will be refused anyway."""
     words = [column for column in table.columns if len(table) and not is_number_like(column[0].as_py())]
     if words and dialect.is_often_unquoted:
@@ -173,7 +171,7 @@ def _may_misquote(table: Any, dialect: Dialect) -> bool:
 
 def _check_rows(text: bytes, dialect: Dialect, header: Header, footer: int) -> None:
     """Go through the file slowly, to name the first line that is at fault."""
-    waiting: deque[Any] = deque()
+    waiting: deque[Record] = deque()
     for row in dialect.records(text, header.data_line - 1, strict=True):
         waiting.append(row)
         if len(waiting) > footer and len((row := waiting.popleft()).cells) != header.width:

@@ -16,16 +16,16 @@ class OptionNeeded(ValueError):
     def __str__(self) -> str:
         return ". ".join(self.args[:2])
 
-    def in_python(self) -> str:
-        return ". ".join([self.args[0], *self.args[2:], "Name the features with columns=[...]"])
-
 
 @contextlib.contextmanager
-def errors_naming(path: Path) -> Iterator[None]:
+def errors_naming(path: Path, from_python: bool = False) -> Iterator[None]:
     """Put the file's name in front of whatever is wrong with it."""
     try:
         yield
     except (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, pa.ArrowException) as error:
         raise ValueError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from error
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+        parts = [str(error)]
+        if from_python and isinstance(error, OptionNeeded):
+            parts = [error.args[0], *error.args[2:], "Name the features with columns=[...]"]
+        raise ValueError(f"{path}: {'. '.join(parts)}") from (None if from_python else error)

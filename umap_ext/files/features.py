@@ -1,6 +1,7 @@
 """Choose the columns that the map is made of, and put them side by side."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -11,7 +12,7 @@ from umap_ext.files.identifiers import AMBIGUOUS, ambiguity_of_typed, classify_b
 from umap_ext.files.levels import classify_levels
 from umap_ext.files.names import ColumnNames, normalized
 from umap_ext.files.numbers import NESTED_VECTORS, NumberParser, kind_of
-from umap_ext.files.options import ReadOptions, listed
+from umap_ext.files.options import listed
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.threads import for_blocks
 
@@ -20,17 +21,12 @@ def in_threads[Item, Result](function: Callable[[Item], Result], items: Sequence
     return for_blocks(lambda start, _: function(items[start]), len(items), 1)
 
 
-def take_features(
-    contents: Contents, names: list[str], options: ReadOptions, allow_missing: bool
-) -> Features:
+def take_features(contents: Contents, names: list[str]) -> Array:
     """Use exactly these columns, in this order."""
-    values = _read(contents, names, options, allow_missing)
-    return Features(_column_stack(list(values.values())), names, {})
+    return _column_stack(list(_read(contents, names).values()))
 
 
-def choose_features(
-    contents: Contents, taken: Collection[str], wanted: list[str], options: ReadOptions, allow_missing: bool
-) -> Features:
+def choose_features(contents: Contents, taken: Collection[str], wanted: list[str]) -> Features:
     """Use the columns of numbers that are neither `taken` nor ids: all, or those that `wanted` matches."""
     names, patterns, explicit = ColumnNames(list(contents.columns)), list[str](), list[str]()
     for name in wanted:
@@ -46,14 +42,13 @@ def choose_features(
         if set() in matches:
             raise ValueError(f"No column matches {patterns[matches.index(set())]!r} among {listed(free, 20)}")
         free = [name for name in free if any(name in found for found in matches)]
-    sample = contents.sample()
+    size = contents.sample_size
+    sample = replace(contents, columns={name: cells[:size] for name, cells in contents.columns.items()})
     left_out = _not_features(sample, free, bool(wanted))
     chosen = {*explicit, *free} - left_out.keys()
     order = contents.columns if patterns or not wanted else dict.fromkeys(explicit)
-    values = _read(contents, [name for name in order if name in chosen], options, allow_missing)
-    unnamed = {
-        name: column[: contents.sample_size] for name, column in values.items() if name not in explicit
-    }
+    values = _read(contents, [name for name in order if name in chosen])
+    unnamed = {name: column[:size] for name, column in values.items() if name not in explicit}
     left_out |= _ids_by_value(sample, unnamed, bool(wanted))
     if not (values := {name: column for name, column in values.items() if name not in left_out}):
         reasons = listed([f"{name} ({reason})" for name, reason in left_out.items()]) or "none is left"
@@ -119,12 +114,9 @@ def _not_features(contents: Contents, free: list[str], asked_for: bool) -> dict[
     return {name: reasons[name] for name in free if name in reasons}
 
 
-def _read(
-    contents: Contents, names: list[str], options: ReadOptions, allow_missing: bool
-) -> dict[str, Array]:
+def _read(contents: Contents, names: list[str]) -> dict[str, Array]:
     contents.require_whole(names)
-    numbers = NumberParser(contents, names, options.decimal, allow_missing)
-    return dict(zip(names, in_threads(numbers.read, names), strict=True))
+    return dict(zip(names, in_threads(NumberParser(contents, names).read, names), strict=True))
 
 
 def _column_stack(columns: list[Array]) -> Array:

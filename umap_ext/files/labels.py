@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -18,7 +19,6 @@ WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})(\.0*|,00?)?")
 SCIENTIFIC = re.compile(r"-?\d(\.\d+)?e\+0\d", re.IGNORECASE)
 NO_NUMBER = frozenset({"na", "nan", "null", "<na>", "#n/a", "\\n"})  # as R, numpy and databases write a gap
 MINUS_ONE = "\u22121"  # as a class: the library takes "-1" for unlabelled
-MOST_NUMBERED_CLASSES = 50
 MISSPELLING_RATIO = 4  # a spelling this many times rarer than another is a misspelling
 
 
@@ -53,11 +53,11 @@ def holds_quantities(contents: Contents, name: str) -> bool:
         return False
     cells = [_plain(cell.strip()) for cell in pc.unique(as_text(column)).to_pylist() if not is_missing(cell)]
     fractions = any(re.search(r"[.,]\d*[1-9]", cell) for cell in cells)
-    return fractions and len(cells) > min(MOST_NUMBERED_CLASSES, len(column) // 2)
+    return fractions and len(cells) > min(50, len(column) // 2)
 
 
-def read_quantities(contents: Contents, name: str, decimal: str | None) -> Array:
-    return NumberParser(contents, [name], decimal, allow_missing=True).read(name).astype(np.float64)
+def read_quantities(contents: Contents, name: str) -> Array:
+    return NumberParser(replace(contents, allow_missing=True), [name]).read(name).astype(np.float64)
 
 
 def read_labels(contents: Contents, name: str, unlabelled: str | None) -> Labels:
@@ -79,7 +79,7 @@ def read_labels(contents: Contents, name: str, unlabelled: str | None) -> Labels
     names = [None if {text, bare} & unknown else bare for text, bare in zip(typed, plain, strict=True)]
     classes = {name for name in names if name is not None}
     numbered = all(map(WHOLE.fullmatch, classes)) and "-1" not in classes
-    meanings: dict[str | None, Any] = {text: int(text) if numbered else text for text in classes}
+    meanings: dict[str | None, object] = {text: int(text) if numbered else text for text in classes}
     meanings |= {None: None, "-1": MINUS_ONE}
     values = np.array([meanings[name] for name in names], object)[codes]
     known = sum(value is not None for value in values)

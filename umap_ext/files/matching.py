@@ -4,37 +4,33 @@ from dataclasses import replace
 
 import numpy as np
 
-from umap_ext.files.contents import Column, Contents, Features
+from umap_ext.files.contents import Column, Contents, Features, Matrix
 from umap_ext.files.features import choose_features, take_features
 from umap_ext.files.identifiers import FIRST_VALUES, classify_by_values
 from umap_ext.files.names import ColumnNames, repeated, unnamed
-from umap_ext.files.options import ColumnOptions, ReadOptions, listed
+from umap_ext.files.options import ColumnOptions, listed
 from umap_ext.files.schema import InputSchema
 
 
 def table_features(
-    contents: Contents,
-    taken: list[str],
-    wanted: list[str],
-    fitted: InputSchema | None,
-    reading: ReadOptions,
-    allow_missing: bool,
+    contents: Contents, taken: list[str], wanted: list[str], fitted: InputSchema | None
 ) -> Features:
     present = list(contents.columns)
     if wanted or not (fitted and _has_columns_of(contents, fitted)):
-        features = choose_features(contents, taken, wanted, reading, allow_missing)
+        features = choose_features(contents, taken, wanted)
         if not (fitted and are_among(fitted, present := features.names)):
             return features
-    return take_features(contents, _match(present, fitted.columns or []), reading, allow_missing)
+    names = _match(present, fitted.columns or [])
+    return Features(take_features(contents, names), names, {})
 
 
-def matrix_features(contents: Contents, columns: ColumnOptions, fitted: InputSchema | None) -> Features:
-    X, names = contents.matrix, contents.matrix_names or []
+def matrix_features(
+    X: Matrix, names: list[str], columns: ColumnOptions, fitted: InputSchema | None
+) -> Features:
     if columns.feature_columns and not names:
         raise ValueError("--feature-columns needs a table or a dense array")
     if columns.feature_columns:
-        own = ColumnNames(names)
-        wanted = [own.find(name, "--feature-columns") for name in own.split(columns.feature_columns)]
+        wanted = ColumnNames(names).find_all(columns.feature_columns, "--feature-columns")
     elif not (names and fitted and fitted.named and fitted.columns) or fitted.columns == names:
         return Features(X, names, {})
     else:

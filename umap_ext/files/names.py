@@ -42,6 +42,9 @@ class ColumnNames:
             raise ValueError(f"{wanted!r}, for {needed_by}, could be any of the columns {listed(alike)}")
         return alike[0]
 
+    def find_all(self, lists: Iterable[str] | None, needed_by: str) -> list[str]:
+        return [self.find(name, needed_by) for name in self.split(lists)]
+
     def split(self, lists: Iterable[str] | None) -> list[str]:
         """Split lists of names at their commas, unless the comma is part of a name."""
         return [part for text in lists or () for part in ([text] if text in self else text.split(","))]

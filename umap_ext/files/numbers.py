@@ -88,14 +88,12 @@ class NumberParser:
 
     contents: Contents
     names: list[str]
-    given_mark: str | None = None
-    allow_missing: bool = False
 
     @cached_property
     def mark(self) -> str | None:
         """The decimal mark, or None if the file leaves it open."""
-        if self.given_mark:
-            return self.given_mark
+        if self.contents.decimal:
+            return self.contents.decimal
         columns = [column for name in self.names if is_text((column := self.contents.columns[name]).type)]
         chunks = [
             chunk.cast(pa.string()) for column in columns for chunk in pa.chunked_array(sample(column)).chunks
@@ -136,7 +134,7 @@ class NumberParser:
     def _converted(self, cells: Column, mark: str | None) -> Array:
         if is_text(cells.type):
             plain = _read_plain(cells, mark)
-            cells = _read_written(cells, mark, bool(self.given_mark)) if plain is None else plain
+            cells = _read_written(cells, mark, bool(self.contents.decimal)) if plain is None else plain
         elif pa.types.is_boolean(cells.type) or pa.types.is_decimal(cells.type):
             cells = cells.cast(pa.uint8() if pa.types.is_boolean(cells.type) else pa.float64())
         return cells.to_numpy(zero_copy_only=False)
@@ -146,7 +144,7 @@ class NumberParser:
         blocks = (values[at : at + BLOCK_VALUES] for at in range(0, len(values), BLOCK_VALUES))
         if values.dtype.kind == "f" and not all(np.isfinite(block).all() for block in blocks):
             finite = np.isfinite(values)
-            if self.allow_missing:
+            if self.contents.allow_missing:
                 finite |= (
                     _missing(cells).to_numpy(zero_copy_only=False)
                     if is_text(cells.type)
@@ -173,7 +171,7 @@ class NumberParser:
             )
         has_mark = any(_decimal_marks([text])) and re.fullmatch(r"[-+]?[\d.,]+", text)
         if has_mark or AMBIGUOUS_NUMBER.fullmatch(text):
-            if not self.given_mark:
+            if not self.contents.decimal:
                 return OptionNeeded(
                     f"{place}, holds {shown(text)}, and the decimal mark is ambiguous",
                     "Pass --decimal . or --decimal , (the other mark then groups thousands)",

@@ -1,11 +1,10 @@
 """Open .npy files and Zarr arrays without reading them. Nothing here needs Arrow."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from umap_ext.data.blocks import is_chunked
+from umap_ext.data.blocks import Chunked
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.extras import require
 
@@ -21,7 +20,7 @@ def starts_as_parquet(path: Path) -> bool:
         return file.read(4) == b"PAR1"
 
 
-def open_array(path: Path, as_dask: bool) -> Any:
+def open_array(path: Path, as_dask: bool) -> Array | Chunked:
     """Return a memory map, a Zarr array or a Dask array."""
     path = path.resolve()
     rows = require("zarr", "dask").open(path, mode="r") if is_zarr(path) else np.load(path, mmap_mode="r")
@@ -32,12 +31,12 @@ def open_array(path: Path, as_dask: bool) -> Any:
     if not as_dask:
         return rows
     size = max(2**24 // rows.shape[1], 1)
-    if is_chunked(rows):
+    if is_zarr(path):
         return as_dask_array(rows, max(size // rows.chunks[0], 1) * rows.chunks[0])
     return as_dask_array(_NpyFile(path, rows), size)
 
 
-def as_dask_array(rows: Any, sizes: int | tuple[int, ...]) -> Any:
+def as_dask_array(rows: Chunked | _NpyFile, sizes: int | tuple[int, ...]) -> Chunked:
     meta = np.empty((0, 0), rows.dtype)
     return require("dask.array", "dask").from_array(rows, (sizes, -1), name=False, fancy=False, meta=meta)
 

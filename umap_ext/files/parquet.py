@@ -1,9 +1,9 @@
 """Read Parquet for the command and for `scale.open_rows`: into memory, or a batch of rows at a time."""
 
-import contextlib
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from umap_ext.data.blocks import BLOCK_VALUES
 from umap_ext.files.contents import MAX_VALUES, Column, Contents, Features, is_numeric, is_text
-from umap_ext.files.errors import OptionNeeded, errors_naming
+from umap_ext.files.errors import errors_naming
 from umap_ext.files.features import choose_features, take_features
 from umap_ext.files.on_disk import as_dask_array
 from umap_ext.files.options import ReadOptions, listed
@@ -24,40 +24,36 @@ from umap_ext.runtime.arrays import Array
 def read_parquet(path: Path, options: ReadOptions, as_dask: bool, allow_missing: bool) -> Contents:
     """Read the whole table, or else its first rows and a way to open the rest."""
     table = ParquetTable(path)
+    blank = _blank(table, options.decimal, allow_missing)
     if not as_dask and table.values <= MAX_VALUES:
-        return _contents(
-            table, _read(table, [*table.types], max(table.count - (options.skip_footer or 0), 0))
-        )
+        return replace(blank, columns=_read(table, [*table.types], table.count - (options.skip_footer or 0)))
     if options.skip_footer:
         raise ValueError("--skip-footer needs a table that is read into memory")
 
     def whole(features: Features, carried: list[str]) -> Contents:
         names = [name for name in carried if not contains_vectors(table.types[name])]
-        contents = _contents(table, _read(table, names, table.count))
-        if not features.names:
-            return contents
-        rows = ParquetRows(table, features, options, allow_missing, from_python=False)
-        return replace(contents, matrix=as_dask_array(rows, rows.chunks[0]) if as_dask else rows)
+        rows = ParquetRows(table, blank, features, from_python=False) if features.names else None
+        matrix = as_dask_array(rows, rows.chunks[0]) if rows and as_dask else rows
+        return replace(blank, columns=_read(table, names, table.count), matrix=matrix)
 
-    return replace(_sample(table), whole=whole)
+    return replace(blank, columns=_sample(table), whole=whole)
 
 
-def open_parquet(path: Path, columns: Sequence[str] | None, allow_missing: bool) -> ParquetRows:
+def open_parquet(path: Path, columns: list[str], allow_missing: bool) -> ParquetRows:
     """Open the columns that the command would map, given `columns` as its --feature-columns."""
-    with _explained(path, from_python=True):
-        table, wanted = ParquetTable(path), [] if columns is None else list(columns)
-        features = choose_features(_sample(table), [], wanted, ReadOptions(), allow_missing)
+    with errors_naming(path, from_python=True):
+        blank = _blank(table := ParquetTable(path), None, allow_missing)
+        features = choose_features(replace(blank, columns=_sample(table)), [], columns)
     # The command prints its choice. Here, say what was left out for its name or its values alone.
-    numbers = [
-        name for name in features.left_out if is_numeric(table.types[name]) and name not in table.index
-    ]
-    if numbers and not any(is_vector(table.types[name]) for name in features.names):
+    types = table.types
+    numbers = [name for name in features.left_out if is_numeric(types[name]) and name not in table.index]
+    if numbers and not any(is_vector(types[name]) for name in features.names):
         warnings.warn(
             f"{path}: these columns of numbers are not read as features: {listed(numbers, 24)}. "
             "Name the features with columns=[...] to choose for yourself",
             stacklevel=3,
         )
-    return ParquetRows(table, features, ReadOptions(), allow_missing, from_python=True)
+    return ParquetRows(table, blank, features, from_python=True)
 
 
 class ParquetRows:
@@ -65,21 +61,13 @@ class ParquetRows:
 
     ndim = 2
 
-    def __init__(
-        self,
-        table: ParquetTable,
-        sample: Features,
-        options: ReadOptions,
-        allow_missing: bool,
-        from_python: bool,
-    ) -> None:
-        self._table, self.columns = table, sample.names
-        self._options, self._allow_missing, self._from_python = options, allow_missing, from_python
+    def __init__(self, table: ParquetTable, blank: Contents, sample: Features, from_python: bool) -> None:
+        self._table, self._blank, self._from_python, self.columns = table, blank, from_python, sample.names
         self.shape, self.dtype = (table.count, sample.X.shape[1]), sample.X.dtype
         # Later rows may hold a fraction in a column of text, or a null among whole numbers.
         if any(is_text(table.types[name]) for name in self.columns):
             self.dtype = np.dtype(np.float64)
-        elif allow_missing:
+        elif blank.allow_missing:
             self.dtype = np.promote_types(self.dtype, np.float16)
         sizes = np.concatenate([np.diff(part.starts) for part in table.parts])
         self.chunks = tuple(sizes[sizes > 0].tolist()), self.shape[1:]
@@ -102,36 +90,22 @@ class ParquetRows:
     def batches(self, rows: slice = slice(None)) -> Iterator[Array]:
         """Yield the rows in batches that are small however large a row group is."""
         (at, stop, _), width = rows.indices(len(self)), self.shape[1]
-        with _explained(self._table.root, self._from_python):
+        with errors_naming(self._table.root, self._from_python):
             for batch in self._table.batches(self.columns, max(BLOCK_VALUES // width, 1), at, stop):
-                contents = _contents(self._table, dict(zip(self.columns, batch.columns, strict=True)), at)
-                X = take_features(contents, self.columns, self._options, self._allow_missing).X
+                columns = dict(zip(self.columns, batch.columns, strict=True))
+                locate = partial(self._table.locate, first=at)
+                X = take_features(replace(self._blank, columns=columns, locate=locate), self.columns)
                 if X.shape[1] != width:
-                    raise ValueError(
-                        f"From {contents.locate(0)}, it has rows of {X.shape[1]} numbers, not {width}"
-                    )
+                    raise ValueError(f"From {locate(0)}, it has rows of {X.shape[1]} numbers, not {width}")
                 yield X.astype(self.dtype, copy=False)
                 at += len(X)
 
 
-@contextlib.contextmanager
-def _explained(path: Path, from_python: bool) -> Iterator[None]:
-    with errors_naming(path):
-        try:
-            yield
-        except OptionNeeded as error:
-            raise ValueError(error.in_python() if from_python else str(error)) from None
-
-
-def _contents(table: ParquetTable, columns: dict[str, Column], first_row: int = 0) -> Contents:
+def _blank(table: ParquetTable, decimal: str | None, allow_missing: bool) -> Contents:
+    """Return all that is known of the table, but for its columns."""
     size = _sample_size(table)
-    return Contents(
-        columns,
-        index=table.index,
-        locate=lambda row: table.locate(first_row + row),
-        absent=table.absent,
-        sample_size=size if size < table.count else None,
-    )
+    known = Contents({}, index=table.index, locate=table.locate, absent=table.absent, decimal=decimal)
+    return replace(known, allow_missing=allow_missing, sample_size=size if size < table.count else None)
 
 
 def _sample_size(table: ParquetTable) -> int:
@@ -140,7 +114,7 @@ def _sample_size(table: ParquetTable) -> int:
     return max(2**21 * table.count // max(table.values, table.bytes // 8, 1), fewest)
 
 
-def _sample(table: ParquetTable) -> Contents:
+def _sample(table: ParquetTable) -> dict[str, Column]:
     count = min(_sample_size(table), table.count)
     # Images and records can be large, and their type alone says that they are no features.
     unread = {
@@ -149,12 +123,12 @@ def _sample(table: ParquetTable) -> Contents:
         if (kind in (pa.binary(), pa.large_binary()) or pa.types.is_nested(kind)) and not is_vector(kind)
     }
     columns = _read(table, [name for name in table.types if name not in unread], count) | unread
-    return _contents(table, {name: columns[name] for name in table.types})
+    return {name: columns[name] for name in table.types}
 
 
 def _read(table: ParquetTable, names: list[str], count: int) -> dict[str, Column]:
     """Read the first `count` rows of these columns."""
-    if not (names and count):
+    if not names or count <= 0:
         return {}
     lists = [name for name in names if list_element(table.types[name]) is not None]
     columns = {name: column for name in lists if (column := _read_matrix(table, name, count)) is not None}
@@ -171,12 +145,8 @@ def _read_matrix(table: ParquetTable, name: str, count: int) -> Column | None:
         values = cells.to_numpy()
         if not at:
             matrix = np.empty((count, lengths[0]), values.dtype)
-        if (
-            cells.null_count
-            or not matrix.size
-            or values.dtype == object
-            or np.any(lengths != matrix.shape[1])
-        ):
+        is_plain = len(values) and not cells.null_count and values.dtype != object  # decimals are objects
+        if not is_plain or np.any(lengths != matrix.shape[1]):
             return None
         matrix[at : at + len(batch)] = values.reshape(len(batch), -1)
         at += len(batch)

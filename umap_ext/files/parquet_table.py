@@ -63,7 +63,8 @@ class ParquetTable:
         self.values += sum(group.column(at).num_values for group in groups for at in range(group.num_columns))
         return set(types)
 
-    def locate(self, row: int) -> str:
+    def locate(self, row: int, first: int = 0) -> str:
+        row += first
         path = next(part.path for part in self.parts if row < part.starts[-1])
         return row_number(row) + ("" if path == self.root else f" (in {path.relative_to(self.root)})")
 
@@ -94,7 +95,8 @@ class ParquetTable:
             if column.type != kind and list_element(column.type) is not None:
                 column = as_lists(*flatten(column))
             if column.type != kind:
-                column = as_text(column) if kind == pa.large_string() else column.cast(kind, safe=False)
+                exact = not pa.types.is_floating(kind)
+                column = as_text(column) if kind == pa.large_string() else column.cast(kind, safe=exact)
             columns.append(column)
         return pa.table(columns, names)
 

@@ -1,11 +1,11 @@
 """Read a map back."""
 
-import itertools
+from itertools import count, takewhile
 from pathlib import Path
 
 import numpy as np
 
-from umap_ext.data.rows import as_dense
+from umap_ext.data.rows import as_dense, read_chunks
 from umap_ext.files.contents import Contents, as_text
 from umap_ext.files.dataset import Dataset
 from umap_ext.files.errors import errors_naming
@@ -26,14 +26,11 @@ def read_positions(path: Path, data: Dataset) -> Array:
         if len(contents) != len(data):
             raise ValueError(f"It has {len(contents):,} rows, but the data has {len(data):,}")
         if contents.matrix is not None:
-            return np.asarray(as_dense(contents.matrix))
+            return np.asarray(as_dense(read_chunks(contents.matrix)))
         _check_order(contents, data)
-        own = list(
-            itertools.takewhile(contents.columns.__contains__, map(POSITION.format, itertools.count()))
-        )
-        if own:
-            return take_features(contents, own, ReadOptions(), False).X
-        return choose_features(contents, list(data.carried.columns), [], ReadOptions(), False).X
+        if own := list(takewhile(contents.columns.__contains__, map(POSITION.format, count()))):
+            return take_features(contents, own)
+        return np.asarray(choose_features(contents, data.carried.columns, []).X)
 
 
 def _check_order(contents: Contents, data: Dataset) -> None:

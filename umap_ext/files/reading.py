@@ -1,6 +1,7 @@
 """Choose a file's reader by its extension."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from umap_ext.files.arrays import read_h5ad, read_npy, read_npz
@@ -47,4 +48,4 @@ def read_contents(
             )
         if not len(contents):
             raise ValueError("It has no rows")
-        return contents
+        return replace(contents, decimal=options.decimal, allow_missing=allow_missing)

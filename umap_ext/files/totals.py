@@ -53,7 +53,7 @@ def without_totals(contents: Contents, options: ReadOptions) -> Contents:
 
 
 def _find(contents: Contents, options: ReadOptions) -> Found:
-    X, cells = _some_numbers(contents, options), _marking_cells(contents)
+    X, cells = _some_numbers(contents), _marking_cells(contents)
     if X.size and cells and (found := _named_sums(X, cells, contents.locate)):
         return found
     for rows in possible_sums(X) if X.size else ():
@@ -114,7 +114,7 @@ def _statistics_beside(marks: Array, cells: list[Column]) -> Array:
     return either & ~marks & np.isin(blocks, blocks[marks])
 
 
-def _some_numbers(contents: Contents, options: ReadOptions) -> Array:
+def _some_numbers(contents: Contents) -> Array:
     """Return a few of the measures, from all across the table, with NaN where a cell is no number."""
     free = [name for name in contents.columns if name not in contents.index]
     step = len(free) // CHECKED_COLUMNS + 1
@@ -125,5 +125,5 @@ def _some_numbers(contents: Contents, options: ReadOptions) -> Array:
         if kind_of(contents.columns[name]) == "numbers" and not named_as_id(name, contents.columns[name])
     )
     names = list(itertools.islice(measures, CHECKED_COLUMNS))
-    read = NumberParser(contents, names, options.decimal).read_leniently
+    read = NumberParser(contents, names).read_leniently
     return np.array(in_threads(read, names), np.float64).T

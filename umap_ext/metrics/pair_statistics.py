@@ -32,7 +32,7 @@ def pair_statistics(
     """Fill the `wanted` fields of `PairStatistics` for rows `ids`."""
     shape = map_neighbors.shape
     out = PairStatistics(np.zeros(shape, np.int32), np.zeros(shape), np.zeros(shape), np.zeros((len(ids), 5)))
-    size, k = max(CACHE_VALUES // data.count, 1), shape[1]
+    size, k = max(CACHE_VALUES // 2 // data.count, 1), shape[1]  # the data's scores, and the map's
 
     def visit(part: slice, scores: Floats) -> None:
         own = ids[part]

@@ -56,10 +56,11 @@ def open_rows(
         if columns is not None:
             raise ValueError(f"Only Parquet files have named columns, and {path} is not one")
         return open_array(path, as_dask)
-    if columns is not None and not len(columns):
+    names = [] if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    if columns is not None and not names:
         raise ValueError("columns is empty")
     require("pyarrow.parquet", "dask")
     from umap_ext.files.parquet import open_parquet
 
-    rows = open_parquet(path, [columns] if isinstance(columns, str) else columns, allow_missing)
+    rows = open_parquet(path, names, allow_missing)
     return as_dask_array(rows, rows.chunks[0]) if as_dask else rows

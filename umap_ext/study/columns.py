@@ -1,5 +1,6 @@
 """The table that a study returns."""
 
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ ACCURACY = "knn_accuracy_"  # followed by k
 RECALL_BINS = 10
 
 
-def pandas() -> Any:
+def pandas() -> ModuleType:
     return require("pandas", "study")
 
 

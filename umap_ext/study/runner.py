@@ -1,11 +1,13 @@
 """Fit every setting of a grid."""
 
 import os
+import sys
 import warnings
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.core.event import install_timer
 
 import umap_ext
 from umap_ext.data.rows import check_rows, reject_non_finite
@@ -22,7 +24,6 @@ from umap_ext.study.columns import Record, Table, as_table, pandas
 from umap_ext.study.grids import BACKEND, NAMED_GRIDS, Setting, check_grid, family_of, name_of
 from umap_ext.study.reference import Reference
 from umap_ext.study.results_file import ResultsFile, digest
-from umap_ext.study.timing import fit_warm
 
 
 class Trial(NamedTuple):
@@ -123,6 +124,19 @@ def _result(trial: Trial, reference: Reference, results_file: ResultsFile | None
     if results_file:
         results_file.add(trial, result)
     return result
+
+
+def fit_warm(X: Rows, parameters: dict[str, Any]) -> UMAP:
+    """Fit, and fit again if that imported a module or spent time on compiled code.
+
+    A warm-up on a few rows would not do, since the size of the data decides which code runs.
+    """
+    modules, compiling = len(sys.modules), list[float]()
+    with install_timer("numba:compiler_lock", compiling.append):  # held to load from the cache too
+        model = UMAP(**parameters).fit(X)
+    if len(sys.modules) == modules and sum(compiling) <= model.times["total"] / 100:
+        return model
+    return model.fit(X)
 
 
 def _by_name(settings: list[Setting]) -> dict[str, Setting]:
