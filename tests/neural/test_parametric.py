@@ -120,7 +120,7 @@ def test_partial_labels_gather_classes_that_distance_does_not():
     assert found(names) > 0.8 > 0.3 > found()
 
 
-def test_a_fit_on_few_labelled_rows_does_not_learn_them_by_heart():
+def test_a_fit_on_few_labelled_rows_does_not_overfit():
     classes = np.arange(1100) % 4
     rows = np.random.default_rng(0).normal(size=(1100, 300)) + 4 * np.eye(4, 300)[classes]
 
@@ -175,8 +175,8 @@ def test_held_out_rows_are_scored_but_neither_trained_on_nor_saved(tmp_path):
     np.testing.assert_array_equal(model.fit_transform(OLD), without)
     network = model.network_
     with torch.no_grad():
-        wanted, found = network.preprocessor(torch.tensor(NEW)), network.decode(network(torch.tensor(NEW)))
-    error = (found - wanted).square().mean() / wanted.var(0).mean()
+        target, decoded = network.preprocessor(torch.tensor(NEW)), network.decode(network(torch.tensor(NEW)))
+    error = (decoded - target).square().mean() / target.var(0).mean()
     assert len(model.history_["val_reconstruction"]) == len(model.history_["loss"])
     assert model.history_["val_reconstruction"][-1] == pytest.approx(error.item(), rel=1e-3)
     model.save(tmp_path / "model")
@@ -319,6 +319,7 @@ def test_divergence_is_an_error_that_leaves_the_former_fit(rate):
     ("options", "arguments", "cause"),
     [
         ({"encoder": "cnn"}, {}, "encoder must be"),
+        ({"dense_widths": [8, 0]}, {}, "dense_widths must be a list"),
         ({"n_neighbors": 1}, {}, "n_neighbors must be"),
         ({"encoder": "transformer", "n_heads": 5}, {}, "multiple of n_heads"),
         ({"width": 16384, "n_layers": 100}, {}, "the limit is"),

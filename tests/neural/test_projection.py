@@ -53,9 +53,9 @@ def test_each_architecture_learns_in_the_targets_units_and_survives_a_file(archi
     assert error(positions) < 0.3
     assert np.array_equal(model.embedding_, model.transform(X[OLD]))
     model.set_params(architecture="nnp", d_k=9).save(tmp_path / "model")  # the fitted shape is what counts
-    for twin in load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
-        assert np.array_equal(twin.transform(X[NEW]), positions)
-        assert np.array_equal(twin.target_, Y[OLD])
+    for opened in load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
+        assert np.array_equal(opened.transform(X[NEW]), positions)
+        assert np.array_equal(opened.target_, Y[OLD])
 
 
 def layer_sizes(architecture, **options):
@@ -212,6 +212,12 @@ def test_the_callers_arrays_are_not_kept():
         ({}, X, Y[:, 0], "reshape"),
         ({}, X, Y * np.nan, "Y contains NaN"),
         ({}, X * np.nan, Y, "X contains NaN"),
+        (
+            {"architecture": "nnp"},
+            sparse.csr_matrix(([np.nan], ([7], [1])), (400, 3)),
+            Y,
+            "NaN, first in row 7",
+        ),
     ],
 )
 def test_bad_input_names_its_cause(options, rows, target, message):

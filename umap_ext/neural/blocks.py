@@ -56,10 +56,10 @@ def by_blocks(work: Callable[[Rows], Tensor], rows: Rows, size: int, shuffled: b
             reject_non_finite(rows)  # to name the row by its number in the whole
         part = work(block).cpu().numpy()
         if not np.isfinite(part).all():
-            row = "A row" if shuffled else f"Row {group[np.isfinite(part).all(1).argmin()]}"
+            row = "A row" if shuffled else f"Row {group[np.argwhere(~np.isfinite(part))[0, 0]]}"
             raise OverflowingRowError(f"{row} of X is so far from the fitted rows that the network overflows")
         if result is None:
-            result = np.empty((rows.shape[0], part.shape[1]), output_dtype(rows))
+            result = np.empty((rows.shape[0], *part.shape[1:]), output_dtype(rows))
         result[group] = part
     return np.asarray(result)
 

@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -103,35 +104,21 @@ class _Adam:
     """torch's fused step. Its `Adam` class would spend seconds importing the compiler."""
 
     def __init__(self, network: nn.Module, settings: TrainingSettings) -> None:
-        self.settings = settings
-        self.weights: list[Tensor] = [weights for weights in network.parameters() if weights.requires_grad]
-        self.state = [
-            (torch.zeros_like(weights), torch.zeros_like(weights), torch.zeros((), device=weights.device))
-            for weights in self.weights
-        ]
+        self.state: dict[Tensor, tuple[Tensor, ...]] = {
+            each: (torch.zeros_like(each), torch.zeros_like(each), torch.zeros((), device=each.device))
+            for each in network.parameters()
+            if each.requires_grad
+        }
+        (beta1, beta2), decay = settings.betas, settings.weight_decay
+        adamw = partial(adam, fused=True, decoupled_weight_decay=True, amsgrad=False, maximize=False)
+        self.update = partial(adamw, beta1=beta1, beta2=beta2, weight_decay=decay, eps=1e-8)
 
     def step(self, loss: Tensor, rate: float) -> None:
-        settings = self.settings
         loss.backward()
-        used = [
-            (weights, weights.grad, *state)
-            for weights, state in zip(self.weights, self.state, strict=True)
-            if weights.grad is not None
-        ]
+        used = [(each, each.grad, *state) for each, state in self.state.items() if each.grad is not None]
         weights, gradients, means, squares, counts = map(list, zip(*used, strict=True))
         with torch.no_grad():
-            adam(
-                *(weights, gradients, means, squares, [], counts),
-                fused=True,
-                decoupled_weight_decay=True,
-                amsgrad=False,
-                beta1=settings.betas[0],
-                beta2=settings.betas[1],
-                lr=rate,
-                weight_decay=settings.weight_decay,
-                eps=1e-8,
-                maximize=False,
-            )
+            self.update(weights, gradients, means, squares, [], counts, lr=rate)
         for each in weights:
             each.grad = None
 

@@ -12,7 +12,7 @@ from umap_ext.neural.base import NetworkEstimator, fitted_attribute
 from umap_ext.neural.blocks import row_groups
 from umap_ext.neural.neural_projection.anchored import Anchored
 from umap_ext.neural.neural_projection.fit import FittedProjection, fit_projection
-from umap_ext.neural.neural_projection.parameters import ProjectionParameters, check_projection_parameters
+from umap_ext.neural.neural_projection.parameters import ProjectionParameters, check_all
 from umap_ext.neural.neural_projection.projectors import (
     Attention,
     Projector,
@@ -21,8 +21,8 @@ from umap_ext.neural.neural_projection.projectors import (
     check_row_numbers,
 )
 from umap_ext.neural.neural_projection.regressors import NNP, PAT
+from umap_ext.neural.training import torch_threads
 from umap_ext.runtime.arrays import Array, Csr, Rows
-from umap_ext.runtime.threads import use_threads
 from umap_ext.storage.archive import State
 from umap_ext.storage.checks import shaped
 
@@ -94,7 +94,7 @@ class NeuralProjection(NetworkEstimator[FittedProjection], ProjectionParameters)
     """
 
     _only_for_fitting = ("projection",)
-    _check_parameters = check_projection_parameters
+    _check_parameters = check_all
     network_: Projector = fitted_attribute("network")
     target_: Array = fitted_attribute("target")
     scale_: str = fitted_attribute("scale")
@@ -110,7 +110,8 @@ class NeuralProjection(NetworkEstimator[FittedProjection], ProjectionParameters)
             raise ValueError("y is another name for Y: give only one of them")
         self._check_parameters()
         rows = check_rows(X)
-        self._keep(fit_projection(rows, X, y if Y is None else Y, self), X, rows)
+        with torch_threads(self.n_jobs):
+            self._keep(fit_projection(rows, X, y if Y is None else Y, self), X, rows)
         return self
 
     def fit_transform(self, X: Any, Y: Any = None, *, y: Any = None) -> Any:
@@ -193,7 +194,7 @@ class NeuralProjection(NetworkEstimator[FittedProjection], ProjectionParameters)
         state, attributes = tree["state"], tree["attributes"]
         builders: dict[str, Callable[..., Projector]] = {NNP.kind: NNP, PAT.kind: PAT}
         if state["kind"] == Anchored.kind:
-            with use_threads(self.n_jobs):
+            with torch_threads(self.n_jobs):
                 index = index_in(state["index"], code)
             shaped(state["embedding"], state["embedding"].dtype, len(index), None)
             builders[Anchored.kind] = partial(Anchored, index, state["column_factors"])

@@ -78,7 +78,7 @@ def _family(parameters: ProjectionParameters) -> str:
     return "PAT" if parameters.architecture in PAT_VARIANTS else parameters.architecture
 
 
-def check_projection_parameters(parameters: ProjectionParameters) -> None:
+def check_all(parameters: ProjectionParameters) -> None:
     check_fields(parameters)
     for family, names in OWN_OPTIONS.items():
         for name in names:

@@ -92,9 +92,8 @@ class TokenEncoder(nn.Module):
         tokens, weights = self._tokenize(rows), []
         for block in self.blocks:
             assert isinstance(block, EncoderLayer | RecurrentBlock)
-            weights.append(
-                block.attention.weights(block.recur(tokens) if isinstance(block, RecurrentBlock) else tokens)
-            )
+            attended = block.recur(tokens) if isinstance(block, RecurrentBlock) else tokens
+            weights.append(block.attention.weights(attended))
             tokens = block(tokens)
         return torch.stack(weights, 1)
 

@@ -18,11 +18,7 @@ from umap_ext.neural.parametric_umap.export import write_onnx
 from umap_ext.neural.parametric_umap.fit import FittedParametric, fit_network
 from umap_ext.neural.parametric_umap.landmarks import choose_landmarks
 from umap_ext.neural.parametric_umap.network import Architecture, MapNetwork, copy_modules
-from umap_ext.neural.parametric_umap.parameters import (
-    ParametricParameters,
-    architecture,
-    check_parametric_parameters,
-)
+from umap_ext.neural.parametric_umap.parameters import ParametricParameters, architecture, check_all
 from umap_ext.neural.parametric_umap.replay import PINNED, ReplayBuffer
 from umap_ext.runtime.arrays import Array, Csr, Rows
 from umap_ext.storage.archive import State
@@ -111,7 +107,7 @@ class ParametricUMAP(NetworkEstimator[FittedParametric], ParametricParameters):
     """
 
     _only_for_fitting = ("reconstruction_validation",)
-    _check_parameters = check_parametric_parameters
+    _check_parameters = check_all
     network_: MapNetwork = fitted_attribute("network")
     graph_: Csr = fitted_attribute("graph")
     recall_: float = fitted_attribute("recall")
@@ -202,9 +198,7 @@ class ParametricUMAP(NetworkEstimator[FittedParametric], ParametricParameters):
         if sparse.issparse(replay.rows):
             check_dense_size(len(points), width)
         if network.decoder is None and not len(replay):
-            raise ValueError(
-                "inverse_transform needs parametric_reconstruction=True, or n_remembered above 0"
-            )
+            raise ValueError("inverse_transform needs parametric_reconstruction=True, or n_remembered > 0")
         with self._inference():
             if network.decoder is not None:
                 return by_blocks(network.reconstruct, points, rows_at_once(width))
@@ -216,13 +210,12 @@ class ParametricUMAP(NetworkEstimator[FittedParametric], ParametricParameters):
         rows, network = self._check_new_rows(X), self.network_
         if not isinstance(encoder := network.encoder, TokenEncoder):
             raise ValueError("Only the encoders 'rnn_attention' and 'transformer' have attention weights")
+
+        def weights(block: Rows) -> Tensor:
+            return encoder.attention_weights(network.read(block, raw=False))
+
         with self._inference():
-
-            def weights(block: Rows) -> Tensor:
-                return encoder.attention_weights(network.read(block, raw=False))
-
-            flat = by_blocks(lambda block: weights(block).flatten(1), rows, network.rows_at_once(rows))
-            return flat.reshape(-1, *weights(rows[:1]).shape[1:])
+            return by_blocks(weights, rows, network.rows_at_once(rows))
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write all of `transform` as an ONNX file, from the float32 input "X" to the output "embedding"."""

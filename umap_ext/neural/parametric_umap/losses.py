@@ -29,9 +29,8 @@ def umap_loss(
     decay = repulsion_decay(heads.shape[1])
     repulsive = torch.log1p(torch.exp(-curve.b * decay * torch.log(squared + REPULSION_SOFTENING))) / decay
     own = repulsive.diagonal(dim1=1, dim2=2).sum()
-    return (attractive * weights).mean() + (repulsive.sum() - own) * (
-        repulsion / (len(groups) * size * (size - 1))
-    )
+    n_pairs = len(groups) * size * (size - 1)
+    return (attractive * weights).mean() + (repulsive.sum() - own) * (repulsion / n_pairs)
 
 
 def mean_distance(target: Tensor, predicted: Tensor) -> Tensor:

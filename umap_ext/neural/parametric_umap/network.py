@@ -58,9 +58,7 @@ class MapNetwork(RowNetwork):
 
     def _build_encoder(self) -> nn.Module:
         if (name := self.architecture.encoder) is None:
-            raise ValueError(
-                "This network was trained with your own module, so `encoder` must be that module"
-            )
+            raise ValueError("`encoder` must be the module of your own that this network was trained with")
         sizes = Sizes(**self.architecture.sizes)
         build = partial(build_encoder, name, sizes, self.preprocessor.n_outputs, self.n_outputs)
         check_size(build, MAX_WEIGHTS, "Choose smaller sizes.")

@@ -113,7 +113,7 @@ class ParametricParameters(MapParameters, NetworkParameters):
     """The network's, then the map's."""
 
 
-def check_parametric_parameters(parameters: ParametricParameters) -> None:
+def check_all(parameters: ParametricParameters) -> None:
     check_fields(parameters)
     check_parameters(map_parameters(parameters))
     built_in = isinstance(parameters.encoder, str)
@@ -152,10 +152,9 @@ def architecture(parameters: ParametricParameters, width: int, few_labelled: boo
 
 
 def hyperparameters(parameters: NetworkParameters) -> tuning.Hyperparameters:
-    name = parameters.encoder
-    usual = (
-        tuning.HYPERPARAMETERS[parameters.preset][name] if isinstance(name, str) else tuning.CUSTOM_ENCODER
-    )
+    usual = tuning.CUSTOM_ENCODER
+    if isinstance(parameters.encoder, str):
+        usual = tuning.HYPERPARAMETERS[parameters.preset][parameters.encoder]
     return dataclasses.replace(usual, **_given(parameters, ("batch_size", "learning_rate", "noise")))
 
 

@@ -9,6 +9,7 @@ from scipy.linalg import orthogonal_procrustes
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import row_norms
 from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
 
 from umap_ext.data.rows import as_dense
 from umap_ext.neural.blocks import as_tensor
@@ -55,7 +56,7 @@ class Preprocessor(nn.Module):
 
     @serial_blas
     def partial_fit(self, rows: Rows, known: int, rng: np.random.Generator) -> None:
-        """Choose the directions again if they miss the rows after the first `known`, as a new vocabulary."""
+        """Redo the PCA if the rows after the first `known` have drifted, as to a new vocabulary."""
         if self.directions is None or self.shift is None or not known:
             return
         offset, unit = self.scaling.offset.cpu().numpy(), float(self.scaling.unit[0])
@@ -115,14 +116,9 @@ class Preprocessor(nn.Module):
             return self(as_tensor(rows, device))
         csr = _unit_length(rows.astype(np.float64)) if self.unit_length else rows
         csr = csr if self.columns is None else csr[:, self.columns.cpu().numpy()]
-        columns, starts, values = (
-            torch.tensor(part.astype(dtype), device=device)
-            for part, dtype in ((csr.indices, "i8"), (csr.indptr[:-1], "i8"), (csr.data, "f8"))
-        )
-        scaled = (values / self.scaling.unit[0]).float()
-        sums = nn.functional.embedding_bag(
-            columns, self.directions, starts, mode="sum", per_sample_weights=scaled
-        )
+        columns, starts = (torch.tensor(ids.astype("i8"), device=device) for ids in (csr.indices, csr.indptr))
+        values = (torch.tensor(csr.data.astype("f8"), device=device) / self.scaling.unit[0]).float()
+        sums = embedding_bag(columns, self.directions, starts[:-1], mode="sum", per_sample_weights=values)
         return _compress(sums - self.shift)
 
     def inverse(self, features: Tensor) -> Tensor:
@@ -158,10 +154,8 @@ def _squared_distances(sample: Rows, offset: Array) -> Array:
 
 def _trimmed_mean(sample: Rows) -> Array:
     """Leave out the outliers, one of which could move the mean anywhere."""
-    around = (
-        sample if sparse.issparse(sample) else sample - np.median(sample[:: len(sample) // 64 + 1], axis=0)
-    )
-    lengths = row_norms(around)
+    median = None if sparse.issparse(sample) else np.median(sample[:: len(sample) // 64 + 1], axis=0)
+    lengths = row_norms(sample if median is None else sample - median)
     limit = tuning.OUTLIER_DISTANCE * np.median(lengths[lengths > 0]) if lengths.any() else 0
     return np.asarray(sample[lengths <= limit].mean(0)).ravel()
 
@@ -178,7 +172,7 @@ def _lengths(rows: Tensor) -> Tensor:
 
 def _principal_directions(sample: Rows, count: int, rng: np.random.Generator) -> Array:
     """Subspace iteration. Where the sample spans too little, the directions stay random for later rows."""
-    sample = _unit_length(sample).astype(np.float32)  # so that no far row takes a direction from the rest
+    sample = _unit_length(sample).astype(np.float32)  # so that no outlier takes a direction from the rest
     directions = rng.standard_normal((sample.shape[1], count), np.float32)
     for _ in range(3):
         directions = np.linalg.qr(sample.T @ (sample @ directions) + 1e-3 * directions)[0]

@@ -29,6 +29,10 @@ def target_array(y: Any, count: int, metric: Any, earlier: Array | None = None) 
     return targets
 
 
+def _unknown(count: int, like: Array) -> Array:
+    return np.full((count, *like.shape[1:]), None if like.ndim == 1 else np.nan, like.dtype)
+
+
 @dataclass(frozen=True)
 class ReplayBuffer:
     """Rows with their targets and positions. As in reservoir sampling, the lowest random `keys` are kept."""
@@ -52,30 +56,16 @@ class ReplayBuffer:
 
     def concatenate(self, new: ReplayBuffer) -> ReplayBuffer:
         rows = sparse.csr_matrix(self.rows) if sparse.issparse(new.rows) else as_dense(self.rows)
-        return ReplayBuffer(
-            stack_rows(rows, new.rows),
-            self._joined_targets(new),
-            np.vstack([self.positions, new.positions]),
-            np.append(self.keys, new.keys),
-        )
+        positions, keys = np.vstack([self.positions, new.positions]), np.append(self.keys, new.keys)
+        return ReplayBuffer(stack_rows(rows, new.rows), self._joined_targets(new), positions, keys)
 
     def _joined_targets(self, new: ReplayBuffer) -> Array | None:
-        known = new.targets if self.targets is None else self.targets
-        if known is None:
-            return None
-        if new.targets is not None and new.targets.shape[1:] != known.shape[1:]:
-            raise ValueError(
-                f"y has rows of shape {new.targets.shape[1:]}, but earlier ones had {known.shape[1:]}"
-            )
-        unknown = None if known.ndim == 1 else np.nan
-        return np.concatenate(
-            [
-                np.full((len(part), *known.shape[1:]), unknown, known.dtype)
-                if part.targets is None
-                else part.targets
-                for part in (self, new)
-            ]
-        )
+        first, second = self.targets, new.targets
+        if first is None:
+            return None if second is None else np.concatenate([_unknown(len(self), second), second])
+        if second is not None and second.shape[1:] != first.shape[1:]:
+            raise ValueError(f"y has rows of shape {second.shape[1:]}, but earlier had {first.shape[1:]}")
+        return np.concatenate([first, _unknown(len(new), first) if second is None else second])
 
     def subsample(self, size: int, embedding: Floats) -> ReplayBuffer:
         """Keep a uniform sample of all rows seen. Those without a position take theirs in `embedding`."""

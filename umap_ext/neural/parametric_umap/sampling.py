@@ -18,9 +18,8 @@ class EdgeSampler:
     def heads(self, steps: int, size: int) -> Array:
         """Return (steps, size) indices into `distinct`. Every row has its turn before any has another."""
         passes = -((len(self.queue) - steps * size) // len(self.distinct))
-        order = np.concatenate(
-            [self.queue, *(self.rng.permutation(len(self.distinct)) for _ in range(passes))]
-        )
+        shuffles = [self.rng.permutation(len(self.distinct)) for _ in range(passes)]
+        order = np.concatenate([self.queue, *shuffles])
         self.queue = order[steps * size :]
         return order[: steps * size].reshape(steps, size)
 

@@ -43,12 +43,11 @@ class Trainer:
     ) -> None:
         self.network, self.sampler, self.schedule, self.parameters = network, sampler, schedule, parameters
         self.device, self.mixed_precision = network.device, parameters.mixed_precision
+        self._tensor = partial(torch.tensor, device=self.device)
         if self.mixed_precision == "auto":
             built_in = not network.encodes_rows and parameters.decoder is None
             self.mixed_precision = built_in and _has_bfloat16(self.device)
-        self.landmarks, self.landmark_positions = (
-            torch.tensor(part, device=self.device) for part in landmarks
-        )
+        self.landmarks, self.landmark_positions = map(self._tensor, landmarks)
         forms = {network.encodes_rows}
         forms |= {network.decodes_rows} if network.decoder is not None else set()
         forms |= {False} if parameters.global_correlation_loss_weight else set()
@@ -62,7 +61,7 @@ class Trainer:
 
     def warm_start(self, layout: Floats) -> list[float]:
         """Regress on a layout of all the rows. The mean distance lets no row settle between two clusters."""
-        target = torch.tensor(layout, device=self.device)
+        target = self._tensor(layout)
 
         def loss(batch: Batch) -> dict[str, Tensor]:
             positions = self._encode(self._augmented(batch))
@@ -162,9 +161,7 @@ class Trainer:
         heads = sampler.heads(len(noises), size)
         landmarks = sampler.rng.integers(count or 1, size=(len(noises), min(count, size // 4 + 1)))
         ends = sampler.distinct[heads], sampler.distinct[sampler.tails(heads)]
-        parts = (
-            torch.tensor(part, device=self.device) for part in (*ends, sampler.weights(heads), landmarks)
-        )
+        parts = map(self._tensor, (*ends, sampler.weights(heads), landmarks))
         return [Batch(*batch) for batch in zip(*parts, noises, strict=True)]
 
 
