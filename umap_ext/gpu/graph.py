@@ -30,19 +30,15 @@ def build_fuzzy_graph(
         out = pair_keys(heads[run], tails[run], count).ravel()
         back = pair_keys(tails.ravel()[arriving], arriving // k, count)
         keys, places = torch.cat([out, back]).unique(return_inverse=True)
-        halves = zip(
-            places.split([len(out), len(back)]),
-            (weights[run].ravel(), weights.ravel()[arriving]),
-            strict=True,
-        )
-        out, back = (weights.new_zeros(len(keys)).scatter_(0, *half) for half in halves)
+        out_places, back_places = places.split([len(out), len(back)])
+        out = weights.new_zeros(len(keys)).scatter_(0, out_places, weights[run].ravel())
+        back = weights.new_zeros(len(keys)).scatter_(0, back_places, weights.ravel()[arriving])
         blended = blend(out, back, union_share, 1 - union_share)
         kept = blended.nonzero()[:, 0]
         return keys[kept], blended[kept]
 
-    return FuzzyGraph(
-        square_matrix(entries, count, 2 * count * k, tails.device), download(sigmas), download(rhos)
-    )
+    edges = square_matrix(entries, count, 2 * count * k, tails.device)
+    return FuzzyGraph(edges, download(sigmas), download(rhos))
 
 
 def _memberships(distances: torch.Tensor, local_connectivity: float) -> list[torch.Tensor]:

@@ -37,7 +37,7 @@ def multilevel_init(
     depth = 0 if settings.epochs == 0 and not settings.automatic_init else len(levels) - 1
     components = effective_components(levels[-1].edges, np.bincount(ancestors(levels)))
     positions, schedule = _initial_positions(levels, depth, components > 1.5, locate, settings, rng)
-    # Components that start too close would push each other out of place.
+    # Components that start too close would repel each other out of place.
     scale = np.float32(np.clip(components / 3, 1, 16) ** (1 / max(dims, 2)))
     positions *= scale
     orders, final_stiffness = _orders(levels, rng), _final_stiffness(levels)
