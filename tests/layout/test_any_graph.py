@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.spatial import KDTree, procrustes
 from sklearn.manifold import trustworthiness
 
-from tests.samples import label_agreement, reach
+from tests.samples import blobs, label_agreement, reach
 from umap_ext import UMAP
 from umap_ext.layout.curve import fit_curve
 from umap_ext.layout.embedding import lay_out
@@ -175,3 +175,16 @@ def test_any_graph_gets_distinct_positions_of_a_map_s_size(name, dims):
             positions = embed(edges, dims, rows=rows, init=init, epochs=50)
             assert positions.shape == (count, dims) and positions.dtype == np.float32
             assert np.abs(positions).max() < 500 and len(np.unique(positions, axis=0)) > 0.95 * count
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("options", [{}, {"densmap": True}, {"n_epochs": [5, 50]}])
+def test_isolated_rows_lie_aside_after_a_fit_and_an_update(options):
+    X, y = blobs(700)
+    X[::50] = 1e3 * np.eye(14, X.shape[1])
+    far = np.arange(700) % 50 == 0
+    model = UMAP(disconnection_distance=100, random_state=0, **options).fit(X[:600])
+    for positions in (model.embedding_, model.update(X[600:]).embedding_):
+        aside, labels = far[: len(positions)], y[: len(positions)]
+        assert (positions[aside] < positions[~aside].min(axis=0)).all()
+        assert label_agreement(positions[~aside], labels[~aside]) > 0.99
