@@ -23,17 +23,17 @@ def first_copies(X: Rows) -> Array:
         return first_copies_in_lists(entries.row, entries.col, entries.data, X.shape[0])
     original = np.arange(len(X))
 
-    def touching(start: int, stop: int) -> Array:
+    def at_zero(start: int, stop: int) -> Array:
         zeros = X[start:stop, :stop] == 0
         np.fill_diagonal(zeros[:, start:], True)
         return start + np.flatnonzero(zeros.argmax(axis=1) < original[start:stop])
 
-    if not len(suspects := np.concatenate(for_blocks(touching, len(X), block := 2**20 // len(X)))):
+    if not len(candidates := np.concatenate(for_blocks(at_zero, len(X), block := 2**20 // len(X)))):
         return original
     usual, weights = usual_distance(X[:: len(X) // 16 + 1]), np.random.default_rng(0).random(len(X))
     # Weighted means pick out the few rows that are worth comparing in full.
     weights, most, means = weights / weights.sum(), 1e3 * usual, np.full(len(X), np.nan)
-    for row in suspects:
+    for row in candidates:
         earlier = np.flatnonzero((X[row, :row] == 0) & (original[:row] == np.arange(row)))
         for other in (row, *earlier[np.isnan(means[earlier])]):
             means[other] = np.minimum(X[other], most, dtype=float) @ weights
@@ -44,24 +44,24 @@ def first_copies(X: Rows) -> Array:
     def columns_agree(start: int, stop: int) -> Any:
         return are_close(X[start:stop, copies], X[start:stop, original[copies]], usual).all(axis=0)
 
-    parted = copies[~np.all(for_blocks(columns_agree, len(X), block), axis=0)]
-    original[parted] = parted
+    differing = copies[~np.all(for_blocks(columns_agree, len(X), block), axis=0)]
+    original[differing] = differing
     return original
 
 
 def first_copies_in_lists(rows: Ids, neighbors: Ids, distances: Array, count: int) -> Array:
     """Likewise from each row's neighbours. Copies list the same ones, unless they list only each other."""
-    touching = (distances == 0) & (rows != neighbors)
-    if not touching.any():
+    at_zero = (distances == 0) & (rows != neighbors)
+    if not at_zero.any():
         return np.arange(count)
-    left, right, usual = rows[touching], neighbors[touching], usual_distance(distances)
+    left, right, usual = rows[at_zero], neighbors[at_zero], usual_distance(distances)
     # Each row lists itself, and a stored 0 differs from none.
     apart, everyone = (rows != neighbors) & np.isfinite(distances), np.arange(count)
     places = np.append(rows[apart], everyone), np.append(neighbors[apart], everyone)
     lists = sparse.csr_matrix((np.append(distances[apart], np.zeros(count)) + usual, places), (count, count))
-    crowded = ~np.bincount(rows[apart], distances[apart] > ROUNDING * usual, count).astype(bool)
+    among_copies = ~np.bincount(rows[apart], distances[apart] > ROUNDING * usual, count).astype(bool)
     pattern = sparse.csr_matrix((np.ones(lists.nnz, np.float32), lists.indices, lists.indptr), lists.shape)
-    kinds, same = find_repeats(pattern).inverse, crowded[left] & crowded[right]
+    kinds, same = find_repeats(pattern).inverse, among_copies[left] & among_copies[right]
     if len(alike := np.flatnonzero((kinds[left] == kinds[right]) & ~same)):
         ones, others = lists[left[alike]], lists[right[alike]]
         same[alike] = np.logical_and.reduceat(are_close(ones.data, others.data, 0), ones.indptr[:-1])

@@ -16,7 +16,7 @@ Lookup = Callable[[Array, Array], Array]  # from two flat lists of rows to their
 
 SAMPLE = 96  # rows
 LISTED = 12  # neighbours of each sampled row of a sparse matrix
-FEWEST = 20  # rows that can show a pattern
+MIN_ROWS = 20  # rows that can show a pattern
 SIGNIFICANT = 6  # standard errors
 ROUNDING = 1e-3
 
@@ -52,7 +52,7 @@ def reject_similarities(X: Rows) -> None:
 
 def reject_similar_queries(X: Rows, landmarks: Array, to_landmarks: Lookup, between: Lookup) -> None:
     """Likewise for rows of distances to fitted rows, whose own distances the two functions give."""
-    if X.shape[0] < FEWEST:
+    if X.shape[0] < MIN_ROWS:
         return
     rows = X[_sample(X.shape[0])]
     if sparse.issparse(rows):
@@ -62,14 +62,14 @@ def reject_similar_queries(X: Rows, landmarks: Array, to_landmarks: Lookup, betw
             if (fitted % 1 > 0).any() and not (fitted == 1).any():
                 _refuse("every stored value is 1, as in a connectivity matrix")
         _check_lists(entries.row, entries.col, entries.data, between)
-    elif len(landmarks) >= FEWEST:
+    elif len(landmarks) >= MIN_ROWS:
         own, places = _finite(rows[:, landmarks]), np.arange(len(landmarks))
         nearest, farthest = (to_landmarks(ids[:, None], places) for ids in (rows.argmin(1), rows.argmax(1)))
         if not (np.isfinite(own).all() and max(nearest.max(), farthest.max()) < 1e30):
             return
         # With the factor 2, squared and cosine distances keep the triangle inequality too.
-        way = 2 * (np.minimum(own, nearest) + rows.min(1)[:, None]) + ROUNDING * nearest.max()
-        broken = (np.maximum(own, nearest) > way).any(axis=1)
+        detour = 2 * (np.minimum(own, nearest) + rows.min(1)[:, None]) + ROUNDING * nearest.max()
+        broken = (np.maximum(own, nearest) > detour).any(axis=1)
         if (broken & (_correlations(own, farthest) < -0.5)).mean() > 0.5:
             _refuse("a row's largest value is for the fitted row that it is most like")
 
@@ -109,7 +109,7 @@ def _check_diagonal(diagonal: Array, lines: Array, values: Array) -> None:
 
 def _check_zeros(X: Array, ids: Array, values: Array) -> None:
     """Rows at distance 0 are about as far as each other from any third, here the farthest from one."""
-    if (zero := values == 0).sum() <= len(ids) + values.size / 4 or len(ids) < FEWEST:
+    if (zero := values == 0).sum() <= len(ids) + values.size / 4 or len(ids) < MIN_ROWS:
         return
     far = _finite(X[np.ix_(ids, [np.nan_to_num(_finite(X[row])).argmax() for row in ids])])
     if (zero & ((far.diagonal()[:, None] > 2 * far.T) | ~zero.T)).mean() > 0.4:
@@ -122,7 +122,7 @@ def _check_zeros(X: Array, ids: Array, values: Array) -> None:
 
 def _check_order(values: Array) -> None:
     """Among similarities, a row ranks highest those rows that rank all others as it does."""
-    if (count := len(values)) < FEWEST:
+    if (count := len(values)) < MIN_ROWS:
         return
     ranks = _ranks(np.where(np.eye(count, dtype=bool), np.nan, values))
     np.fill_diagonal(ranks, 0)
@@ -133,9 +133,9 @@ def _check_order(values: Array) -> None:
     if agreement <= SIGNIFICANT * np.sqrt(6 * (spread / count) ** 3) + 1:  # as for independent values
         return
     # Path lengths in a bipartite graph agree likewise, but they keep the triangle inequality.
-    shares = np.nanmax(values) <= 1 + ROUNDING and len(np.unique(values)) > FEWEST
+    shares = np.nanmax(values) <= 1 + ROUNDING and len(np.unique(values)) > MIN_ROWS
     if shares or any(
-        (values > (1 + ROUNDING) * (way[:, None] + values[at])).any() for at, way in enumerate(values.T)
+        (values > (1 + ROUNDING) * (detour[:, None] + values[at])).any() for at, detour in enumerate(values.T)
     ):
         _refuse("its larger values join the rows that are alike")
 
@@ -145,7 +145,7 @@ def _check_lists(lines: Array, columns: Array, values: Array, between: Lookup) -
     order = np.lexsort((values, lines))
     sizes = np.bincount(lines)
     starts, sizes = (np.cumsum(sizes) - sizes)[sizes >= 3, None], sizes[sizes >= 3, None]
-    if len(sizes) < FEWEST:
+    if len(sizes) < MIN_ROWS:
         return
     picked = order[starts + np.rint(np.linspace(0, 1, LISTED) * (sizes - 1)).astype(int)]
     near, own = columns[picked], _finite(values[picked])

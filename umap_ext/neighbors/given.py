@@ -11,7 +11,7 @@ from umap_ext.runtime.arrays import Array, Floats, Ids
 from umap_ext.runtime.warnings import warn
 
 SAMPLE, COMPARED = 64, 32  # the rows, and the neighbours of each, that are measured again
-MOST = 0.9  # of the pairs must agree
+MIN_AGREEMENT = 0.9  # the share of the pairs that must agree
 ROUNDING = 1e-3
 
 
@@ -83,22 +83,24 @@ def follows_metric(given: Neighbors, space: Space) -> bool:
     ids, counted, stated, measured = _measured_sample(given, space)
     if not counted.any():
         return True
-    if ((measured == 0) & (stated > 0.05 * stated[counted].mean()))[counted].mean() > 1 - MOST:
-        return False  # the lists part rows that X does not tell apart
+    if ((measured == 0) & (stated > 0.05 * stated[counted].mean()))[counted].mean() > 1 - MIN_AGREEMENT:
+        return False  # the lists separate rows that X does not tell apart
     with np.errstate(invalid="ignore"):
         rising = counted[:, :-1] & counted[:, 1:] & (np.diff(stated) > ROUNDING * np.abs(stated[:, 1:]))
-        if rising.sum() >= len(ids) and (np.diff(measured) > 0)[rising].mean() >= MOST:
+        if rising.sum() >= len(ids) and (np.diff(measured) > 0)[rising].mean() >= MIN_AGREEMENT:
             return True
     queries, k = space.rows[ids], min(stated.shape[1] + 1, space.rows.shape[0])
     nearest = enforce(space, queries, space.exact(queries, k), k, ids).distances
     radii = np.take_along_axis(nearest, np.minimum(counted.sum(axis=1, keepdims=True), k - 1), axis=1)
-    return bool((measured <= (1 + ROUNDING) * radii)[counted].mean() >= MOST)
+    return bool((measured <= (1 + ROUNDING) * radii)[counted].mean() >= MIN_AGREEMENT)
 
 
 def has_true_distances(given: Neighbors, space: Space) -> bool:
     """Say whether the lists hold the very distances that the metric gives."""
     _, counted, stated, measured = _measured_sample(given, space)
-    return bool(np.isclose(stated[counted], measured[counted], ROUNDING, 0).sum() >= MOST * counted.sum())
+    return bool(
+        np.isclose(stated[counted], measured[counted], ROUNDING, 0).sum() >= MIN_AGREEMENT * counted.sum()
+    )
 
 
 def _measured_sample(given: Neighbors, space: Space) -> tuple[Ids, Array, Floats, Floats]:

@@ -113,15 +113,15 @@ class PrecomputedSpace(Space):
     def find(self, queries: Rows) -> Ids:
         queries, found = as_dense(queries), np.full(queries.shape[0], -1, np.int32)
         radius, nearest = _radius(queries), _distances(queries[:, 0])
-        asking = np.flatnonzero(nearest <= NEAR_ZERO * radius)
+        pending = np.flatnonzero(nearest <= NEAR_ZERO * radius)
         for keys in queries.T:
-            tied = _distances(keys[asking]) <= nearest[asking] + SAME * radius[asking]
-            if not len(asking := asking[tied & (found[asking] < 0)]):
+            tied = _distances(keys[pending]) <= nearest[pending] + SAME * radius[pending]
+            if not len(pending := pending[tied & (found[pending] < 0)]):
                 break
-            ids = key_ids(keys[asking])
-            same = (queries[asking] == self.rows[ids]).all(axis=1)
-            same[~same] = _same_lists(queries[asking[~same]], self.rows[ids[~same]], ids[~same])
-            found[asking[same]] = ids[same]
+            ids = key_ids(keys[pending])
+            same = (queries[pending] == self.rows[ids]).all(axis=1)
+            same[~same] = _same_lists(queries[pending[~same]], self.rows[ids[~same]], ids[~same])
+            found[pending[same]] = ids[same]
         return found
 
     def exact(self, queries: StoredRows, k: int) -> Ids:
