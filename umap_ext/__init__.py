@@ -56,6 +56,11 @@ _HOMES = {
     "Task": "neighbors.backends.base",
     "Space": "neighbors.space",
     "Metric": "distances.table",
+    # Results, whose pickles name them so.
+    "Attention": "neural.neural_projection.projectors",
+    "Neighbors": "neighbors.contract",
+    "Report": "metrics.report",
+    "Scores": "metrics.projection",
 }
 # `import *` and `help` fetch every listed name, and must work without the torch extra.
 if importlib.util.find_spec("torch") is None:

@@ -58,7 +58,7 @@ def test_cells_find_the_neighbours_whether_or_not_rows_fit_on_the_device(
     X = blobs(5200)[0]
     X, new, options = X[:5000], X[5000:], {"metric": metric, "transform_mode": "graph", "device": device}
     held = UMAP(**options, **QUICK).fit(X).index_
-    monkeypatch.setattr("umap_ext.gpu.space.free_bytes", lambda device: 0)
+    monkeypatch.setattr("umap_ext.gpu.device_space.free_bytes", lambda device: 0)
     streamed = UMAP(**options, **QUICK).fit(X).index_
     assert held.space.resident is not None and streamed.space.resident is None
     assert held.backend.probes.shape[1] < 25

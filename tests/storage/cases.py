@@ -181,12 +181,20 @@ CASES = {
     "result_neighbors": lambda: GeneralizedIndex(X, 4).neighbor_graph,
     "result_scores": lambda: metrics.projection_scores(X, X[:, :2]),
     "result_report": lambda: umap().report(Y),
+    "torch_device_backend": lambda: umap(
+        device="torch:cpu", nearest_neighbor_backend=SpaceBackend()
+    ).set_params(device="cpu"),
+    "torch_absent_device": lambda: umap(device="torch:cpu").set_params(device="cuda:99"),
+    "torch_attention": lambda: next(projection("anchored", n_epochs=0).iter_attention(NEW)),
+    "torch_frozen": lambda: after(
+        parametric(), lambda model: model.network_.encoder[0].requires_grad_(False)
+    ),
     "torch_mlp": lambda: parametric(Y),
     "torch_mlp_sparse": lambda: parametric(rows=SPARSE[:120], metric="cosine", n_directions=8),
     "torch_rnn_attention": lambda: parametric(encoder="rnn_attention", dense_widths=[8]),
     "torch_transformer": lambda: parametric(encoder="transformer", dense_widths=[8], feed_forward_width=8),
     "torch_decoder": lambda: parametric(decoder=module(2, 8), parametric_reconstruction=True),
-    "torch_module": lambda: parametric(encoder=module(8, 2), dims=[8], reconstruction_validation=None),
+    "torch_module": lambda: parametric(encoder=module(8, 2), dims=[8]),
     "torch_landmarks": lambda: parametric().add_landmarks(X, 0.1),
     "torch_parametric_unfitted": lambda: umap_ext.ParametricUMAP(module(8, 2)),
     "torch_anchored": lambda: projection("anchored", None, projection=umap(), n_epochs=2, scale="columns"),
@@ -208,7 +216,7 @@ def new_rows(name):
 
 def results(name, model):
     """Return, as arrays, what the object holds and what it answers."""
-    if name == "result_neighbors":
+    if name in ("result_neighbors", "torch_attention"):
         return model._asdict()
     if name.startswith("result"):
         scores = getattr(model, "scores", model)
@@ -224,6 +232,10 @@ def results(name, model):
         "n_samples_fit_ n_models_ n_neighbors min_dist factor"
     )
     found = {key: getattr(model, key) for key in held.split() if hasattr(model, key)}
+    if name == "torch_absent_device":
+        model = pickle.loads(pickle.dumps(model))
+    if name == "torch_frozen":
+        found["frozen"] = [not each.requires_grad for each in model.network_.parameters()]
     if "unfitted" not in name and name != "umap_combined":
         placer = model.mappers_[0] if name.startswith("aligned") else model
         found["placed"] = placer.transform(new_rows(name))

@@ -61,11 +61,12 @@ def test_it_opens_whole_and_pickles_again(folder, name):
         assert_as_recorded(each, folder, name)
 
 
-def is_fitted_estimator(name):
-    return not any(word in name for word in ("unfitted", "subclass", "/index", "/result", "/pipeline"))
+def can_be_saved_whole(name):
+    others = "unfitted", "subclass", "/index", "/result", "/pipeline", "torch_attention", "frozen"
+    return not any(word in name for word in others)
 
 
-@pytest.mark.parametrize("name", [name for name in FIXTURES if is_fitted_estimator(name)])
+@pytest.mark.parametrize("name", [name for name in FIXTURES if can_be_saved_whole(name)])
 def test_it_can_be_saved(folder, name, tmp_path):
     model = opened(folder, name)
     model.save(tmp_path / "model")

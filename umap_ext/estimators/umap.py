@@ -1,6 +1,5 @@
 """UMAP: scikit-learn's interface to the pipeline."""
 
-import copy
 from typing import TYPE_CHECKING, Any, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
@@ -277,13 +276,6 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[FittedMa
     def _from_plain(self, tree: State, code: State) -> FittedMap:
         with hardware(self):
             index = None if tree["index"] is None else index_in(tree["index"], code)
-            if (
-                index is tree["index"]
-                and index is not None
-                and index.backend.name == "gpu"
-                and self.device != "cpu"
-            ):
-                index = copy.deepcopy(index)  # an index opens on the device that is in use
             return restore_map(tree, index, self)
 
     def __sklearn_tags__(self) -> Any:

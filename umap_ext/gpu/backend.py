@@ -6,8 +6,8 @@ import torch
 from umap_ext.data.lazy import DenseRows
 from umap_ext.gpu.arrays import blocks, download, upload
 from umap_ext.gpu.cells import Centroids, by_cell, cluster, frame_of
+from umap_ext.gpu.device_space import DeviceSpace
 from umap_ext.gpu.nearest import Frame, nearest
-from umap_ext.gpu.space import DeviceSpace
 from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.tuning import GPU_CELL_SIZE, GPU_MAX_EXHAUSTIVE, GPU_MIN_NPROBE, GPU_MIN_RECALL
 from umap_ext.runtime.arrays import Ids

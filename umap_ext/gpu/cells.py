@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from umap_ext.gpu.arrays import blocks, upload
+from umap_ext.gpu.device_space import DeviceSpace
 from umap_ext.gpu.nearest import Frame, nearest
-from umap_ext.gpu.space import DeviceSpace
 from umap_ext.neighbors.tuning import GPU_ITERATIONS, GPU_TRAINING_ROWS_PER_CELL
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+import umap_ext
 from umap_ext.metrics.checks import check_count, check_labels, check_map
 from umap_ext.metrics.estimates import Estimate, correlation, mean_of, rank_score, stress
 from umap_ext.metrics.neighborhoods import centroid_hits, label_hits, map_neighbors, rotation_errors
@@ -53,6 +54,9 @@ class Scores(dict[str, float]):
     rows: Ids
     errors: dict[str, float]
     per_row: dict[str, Array]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return umap_ext._new, ("Scores",), vars(self), None, iter(self.items())
 
 
 def projection_scores(

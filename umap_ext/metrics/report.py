@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+import umap_ext
 from umap_ext.metrics.checks import check_labels, check_map, labelled_rows
 from umap_ext.metrics.pairwise import Pairwise, pairwise_of_space
 from umap_ext.metrics.projection import Scores, applicable_scores, score_map
@@ -57,6 +58,9 @@ class Report:
     times: dict[str, float]
     scores: Scores | None
     notes: list[str]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return umap_ext._new, ("Report",), vars(self)
 
     def _sections(self) -> dict[str, dict[str, str]]:
         search = {"rows": f"{self.n_rows:,}"}

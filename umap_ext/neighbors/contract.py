@@ -4,10 +4,11 @@ int32 indices and float32 true distances, in distance order, none missing or rep
 of the indexed rows, each row is its own first neighbour at exactly 0.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+import umap_ext
 from umap_ext.data.lazy import StoredRows
 from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
@@ -22,6 +23,9 @@ FAR = np.float32(3e38)  # stands for a score that is infinite or not a number
 class Neighbors(NamedTuple):
     indices: Ids
     distances: Floats
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return umap_ext._new, ("Neighbors", *self)
 
 
 def rank(

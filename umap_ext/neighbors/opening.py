@@ -47,5 +47,7 @@ def local_space(X: Rows, metric: Metric, dense: bool, one_array: bool) -> Space:
 
 def on_active_device(space: Space) -> Space:
     return (
-        space if active_device() is None else importlib.import_module("umap_ext.gpu.space").on_device(space)
+        space
+        if active_device() is None
+        else importlib.import_module("umap_ext.gpu.device_space").on_device(space)
     )

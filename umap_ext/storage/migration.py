@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 OLD_MODULES = {
     "estimator": "UMAP",
+    "gpu.space": "DeviceSpace",
     "inputs": "",
     "inputs.repeats": "Repeats",
     "inputs.targets": "Labels",
@@ -47,11 +48,16 @@ OLD_MODULES = {
     "upstream.aligned": "AlignedUMAP",
 }
 NAMED_TUPLES = {
-    "Attention": "layer rows attended weights",
     "Classes": "codes strengths",
     "Classifier": "ridge labels_around guesses neighbor_share settled_from usual_masses skill",
     "Ridge": "centres width weights shares",
     "Votes": "codes masses",
+}
+SPACE_KINDS = {
+    "DenseSpace": "dense",
+    "DeviceSpace": "dense",
+    "FunctionSpace": "function",
+    "SparseSpace": "sparse",
 }
 # The fitted attributes that were plain values, and are in the tree under the same names.
 MAP_ATTRIBUTES = (
@@ -83,7 +89,7 @@ def _stand_in(module: str, name: str) -> type:
         return getattr(umap_ext, name)
     if name in NAMED_TUPLES:
         return collections.namedtuple(name, NAMED_TUPLES[name], module=module)
-    base: type = _OldSpace if name.endswith("Space") else _OldRows if name == "PlacedRows" else object
+    base: type = _OldSpace if name in SPACE_KINDS else _OldRows if name == "PlacedRows" else object
     if ".neural." in module and name not in ("Design", "Remembered"):  # torch then gathers the weights
         base = getattr(importlib.import_module("torch.nn"), "Linear" if "Linear" in name else "Module")
     return type(name, (base,), {"__module__": module})
@@ -132,23 +138,32 @@ def _transformer(old: State) -> State:
 
 
 def _parametric(old: State) -> State:
-    state = _take(old, "embedding_ graph_ recall_ _next_seed")
-    state["design"], state["remembered"] = vars(old["network_"].design), vars(old.pop("_remembered"))
-    return _network(old, state)
+    network, state = old["network_"], _take(old, "embedding_ graph_ recall_ _next_seed")
+    state |= {"design": vars(network.design), "remembered": vars(old.pop("_remembered"))}
+    is_users = {"encoder": network.encodes_rows, "decoder": old["decoder"] is not None}
+    modules = {name: getattr(network, name) for name in is_users if is_users[name]}
+    return _network(old, state, modules)
 
 
 def _projection(old: State) -> State:
-    network = old["network_"]
     state = {name.rstrip("_"): value for name, value in _take(old, "embedding_ target_ scale_").items()}
-    state |= {"kind": type(network).__name__.lower(), **_take(vars(network), "plan column_factors")}
-    if state["kind"] == "anchored":
-        state["index"] = network.index.__getstate__()
-    return _network(old, state)
+    state |= _take(vars(old["network_"]), "plan index column_factors")
+    return _network(old, state | {"kind": type(old["network_"]).__name__.lower()}, {})
 
 
-def _network(old: State, state: State) -> State:
-    weights = {name: tensor.cpu().numpy() for name, tensor in old.pop("network_").state_dict().items()}
-    return {"attributes": _take(old, NETWORK_ATTRIBUTES), "state": state, "weights": weights}
+def _network(old: State, state: State, modules: State) -> State:
+    """The user's `modules` stay whole, and so have no part in the weights."""
+    network = old.pop("network_")
+    weights = network.state_dict().items()
+    return {
+        "attributes": _take(old, NETWORK_ATTRIBUTES),
+        "state": state,
+        "modules": modules,
+        "weights": {
+            name: each.numpy(force=True) for name, each in weights if name.split(".")[0] not in modules
+        },
+        "frozen": [name for name, each in network.named_parameters() if not each.requires_grad],
+    }
 
 
 class _OldSpace:
@@ -158,7 +173,7 @@ class _OldSpace:
         if "rows" not in old:  # it only tells a `PlacedRows` how to encode
             vars(self).update(old)
             return
-        rows, kind = old["rows"], type(self).__name__.removesuffix("Space").lower()
+        rows, kind = old["rows"], SPACE_KINDS[type(self).__name__]
         plain = {"kind": kind, "inverse": old["repeats"].inverse, "width": rows.shape[1]}
         _become(self, _space(plain | old | {"rows": rows[:]}))  # the slice reads rows that were in place
 

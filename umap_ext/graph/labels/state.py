@@ -28,8 +28,8 @@ def _classifier_state(classifier: Classifier) -> State:
     ridge = classifier.ridge
     return {
         "ridge": ridge and dict(zip(("centres", "width", "weights", "shares"), ridge, strict=True)),
-        "labels_around": classifier.propagated,
-        "guesses": classifier.pseudo_labels,
+        "labels_around": tuple(classifier.propagated),
+        "guesses": tuple(classifier.pseudo_labels),
         "neighbor_share": classifier.propagation_weight,
         "settled_from": classifier.shortcut_probability,
         "usual_masses": classifier.mean_density,

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import sparse
 
+import umap_ext
 from umap_ext.neural.row_network import RowNetwork
 from umap_ext.runtime.arrays import Array, Csr, Rows
 
@@ -20,6 +21,9 @@ class Attention(NamedTuple):
     rows: Array  # (rows,), their numbers in X
     attended: Array  # (rows, keys), the numbers of the rows that they attend to
     weights: Array  # (heads, rows, keys)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return umap_ext._new, ("Attention", *self)
 
 
 class Projector(RowNetwork):
