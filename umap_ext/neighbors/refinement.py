@@ -64,9 +64,9 @@ def search_graph(task: Task, backend: Backend) -> Neighbors:
         return graph
     allowed = allowed_misses(task.goal, task.sample.measure(graph.indices[task.sample.ids]))
     searcher, missed = Searcher(space, backend, space.rows, own, graph), np.zeros(count, np.float32)
-    errors, radii = backend.reconstruction_errors, graph.distances[:, -1]
+    errors, backend.reconstruction_errors = backend.reconstruction_errors, None  # no query needs them
     for asked in searcher.wider_counts(task.k)[:1]:
-        scores = [] if errors is None else [errors / np.maximum(radii, 1e-30, dtype=float)]
+        scores = [] if errors is None else [errors / np.maximum(graph.distances[:, -1], 1e-30, dtype=float)]
         missed = refine(graph, partial(searcher.search, asked=asked), 0, allowed, *scores)
     # Some rows no effort of an index will serve.
     missed += refine(graph, searcher.search, searcher.exact_cost, allowed, missed)
