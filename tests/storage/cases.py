@@ -5,6 +5,7 @@ They name the classes and functions here, which must therefore keep their names.
 """
 
 import pickle
+import pickletools
 import sys
 import tarfile
 import tempfile
@@ -244,6 +245,12 @@ def results(name, model):
     return {
         key: value.toarray() if sparse.issparse(value) else np.array(value) for key, value in found.items()
     }
+
+
+def our_modules(pickled):
+    """Return every text in a pickle that could name a module of ours."""
+    texts = (argument for _, argument, _ in pickletools.genops(pickled) if isinstance(argument, str))
+    return {text for text in texts if text.startswith("umap_ext")}
 
 
 def write(path):

@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 import umap_ext
 from tests.storage import cases
-from tests.storage.cases import NEW, RELATION, X, new_rows, results
+from tests.storage.cases import NEW, RELATION, X, new_rows, our_modules, results
 
 ARCHIVES = sorted(Path(__file__).parent.glob("version_*/pickles.tar.xz"))
 
@@ -59,6 +59,7 @@ def test_it_opens_whole_and_pickles_again(folder, name):
         *(joblib.load(folder / f"{name}.joblib", mode) for mode in (None, "r")),
     ):
         assert_as_recorded(each, folder, name)
+    assert our_modules(again) == {"umap_ext"}
 
 
 def can_be_saved_whole(name):

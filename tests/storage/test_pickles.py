@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import pickletools
 
 import cloudpickle
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from tests.storage import cases
-from tests.storage.cases import CASES, FRAME, NEW, RELATION, X, largest_gap, results
+from tests.storage.cases import CASES, FRAME, NEW, RELATION, X, largest_gap, our_modules, results
 from umap_ext import UMAP, AlignedUMAP, KNeighborsTransformer, load
 from umap_ext.storage.archive import read_tree, write_tree
 
@@ -33,12 +32,6 @@ def made(name):
     if name.startswith("torch"):
         pytest.importorskip("torch")
     return CASES[name]()
-
-
-def our_modules(pickled):
-    """Return every text in a pickle that could name a module of ours."""
-    texts = (argument for _, argument, _ in pickletools.genops(pickled) if isinstance(argument, str))
-    return {text for text in texts if text.startswith("umap_ext")}
 
 
 def assert_same(name, copied, model):

@@ -125,7 +125,7 @@ class AlignedUMAP(Estimator[AlignedMaps], BackendOptions):
             raise ValueError(f"X has {len(X)} slices but y has {len(y)}")
         targets = [None] * len(X) if y is None else y
         self._record = self._extended(AlignedMaps([], [], []), X, targets, relations, window_size, {})
-        vars(self).pop("metadata_", None)
+        self.__dict__.pop("metadata_", None)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> list[Floats]:
@@ -168,8 +168,8 @@ class AlignedUMAP(Estimator[AlignedMaps], BackendOptions):
         params = {k: v for k, v in self.get_params(deep=False).items() if not k.startswith("alignment_")}
         if unknown := set(overrides) - set(params):
             raise ValueError(f"update cannot set {', '.join(sorted(unknown))} for a slice")
-        for name, values in (params | dict.fromkeys(overrides)).items():
-            if _is_listed(values) and number >= len(values):
+        for name, values in params.items():
+            if name not in overrides and _is_listed(values) and number >= len(values):
                 raise ValueError(f"{name} lists {len(values)} values, so it has none for slice {number}")
             params[name] = _of_slice(values, number)
         check_parameters(mapper := UMAP(**params | overrides))
@@ -192,7 +192,8 @@ class AlignedUMAP(Estimator[AlignedMaps], BackendOptions):
         }
 
     def _from_plain(self, tree: State, code: State) -> AlignedMaps:
-        mappers, positions = [], []
+        mappers: list[UMAP] = []
+        positions: list[Floats] = []
         for number, (mapper, aligned) in enumerate(zip(tree["mappers"], tree["embeddings"], strict=True)):
             if not isinstance(mapper, UMAP):
                 given = {
@@ -201,7 +202,7 @@ class AlignedUMAP(Estimator[AlignedMaps], BackendOptions):
                 }
                 mapper = model_from_file(UMAP, mapper, "cpu", given)
             mappers.append(mapper)
-            positions.append(shaped(aligned, aligned.dtype, len(mapper.embedding_), None))
+            positions.append(shaped(aligned, aligned.dtype, len(mapper._fitted.original), None))
         relations = check_relations([dict(pairs) for pairs in tree["relations"]], [*map(len, positions)])
         return AlignedMaps(positions, mappers, relations)
 

@@ -56,7 +56,7 @@ class Estimator[Record](BaseEstimator):
     def _keep(self, record: Record, X: Any, rows: Rows | Chunked) -> None:
         """Replace the fitted state. Call it last, so that a fit that fails leaves the former one whole."""
         self._check_columns(X, rows, reset=True)
-        vars(self).pop("metadata_", None)
+        self.__dict__.pop("metadata_", None)
         self._record = record
 
     def _check_new_rows(self, X: Any) -> Rows:
@@ -105,7 +105,9 @@ class Estimator[Record](BaseEstimator):
 
     def _restore(self, tree: State, code: State) -> Self:
         """Take on the fitted state of a tree."""
-        vars(self).update({name: value for name, value in tree["attributes"].items() if name in ATTRIBUTES})
+        self.__dict__.update(
+            {name: value for name, value in tree["attributes"].items() if name in ATTRIBUTES}
+        )
         if tree.get("metadata") is not None:
             self.metadata_ = tree["metadata"]
         if tree.get("fitted", True):
@@ -129,14 +131,14 @@ class Estimator[Record](BaseEstimator):
         rest = dict(state)
         tree = rest.pop(TREE, None) or migrated(self._kind(), rest)
         check_version(tree, "This pickle")
-        vars(self).update(restore_parameters(tree) | rest)
+        self.__dict__.update(restore_parameters(tree) | rest)
         if tree["fitted"] and vars(self).get("device") is not None:
             self.device: Any = present_or_cpu(self.device)
         self._restore(tree, {})
 
     def __copy__(self) -> Self:
         copied = object.__new__(type(self))
-        vars(copied).update(vars(self))
+        copied.__dict__.update(vars(self))
         return copied
 
 
@@ -166,7 +168,7 @@ def model_from_file[Model: Estimator[Any]](
     stored = restore_parameters(tree).items()
     model = kind(**{name: value for name, value in stored if name not in kind._only_for_fitting})
     given = code | {"device": device}
-    vars(model).update({name: given[name] for name in given if name in vars(model)})
+    model.__dict__.update({name: given[name] for name in given if name in vars(model)})
     return model._restore(tree, code)
 
 

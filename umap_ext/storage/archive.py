@@ -147,8 +147,10 @@ def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
     if kind == "rows":
         with archive.open(f"{content}.npy") as member:
             return _read_to_scratch(member)
-    makers = {"tuple": tuple, "dict": dict, "csr": _csr, "objects": lambda items: np.array(items, object)}
-    return makers[kind](_decode(content, archive))  # type: ignore[operator]
+    if kind == "objects":
+        return np.array(_decode(content, archive), object)
+    makers: dict[str, Callable[[Any], Any]] = {"tuple": tuple, "dict": dict, "csr": _csr}
+    return makers[kind](_decode(content, archive))
 
 
 def _read_to_scratch(member: IO[bytes]) -> Array:

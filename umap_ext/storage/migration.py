@@ -7,6 +7,7 @@ and nothing of today's classes. `import umap_ext` runs it, so it imports nothing
 
 import collections
 import importlib
+from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -67,17 +68,14 @@ MAP_ATTRIBUTES = (
 NETWORK_ATTRIBUTES = "history_ _times _n_features_out"
 
 
-class OldModules:
-    """A finder and loader, for the end of `sys.meta_path`."""
+class OldModules(Loader):
+    """A finder too, for the end of `sys.meta_path`."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         root, _, inner = name.partition(".")
         if root != "umap_ext" or inner not in OLD_MODULES:
             return None
-        return ModuleSpec(name, self, is_package=not OLD_MODULES[inner])  # type: ignore[arg-type]
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
+        return ModuleSpec(name, self, is_package=not OLD_MODULES[inner])
 
     def exec_module(self, module: ModuleType) -> None:
         names = OLD_MODULES[module.__name__.partition(".")[2]].split()
@@ -147,7 +145,7 @@ def _parametric(old: State) -> State:
 
 def _projection(old: State) -> State:
     state = {name.rstrip("_"): value for name, value in _take(old, "embedding_ target_ scale_").items()}
-    state |= _take(vars(old["network_"]), "plan index column_factors")
+    state |= _take(old["network_"].__dict__, "plan index column_factors")
     return _network(old, state | {"kind": type(old["network_"]).__name__.lower()}, {})
 
 
@@ -171,7 +169,7 @@ class _OldSpace:
 
     def __setstate__(self, old: State) -> None:
         if "rows" not in old:  # it only tells a `PlacedRows` how to encode
-            vars(self).update(old)
+            self.__dict__.update(old)
             return
         rows, kind = old["rows"], SPACE_KINDS[type(self).__name__]
         plain = {"kind": kind, "inverse": old["repeats"].inverse, "width": rows.shape[1]}
@@ -195,5 +193,5 @@ def _space(state: State) -> Any:
 
 
 def _become(stand_in: object, current: object) -> None:
-    vars(stand_in).update(vars(current))
+    stand_in.__dict__.update(vars(current))
     stand_in.__class__ = type(current)
