@@ -17,11 +17,11 @@ def test_npy_is_mapped_not_copied(tmp_path):
     np.testing.assert_array_equal(data.X, X)
 
 
-def test_an_array_with_row_numbers_and_labels_among_its_columns(tmp_path):
-    np.save(tmp_path / "a.npy", np.column_stack([np.arange(6), X]))
-    np.testing.assert_array_equal(read(tmp_path / "a.npy").X, X)
-    np.testing.assert_array_equal(read(tmp_path / "a.npy", fitted=read(tmp_path / "a.npy").schema).X, X)
-    np.testing.assert_array_equal(read(tmp_path / "a.npy", label_column="column4").X, X[:, :2])
+def test_every_column_of_an_array_is_a_feature_unless_it_is_named(tmp_path):
+    np.save(tmp_path / "a.npy", whole := np.column_stack([np.arange(6), X]))
+    np.testing.assert_array_equal(read(tmp_path / "a.npy").X, whole)
+    np.testing.assert_array_equal((data := read(tmp_path / "a.npy", id_column=["column1"])).X, X)
+    np.testing.assert_array_equal(read(tmp_path / "a.npy", fitted=data.schema).X, X)
 
 
 def test_a_table_beside_an_array(tmp_path):
@@ -108,7 +108,7 @@ def test_vectors_written_into_csv(tmp_path, form):
 
 
 def test_vectors_that_numpy_cut_short(tmp_path):
-    with pytest.raises(ValueError, match=r"'v', row 1 .* in place of most of its vector.*tolist"):
+    with pytest.raises(ValueError, match=r"'v', row 1 .* in place of most of a vector.*tolist"):
         read(tmp_path / "a.csv", pd.DataFrame({"v": list(np.ones((3, 1536)))}).to_csv())
 
 

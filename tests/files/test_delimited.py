@@ -42,8 +42,6 @@ FORMS = {
     "comments": "# Exported: 2020-02-20\n# Source: a survey\n" + CLEAN,
     "sep line": "sep=;\n" + SEMICOLONS,
     "group names": "Who,,Body,,,\n" + CLEAN,
-    "units": "".join([LINES[0], ",,m,[kg],(whole years),-\n", *LINES[1:]]),
-    "dashes for units": "".join([LINES[0], ",,-,-,-,\n", *LINES[1:]]),
     "two files joined": "".join([*LINES[:4], LINES[0], *LINES[4:]]),
     "two files with marks joined": "".join(["\ufeff", *LINES[:4], "\ufeff", LINES[0], *LINES[4:]]),
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
@@ -118,25 +116,10 @@ def test_a_gap_in_aligned_columns_shifts_nothing(tmp_path):
 def test_further_header_rows_never_become_texts(tmp_path, above):
     rows = [[f"text {n}", n % 3] for n in range(8)]
     path, count = tmp_path / "a.csv", 1 + len(above)
-    with pytest.raises(ValueError, match=f"Line 2 .*--header-rows {count} "):
+    with pytest.raises(ValueError, match=r"Line 2 .*--header-rows 2 "):
         read(path, as_csv([["text", "size"], *above, *rows]), text_column="text")
     assert read(path, text_column="text", header_rows=count).texts == [text for text, _ in rows]
     assert len(read(path, text_column="text", header_rows=1)) == len(above) + len(rows)
-
-
-@pytest.mark.parametrize(
-    ("second", "is_data"),
-    [
-        *(
-            (row, False)
-            for row in (",-", "-,-", "(free text),(category)", "string,string", "[text],", "kg,cm")
-        ),
-        *((row, True) for row in ("[deleted],[removed]", "m,s", "text,", "-,a", "string,a", "(a joke),")),
-    ],
-)
-def test_units_in_a_table_of_texts(tmp_path, second, is_data):
-    data = read(tmp_path / "a.csv", f"text,label\n{second}\none,a\ntwo,b\nthree,a\n", text_column="text")
-    assert data.texts == [second.split(",")[0]] * is_data + ["one", "two", "three"]
 
 
 PACKERS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress}
@@ -168,10 +151,11 @@ NUMBERS = as_csv([row[2:5] for row in ROWS])
 SETTLED = [
     (CLEAN.encode("latin-1"), "Line 4 is not utf-8.*--encoding", {"encoding": "cp1252"}),
     ("0,1\n" + "4,7\n3,5\n" * 3, "Line 1 could be.*--header", None),
-    (as_csv(X.tolist(), quotechar="'", quoting=csv.QUOTE_ALL), "inside quotes.*--quote", {"quote": "'"}),
-    ('"a", "b"\n"1.5", "2"\n"2.5", "7"\n', "row 1 .line 2., holds a number inside quotes", None),
+    (as_csv(X.tolist(), quotechar="'", quoting=csv.QUOTE_ALL), "not a plain.*--quote", {"quote": "'"}),
+    ('"a", "b"\n"1.5", "2"\n"2.5", "7"\n', "row 1 .line 2., .*spaces before quotes", None),
     (pd.DataFrame(X).assign(s="p,q").to_csv(quoting=csv.QUOTE_NONE, escapechar="\\"), "Line 1 has 5", None),
     ("a,b,c\ntall,heavy,old\n" + NUMBERS, "Line 2 has words.*--header-rows 2", {"header_rows": 2}),
+    ("a,b,c\nm,[kg],-\n" + NUMBERS, "Line 2 has words.*--header-rows 2", {"header_rows": 2}),
     ("2019,2020,2021\n" + NUMBERS, "Line 1 could be.*--header", {"header": True}),
     ("400.5,401,401.5\n" + NUMBERS, "Line 1 could be.*--header", {"header": True}),
     ("name,7,3,4\n" + as_csv([row[1:5] for row in ROWS]), "Line 1 could be.*--header", {"header": True}),
@@ -185,7 +169,7 @@ SETTLED = [
     (CLEAN.replace(",45,", ","), "Line 3 has 5 cells where the table has 6", None),
     (CLEAN.replace(",31,", ","), "Line 2 has 5 cells", None),
     ("1.5,2\n" + NUMBERS, "Line 1 has 2 cells", None),
-    ("1.5,oops,2\n" + NUMBERS, "'oops' in column2", None),
+    ("1.5,oops,2\n" + NUMBERS, "Line 1 could be.*oops", None),
     ("1.5,,2\n" + NUMBERS, "'column2', row 1 .line 1., is empty", None),
     (CLEAN.replace("Dee", '"Dee'), "quote that opens on line 5", None),
     (with_cell(1, 3, "1,234"), "row 2 .line 3., holds '1,234'.*--decimal", None),
@@ -213,14 +197,14 @@ def test_three_digits_after_a_mark_could_be_thousands(tmp_path, mark, other):
 
 @pytest.mark.parametrize("cell", ["", "n/a", "NaN", "inf", "1e999", "#DIV/0!", "about 3", "(4)", "$5"])
 def test_a_late_bad_cell_is_named(tmp_path, cell):
-    rows = [["note", "a", "b"], *(["two\nlines", n % 7, n % 5] for n in range(3000))]
+    rows = [["note", "a", "b"], *(["two\nlines", n * 3 % 7, n * 2 % 5] for n in range(3000))]
     rows[2501][2] = cell
     with pytest.raises(ValueError, match=r"Column 'b', row 2,501 \(line 5,002\)"):
         read(tmp_path / "a.csv", as_csv(rows))
 
 
 def test_a_late_fraction_is_kept(tmp_path):
-    rows = [["a", "b"], *([n % 7, n % 5] for n in range(3000))]
+    rows = [["a", "b"], *([n * 3 % 7, n * 2 % 5] for n in range(3000))]
     rows[2501] = [0.5, 2**40]
     np.testing.assert_array_equal(read(tmp_path / "a.csv", as_csv(rows)).X, rows[1:])
 

@@ -124,9 +124,9 @@ def test_nested_vectors_are_not_passed_over(features, saved, cell):
     np.testing.assert_array_equal(features(path, ["*"]), X)
 
 
-def test_ids_labels_and_dates_are_no_features(features, saved):
-    others = {"id": np.arange(6) * 1000, "label": [0, 1] * 3, "patient_id": [7, 7, 8] * 2, "n": range(6)}
-    path = saved(ABC | others | {"date": [20240131] * 6, "zip": ["00123"] * 6})
+def test_ids_and_labels_are_no_features(features, saved):
+    others = {"id": np.arange(6) * 1000, "label": [0, 1] * 3, "patient_id": [7, 7, 8] * 2}
+    path = saved(ABC | others)
     np.testing.assert_array_equal(features(path), X)
     np.testing.assert_array_equal(features(path, ["LABEL", "a"]), np.c_[others["label"], X[:, 0]])
 
@@ -141,8 +141,7 @@ def test_open_rows_names_the_numbers_that_it_leaves_out(saved):
 @pytest.mark.parametrize(
     ("name", "cells", "cause"),
     [
-        ("ID1", [3, 0, 3, 5, 1, 0], "its values repeat"),
-        ("KEY", [3, 0, 3, 5, 1, 0], "its values repeat"),
+        ("date", [20240131] * 6, "named like a date"),
         ("size", ["3", "0", "3", "5", "1", "0.5"], "saved as text"),
     ],
 )
@@ -228,7 +227,7 @@ def test_what_only_later_rows_show_is_not_lost(features, saved, monkeypatch):
 
 
 def test_parts_are_read_in_the_order_of_their_numbers(features, tmp_path):
-    table = pd.DataFrame(ABC).assign(n=range(6), name=NAMES)
+    table = pd.DataFrame({"n": range(6), "name": NAMES} | ABC)
     for name, part in {
         "part.2.PARQUET": table[:2],
         "part.10.pq": table[2:4],

@@ -53,7 +53,9 @@ class InputFile:
                     f"Column {name!r} holds quantities, not classes. Colour by it with --color-column, "
                     "or let it shape the map with embed --target-metric l2"
                 )
-            labels = read_labels(self.data.carried, name, self.columns.unlabelled)
+            labels = read_labels(
+                self.data.carried, name, self.columns.unlabelled, self.columns.similar_labels
+            )
         say(f"Labels: {labels.summary}")
         return labels.values if any(label is not None for label in labels.values) else None
 
@@ -65,7 +67,8 @@ class InputFile:
                 if holds_quantities(carried, colored):
                     colors = read_quantities(carried, colored)
                 else:
-                    colors = read_labels(carried, colored, self.columns.unlabelled).values
+                    similar = self.columns.similar_labels or "keep"  # a legend shows both spellings
+                    colors = read_labels(carried, colored, self.columns.unlabelled, similar).values
             needed_by = "--hover-columns among those that are not features"
             asked = ColumnNames(list(carried.columns)).find_all(self.columns.hover_columns, needed_by)
         # A page is made for sharing, so it holds only what was asked for. It names a row's colour by itself.

@@ -11,7 +11,7 @@ from scipy import sparse
 from umap_ext.files.arrays import read_npy_column
 from umap_ext.files.contents import Column, Contents, Features, Matrix, as_text
 from umap_ext.files.errors import errors_naming
-from umap_ext.files.matching import are_among, matrix_features, needs_splitting, table_features
+from umap_ext.files.features import choose_features, take_features
 from umap_ext.files.names import ColumnNames, unnamed
 from umap_ext.files.numbers import kind_of
 from umap_ext.files.options import ColumnOptions, ReadOptions, listed
@@ -49,23 +49,23 @@ def read_dataset(
     contents = read_contents(path, reading, expected, as_dask, allow_missing)
     extra = {} if columns.metadata is None else _metadata(columns.metadata, reading, expected)
     with errors_naming(path):
-        contents = without_totals(contents, reading)
-        if needs_splitting(contents, columns, extra, fitted):
+        if _needs_splitting(contents, columns, extra, fitted):
             split = {unnamed(at): pa.array(values) for at, values in enumerate(np.asarray(contents.matrix).T)}
             contents, extra = replace(contents, columns=split, matrix=None), contents.columns | extra
         names = ColumnNames(list(contents.columns | extra))
         roles = _roles(names, columns, fitted)
+        contents = without_totals(contents, reading.totals, roles.get("text_column"))
         ids = names.find_all(columns.id_column, "--id-column")
         if "text_column" in roles:
             contents.require_whole([roles["text_column"]])
             features = Features(np.empty((len(contents), 0)), [], {})
         elif contents.matrix is not None:
-            features = matrix_features(contents.matrix, contents.matrix_names or [], columns, fitted)
+            features = _matrix_features(contents.matrix, contents.matrix_names or [], columns, fitted)
         else:
             # A colour may be a feature too, if the user says so.
             wanted = names.split(columns.feature_columns)
             taken = ids + [name for role, name in roles.items() if role != "color_column" or not wanted]
-            features = table_features(contents, taken, wanted, fitted)
+            features = _table_features(contents, taken, wanted, fitted)
         notes, width = list(contents.notes), len(contents.columns)
         schema = InputSchema(features.names or None, contents.named, width, reading.array)
         used = set(features.names if contents.matrix is None else ()) - set(roles.values())
@@ -76,13 +76,48 @@ def read_dataset(
             )
         carried = replace(contents, columns=_carried(contents, extra, used, columns.metadata))
         texts = _texts(carried.columns[roles["text_column"]], notes) if "text_column" in roles else None
-    if fitted and texts is None and not (schema.named and are_among(fitted, features.names)):
+    if fitted and texts is None and not (schema.named and fitted.is_among(features.names)):
         notes.append(
             "The file and the model do not share column names, so features are matched by their order"
         )
     notes += _describe(features, carried.columns, roles)
     schema = replace(schema, text_column=roles.get("text_column"), label_column=roles.get("label_column"))
     return Dataset(features.X, texts, carried, roles, schema, notes)
+
+
+def _table_features(
+    contents: Contents, taken: list[str], wanted: list[str], fitted: InputSchema | None
+) -> Features:
+    present = list(contents.columns)
+    if wanted or not (fitted and fitted.applies(contents.named, len(present))):
+        features = choose_features(contents, taken, wanted)
+        if not (fitted and fitted.is_among(present := features.names)):
+            return features
+    return Features(take_features(contents, names := fitted.match(present)), names, {})
+
+
+def _matrix_features(
+    X: Matrix, names: list[str], columns: ColumnOptions, fitted: InputSchema | None
+) -> Features:
+    if columns.feature_columns and not names:
+        raise ValueError("--feature-columns needs a table or a dense array")
+    wanted = ColumnNames(names).find_all(columns.feature_columns, "--feature-columns") or names
+    if names and fitted and fitted.named and fitted.columns not in (None, wanted):
+        wanted = fitted.match(wanted) if wanted is names or fitted.is_among(wanted) else wanted
+    places = {name: at for at, name in enumerate(names)}
+    return Features(X if wanted is names else X[:, [places[name] for name in wanted]], wanted, {})
+
+
+def _needs_splitting(
+    contents: Contents, columns: ColumnOptions, extra: dict[str, Column], fitted: InputSchema | None
+) -> bool:
+    """A plain array becomes a table if an option or the model names one of its columns."""
+    if not isinstance(X := contents.matrix, np.ndarray) or contents.named:
+        return False
+    own = ColumnNames([unnamed(at) for at in range(X.shape[1])])
+    others = ColumnNames([*contents.columns, *extra])
+    mentioned = any(name in own and name not in others for name in own.split(columns.names()))
+    return mentioned or bool(columns.feature_columns or (fitted and fitted.applies(False, X.shape[1])))
 
 
 def _roles(names: ColumnNames, columns: ColumnOptions, fitted: InputSchema | None) -> dict[str, str]:

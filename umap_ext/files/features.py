@@ -1,24 +1,25 @@
 """Choose the columns that the map is made of, and put them side by side."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+import re
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 
 import numpy as np
 
-from umap_ext.files.contents import Contents, Features, is_numeric
+from umap_ext.files.contents import SAVED_INDEX, Column, Contents, Features, is_numeric, is_text
 from umap_ext.files.errors import OptionNeeded
-from umap_ext.files.identifiers import AMBIGUOUS, ambiguity_of_typed, classify_by_values, named_as_id
-from umap_ext.files.levels import classify_levels
 from umap_ext.files.names import ColumnNames, normalized
-from umap_ext.files.numbers import NESTED_VECTORS, NumberParser, kind_of
+from umap_ext.files.numbers import NumberParser, kind_of, sample
 from umap_ext.files.options import listed
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.threads import for_blocks
 
-
-def in_threads[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    return for_blocks(lambda start, _: function(items[start]), len(items), 1)
+INDEX_NAME = re.compile(r"unnamed: ?0(\.\d+)?|__index_level_\d+__|\.\.\.1")  # as pandas and R name one
+# These match a name's words, so PassengerId is "passenger id", and the gene ID1 is "id 1".
+ID_OR_LABEL = re.compile(r"(.* )?id|labels?|class|target")
+CODE_NAME = re.compile(r"id \D.*|index|level 0|cluster|category|batch|subject|patient|zip( ?code)?")
+DATE_NAME = re.compile(r"(.* )?(date|datetime|timestamp)|date .*|(created|updated) at")
+FEWEST_DISTINCT = 20  # fewer measurements are often all different
 
 
 def take_features(contents: Contents, names: list[str]) -> Array:
@@ -27,96 +28,112 @@ def take_features(contents: Contents, names: list[str]) -> Array:
 
 
 def choose_features(contents: Contents, taken: Collection[str], wanted: list[str]) -> Features:
-    """Use the columns of numbers that are neither `taken` nor ids: all, or those that `wanted` matches."""
-    names, patterns, explicit = ColumnNames(list(contents.columns)), list[str](), list[str]()
-    for name in wanted:
-        if name not in names and set(name) & set("*?["):
-            patterns.append(normalized(name))
-        elif (found := names.find(name, "the features")) in taken:
-            raise ValueError(f"Column {found!r} is given both to --feature-columns and to another option")
-        else:
-            explicit.append(found)
-    free = [name for name in contents.columns if name not in taken and name not in explicit]
-    if wanted:
-        matches = [{name for name in free if fnmatchcase(normalized(name), each)} for each in patterns]
-        if set() in matches:
-            raise ValueError(f"No column matches {patterns[matches.index(set())]!r} among {listed(free, 20)}")
-        free = [name for name in free if any(name in found for found in matches)]
-    size = contents.sample_size
-    sample = replace(contents, columns={name: cells[:size] for name, cells in contents.columns.items()})
-    left_out = _not_features(sample, free, bool(wanted))
-    chosen = {*explicit, *free} - left_out.keys()
-    order = contents.columns if patterns or not wanted else dict.fromkeys(explicit)
+    """Use the vectors or else the numbers that are not `taken`: all, or those that `wanted` matches."""
+    names, size = ColumnNames(list(contents.columns)), contents.sample_size
+    patterns = [name for name in wanted if name not in names and set(name) & set("*?[")]
+    named = dict.fromkeys(names.find(name, "the features") for name in wanted if name not in patterns)
+    if both := [name for name in taken if name in named]:
+        raise ValueError(f"Column {both[0]!r} is given both to --feature-columns and to another option")
+    others = [name for name in contents.columns if name not in taken and name not in named]
+    matched = set() if wanted else set(others)
+    for pattern in patterns:
+        if not (found := {name for name in others if fnmatchcase(normalized(name), normalized(pattern))}):
+            raise ValueError(f"No column matches {pattern!r} among {listed(others, 20)}")
+        matched |= found
+    free = {name: contents.columns[name][:size] for name in others if name in matched}
+    kinds = {name: contents.index.get(name) or _kind(name, cells, bool(size)) for name, cells in free.items()}
+    if not wanted and _has_vectors(kinds):
+        kinds = {name: "beside vectors" if kind == "numbers" else kind for name, kind in kinds.items()}
+    left_out = {name: kind for name, kind in kinds.items() if kind not in ("numbers", "vectors")}
+    chosen = (named.keys() | free.keys()) - left_out.keys()
+    order = contents.columns if patterns or not wanted else named
     values = _read(contents, [name for name in order if name in chosen])
-    unnamed = {name: column[:size] for name, column in values.items() if name not in explicit}
-    left_out |= _ids_by_value(sample, unnamed, bool(wanted))
-    if not (values := {name: column for name, column in values.items() if name not in left_out}):
+    first = next((name for name in contents.columns if kinds.get(name) != SAVED_INDEX), "")
+    if first in free and first in values and len(values) > 1 and _numbers_rows(values[first][:size]):
+        left_out[first] = "row number"
+        del values[first]
+    if not values:
         reasons = listed([f"{name} ({reason})" for name, reason in left_out.items()]) or "none is left"
         raise OptionNeeded(
             f"No column holds features: {reasons}",
             "Pass --text-column to map texts, --feature-columns to name the features, "
             "or --delimiter if the cells were split wrongly",
         )
+    if not wanted:
+        typed = not contents.delimiter
+        _stop_at({name: _doubt(name, free[name], values[name][:size], typed) for name in values})
     return Features(_column_stack(list(values.values())), list(values), left_out)
 
 
-def _ambiguous(names: list[str], cause: str) -> OptionNeeded:
-    return OptionNeeded(
-        f"Column {names[0]!r} {cause}, so it may or may not be an id",
-        f"Pass --id-column {','.join(names)!r} if it is, or --feature-columns '*' if it is a measure",
-    )
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+", name)).lower()
 
 
-def _ids_by_value(contents: Contents, values: dict[str, Array], asked_for: bool) -> dict[str, str]:
-    first = next((name for name in contents.columns if name not in contents.index), None)
-    reasons = {name: found for name in values if (found := classify_by_values(values[name], name == first))}
-    levels = classify_levels(contents, {name: values[name] for name in values if name not in reasons})
-    reasons |= levels
-    if (ambiguous := [name for name in reasons if reasons[name] == AMBIGUOUS]) and not asked_for:
-        if ambiguous[0] in levels:
-            raise _ambiguous(ambiguous, "numbers groups, or the rows within each")
-        raise _ambiguous(ambiguous, "holds a different whole number in every row")
-    return {name: reason for name, reason in reasons.items() if reason != AMBIGUOUS}
+def _kind(name: str, column: Column, is_sample: bool) -> str:
+    if INDEX_NAME.fullmatch(normalized(name)):
+        return SAVED_INDEX
+    # Below the sample, an empty column of numbers may be filled.
+    kind = "numbers" if is_sample and is_numeric(column.type) else kind_of(column)
+    if kind != "numbers" or not ID_OR_LABEL.fullmatch(_words(name)):
+        return kind
+    if any(re.search(r"[.,]\d*[1-9]\d*$", str(cell).strip()) for cell in sample(column).to_pylist()):
+        return kind
+    return "id" if _words(name).endswith("id") else "see --label-column"
 
 
-def _not_features(contents: Contents, free: list[str], asked_for: bool) -> dict[str, str]:
-    """Give the reason for each column that its type or its name rules out."""
-    reasons = {name: contents.index[name] for name in free if name in contents.index}
-    kinds = {name: kind_of(contents.columns[name]) for name in free if name not in reasons}
-    vectors, nested = (
-        [name for name in kinds if kinds[name] == kind] for kind in ("vectors", NESTED_VECTORS)
-    )
-    if len(vectors) > 1 and not asked_for:
+def _has_vectors(kinds: dict[str, str]) -> bool:
+    if len(vectors := [name for name in kinds if kinds[name] == "vectors"]) > 1:
         raise OptionNeeded(
             f"Several columns hold vectors: {listed(vectors)}", "Choose with --feature-columns"
         )
-    if nested and not (vectors or asked_for):
+    if not vectors and (nested := [name for name in kinds if kinds[name] == "nested vectors"]):
         raise OptionNeeded(
             f"Column {nested[0]!r} has vectors inside records or lists. To map it, save it as one flat list",
             f"To map the other columns, pass --id-column {','.join(nested)!r}",
         )
-    ambiguous: dict[str, str] = {}
-    for name, kind in kinds.items():
-        column = contents.columns[name]
-        # Below the sample, an empty column of numbers may be filled.
-        if kind == "numbers" or (kind == "empty" and contents.sample_size and is_numeric(column.type)):
-            reason = named_as_id(name, column)
-            if vectors and not asked_for:
-                reasons[name] = reason or "beside vectors"
-            elif not contents.delimiter and (cause := ambiguity_of_typed(name, column, reason)):
-                ambiguous[name] = cause
-            elif reason:
-                reasons[name] = reason
-        elif kind != "vectors":
-            reasons[name] = kind
-    if ambiguous and not asked_for:
-        raise _ambiguous(list(ambiguous), next(iter(ambiguous.values())))
-    return {name: reasons[name] for name in free if name in reasons}
+    return bool(vectors)
+
+
+def _numbers_rows(values: Array) -> bool:
+    starts = values.ndim == 1 and len(values) > 3 and values[0] in (0, 1)
+    return starts and np.array_equal(values, np.arange(len(values)) + values[0])
+
+
+def _doubt(name: str, cells: Column, values: Array, typed: bool) -> str | None:
+    """Say why a column of numbers may be no measurement."""
+    if values.ndim > 1:
+        return None
+    if typed and is_text(cells.type):
+        return "holds numbers that were saved as text"
+    if DATE_NAME.fullmatch(_words(name)):
+        return "is named like a date"
+    if np.any((first := values[:256].astype(np.float64)) % 1 > 0):
+        return None
+    if CODE_NAME.fullmatch(_words(name)) or ID_OR_LABEL.fullmatch(_words(name)):
+        return "holds integers, and is named like a code"
+    if is_text(cells.type) and re.search(r"(?m)^ *0\d", "\n".join(cells[:256].to_pylist())):
+        return "has leading zeros"
+    if len(first) > 5 and np.mean(np.diff(first) == 1) > 0.6:
+        return "counts up by one"
+    if len(set(first.tolist())) == len(first) >= FEWEST_DISTINCT and len(np.unique(values)) == len(values):
+        return "holds a different integer in every row"
+    return None
+
+
+def _stop_at(doubts: dict[str, str | None]) -> None:
+    if names := [name for name in doubts if doubts[name]]:
+        also = f". So may {listed(names[1:])}" if names[1:] else ""
+        raise OptionNeeded(
+            f"Column {names[0]!r} {doubts[names[0]]}, so it may be no measurement{also}",
+            f"Pass --id-column {','.join(names[:8])!r} to keep it out of the map, "
+            "or --feature-columns '*' to map it",
+        )
 
 
 def _read(contents: Contents, names: list[str]) -> dict[str, Array]:
     contents.require_whole(names)
-    return dict(zip(names, in_threads(NumberParser(contents, names).read, names), strict=True))
+    read = NumberParser(contents, names).read
+    return dict(zip(names, for_blocks(lambda at, _: read(names[at]), len(names), 1), strict=True))
 
 
 def _column_stack(columns: list[Array]) -> Array:

@@ -9,17 +9,16 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from umap_ext.files.cells import is_missing
 from umap_ext.files.contents import Contents, as_text
 from umap_ext.files.names import normalized
-from umap_ext.files.numbers import NumberParser, kind_of
+from umap_ext.files.numbers import NumberParser, is_missing, kind_of
+from umap_ext.files.options import listed
 from umap_ext.runtime.arrays import Array
 
 WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})(\.0*|,00?)?")
 SCIENTIFIC = re.compile(r"-?\d(\.\d+)?e\+0\d", re.IGNORECASE)
 NO_NUMBER = frozenset({"na", "nan", "null", "<na>", "#n/a", "\\n"})  # as R, numpy and databases write a gap
 MINUS_ONE = "\u22121"  # as a class: the library takes "-1" for unlabelled
-MISSPELLING_RATIO = 4  # a spelling this many times rarer than another is a misspelling
 
 
 class Labels(NamedTuple):
@@ -29,21 +28,19 @@ class Labels(NamedTuple):
 
 def _plain(text: str) -> str:
     """Spell a whole number in one way. pandas writes 3.0 once one is missing, and numpy 3.000000e+00."""
-    text = unicodedata.normalize("NFC", text)
     match = WHOLE.fullmatch(str(float(text)) if SCIENTIFIC.fullmatch(text) else text)
     return match[1] if match else text
 
 
-def _misspellings(counts: Counter[str]) -> dict[str, str]:
-    """Map rare spellings such as "Cat" and "cat." to the usual "cat". Letters and signs such as Co stay."""
+def _similar(counts: Counter[str]) -> dict[str, str]:
+    """Map "Cat" and "cat." to the commonest such spelling. The signs of CD4+ and CD4- are no punctuation."""
     usual: dict[str, str] = {}
-    misspellings = {}
-    for text, count in counts.most_common():
-        word = normalized(text).removesuffix(".")
-        first = usual.setdefault(word if len(word) > 2 else unicodedata.normalize("NFKC", text), text)
-        if MISSPELLING_RATIO * count <= counts[first]:
-            misspellings[text] = first
-    return misspellings
+    found = {}
+    for text, _ in counts.most_common():
+        bare = re.sub(r"""[\s_.,;:!?'"()/\u2019]|(?<=\w)-(?=\w)""", "", normalized(text))
+        if bare and not bare.lstrip("+-").isdecimal() and (first := usual.setdefault(bare, text)) != text:
+            found[text] = first
+    return found
 
 
 def holds_quantities(contents: Contents, name: str) -> bool:
@@ -60,13 +57,20 @@ def read_quantities(contents: Contents, name: str) -> Array:
     return NumberParser(replace(contents, allow_missing=True), [name]).read(name).astype(np.float64)
 
 
-def read_labels(contents: Contents, name: str, unlabelled: str | None) -> Labels:
+def read_labels(contents: Contents, name: str, unlabelled: str | None, similar: str | None = None) -> Labels:
     column = contents.columns[name]
     cells = pc.utf8_trim_whitespace(as_text(column).fill_null(""))
     distinct = pc.unique(cells)
     typed, codes = distinct.to_pylist(), pc.index_in(cells, distinct).to_numpy()
-    misspellings = _misspellings(Counter(dict(zip(typed, np.bincount(codes).tolist(), strict=True))))
-    typed = [misspellings.get(text, text) for text in typed]
+    typed, sizes = [unicodedata.normalize("NFC", text) for text in typed], np.bincount(codes).tolist()
+    merged = {} if similar == "keep" else _similar(Counter(dict(zip(typed, sizes, strict=True))))
+    pairs = listed([f"{rare!r} and {usual!r}" for rare, usual in merged.items()], 5)
+    if merged and similar is None:
+        raise ValueError(
+            f"Column {name!r} has labels that differ only in case or punctuation: {pairs}. Pass "
+            "--similar-labels keep if they are different classes, or --similar-labels merge if they are one"
+        )
+    typed = [merged.get(text, text) for text in typed]
     unknown = {"", "nan"} if column.type in ("float", "double") else {""}
     plain = list(map(_plain, typed))
     gaps = {text for text in plain if text.lower() in NO_NUMBER}
@@ -84,7 +88,7 @@ def read_labels(contents: Contents, name: str, unlabelled: str | None) -> Labels
     values = np.array([meanings[name] for name in names], object)[codes]
     known = sum(value is not None for value in values)
     summary = f"{name}, with {len(classes):,} classes on {known:,} of {len(values):,} rows"
-    summary += "".join(f". {rare!r} is read as {usual!r}" for rare, usual in list(misspellings.items())[:3])
+    summary += f". Merged {pairs}" if merged else ""
     if unlabelled is None and "-1" in plain and "-1" not in classes:
         summary += ". -1 means unlabelled; pass --unlabelled '' if it is a class"
     elif markers := sorted(filter(is_missing, classes)):

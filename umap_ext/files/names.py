@@ -19,6 +19,11 @@ def repeated(names: Iterable[str]) -> list[str]:
     return [name for name, count in Counter(names).items() if count > 1]
 
 
+def check_unique(names: Iterable[str], advice: str = "") -> None:
+    if twice := repeated(names):
+        raise ValueError(f"More than one column is named {listed(twice)}. Rename them{advice}")
+
+
 class ColumnNames:
     """The names of a file's columns."""
 

@@ -5,7 +5,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 
 def option(text: str, default: Any = None, *flags: str, **settings: Any) -> Any:
@@ -30,7 +30,7 @@ class ReadOptions:
     header_rows: int | None = option("Rows of the header, such as names and then units.", min=1)
     skip_rows: int | None = option("Lines above the table.", min=0)
     skip_footer: int | None = option("Rows below the data, such as notes.", min=0)
-    totals: bool | None = option("Whether rows of totals, subtotals or means are mapped.")
+    totals: bool | None = option("Whether rows named like totals or means are mapped.")
     encoding: str | None = option("Of a text file that is not Unicode, such as cp1252.")
     array: str | None = option("The array of an .npz, or of an .h5ad as in obsm/X_pca.", metavar="NAME")
 
@@ -47,6 +47,9 @@ class ColumnOptions:
 
     label_column: str | None = option("Labels. A blank means unlabelled.", metavar="NAME")
     unlabelled: str | None = option("The label that also means unlabelled: by default -1.", metavar="TEXT")
+    similar_labels: Literal["keep", "merge"] | None = option(
+        "For labels that differ only in case or punctuation.", metavar="keep|merge"
+    )
     color_column: str | None = option("Colours the plot; no effect on the fit.", metavar="NAME")
     text_column: str | None = option("Raw texts, which are embedded first.", metavar="NAME")
     hover_columns: list[str] | None = option("Further columns for the --html page.", metavar="NAMES")

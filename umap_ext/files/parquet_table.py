@@ -12,9 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from umap_ext.files.contents import SAVED_INDEX, as_text, row_number
-from umap_ext.files.names import repeated
+from umap_ext.files.names import check_unique
 from umap_ext.files.on_disk import PARQUET, starts_as_parquet
-from umap_ext.files.options import listed
 from umap_ext.files.vectors import as_lists, flatten, list_element
 from umap_ext.runtime.arrays import Array
 
@@ -48,8 +47,7 @@ class ParquetTable:
             schema, groups = file.schema_arrow, [*map(file.metadata.row_group, range(file.num_row_groups))]
         if not any(sizes := [group.num_rows for group in groups]):
             return set()
-        if twice := repeated(names := schema.names):
-            raise ValueError(f"More than one column is named {listed(twice)}. Rename them")
+        check_unique(names := schema.names)
         partitions = {name: cell for name, cell in _partitions(self.root, path).items() if name not in names}
         types = dict(zip(names, schema.types, strict=True)) | dict.fromkeys(partitions, pa.string())
         for name, kind in types.items():

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from umap_ext.files.arrays import read_h5ad, read_npy, read_npz
 from umap_ext.files.contents import Contents
-from umap_ext.files.delimited import DECOMPRESSORS, read_delimited
+from umap_ext.files.delimited import read_delimited
 from umap_ext.files.errors import errors_naming
 from umap_ext.files.on_disk import PARQUET, is_zarr, open_array, starts_as_parquet
 from umap_ext.files.options import ReadOptions
+from umap_ext.files.text import DECOMPRESSORS
 
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
 ARRAY_READERS = {".npy": read_npy, ".npz": read_npz, ".h5ad": read_h5ad}

@@ -5,6 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from umap_ext.files.names import ColumnNames, repeated
+from umap_ext.files.options import listed
 from umap_ext.runtime.arrays import Floats
 
 
@@ -18,6 +20,28 @@ class InputSchema:
     text_model: str | None = None
     text_fingerprint: Floats | None = None
     label_column: str | None = None
+
+    def is_among(self, present: list[str]) -> bool:
+        return bool(self.named and self.columns) and all(
+            map(ColumnNames(present).__contains__, self.columns or ())
+        )
+
+    def applies(self, named: bool, width: int) -> bool:
+        """Say whether the names of the fitted features mean the same in such a table."""
+        return self.columns is not None and named == self.named and (named or width == self.table_width)
+
+    def match(self, present: list[str]) -> list[str]:
+        """Return the fitted features, as a new file spells them."""
+        names = ColumnNames(present)
+        if absent := [name for name in self.columns or () if name not in names]:
+            raise ValueError(
+                f"It lacks features that the model was fitted on: {listed(absent)}. It has {listed(present)}"
+            )
+        if twice := repeated(found := [names.find(name, "the model") for name in self.columns or ()]):
+            raise ValueError(
+                f"The model has several features like {listed(twice)}, so names cannot be matched"
+            )
+        return found
 
     def attach(self, model: Any) -> None:
         model.metadata_ = {"recipe": asdict(self)}

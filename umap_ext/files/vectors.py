@@ -1,5 +1,7 @@
 """Columns that hold a vector in each row: Arrow's lists, list views and tensors, and Spark's vectors."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,6 +9,18 @@ from scipy import sparse
 
 from umap_ext.files.contents import MAX_VALUES, Column, is_numeric
 from umap_ext.runtime.arrays import Array
+
+# What Python prints round numbers, as in [np.float32(0.5), np.float32(1.0)] or tensor([[0.5, 1.0]]).
+PRINTED_SYNTAX = r"np\.\w+\(|^(?:array|tensor)\(|,\s*(?:dtype|device|grad_fn)=[^\]]*$|[\[\](){}]"
+_LIST = re.compile(r"\[\s*[-+]?[\d.]+(?:e[-+]?\d+)?[,\s]\s*[-+]?[\d.].*\]", re.I | re.S)
+# Other forms need three fractions, since "(40.7, -73.9)" and "1,2,3" are seldom vectors.
+_FRACTION = r"[-+]?\d+(?:\.\d*(?:e[-+]?\d+)?|e-\d+)"
+_FRACTIONS = re.compile(rf"(?:{_FRACTION}[,\s]+){{2}}{_FRACTION}(?:[,\s][-+\d.,e\s]*)?", re.I)
+
+
+def is_printed_vector(cell: str) -> bool:
+    cell = cell.strip()
+    return bool(_LIST.fullmatch(cell) or _FRACTIONS.fullmatch(re.sub(PRINTED_SYNTAX, "", cell).strip()))
 
 
 def _is_spark_vector(kind: pa.DataType) -> bool:
