@@ -32,6 +32,13 @@ MISTAKES = {
     "embed a.csv -o b.csv --text-model words": "needs --text-column",
     "embed a.csv -o b.csv --text-column id --metric precomputed": "--metric",
     "embed a.csv --plot b.png --id-column digit --n-components 1": "two dimensions",
+    "embed a.csv -o b.h5ad": "needs an .h5ad input",
+    "embed a.csv -o b.csv --scale minmax": "Invalid value for",
+    "embed a.csv -o b.csv --cofactor 5": "goes with --scale arcsinh",
+    "embed a.csv -o b.csv --pca 5 --metric nan_euclidean": "no missing values",
+    "embed a.csv -o b.csv --sheet one": "workbook only",
+    "update m.umap a.csv": "Name something to write",
+    "update m.umap a.csv --save-model a.csv": "overwrite the input",
     "transform a.csv a.csv -o b.csv": "not a umap_ext model file",
     "study a.csv --grid long": "--grid is short, published",
     "demo --plot absent/demo.png": "no folder",
@@ -67,6 +74,17 @@ def test_says_what_to_install(command, table, monkeypatch, line, absent, extra):
     outcome = command(line, check=False)
     assert (outcome.status, outcome.err.count("\n")) == (1, 1)
     assert extra in outcome.err
+
+
+@pytest.mark.parametrize("body", ["import absent_dependency", "raise ValueError('numpy.dtype size changed')"])
+def test_a_broken_library_shows_its_own_cause(command, tmp_path, monkeypatch, body):
+    (tmp_path / "flowio.py").write_text(body)
+    (tmp_path / "a.fcs").write_text("FCS3.1")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "flowio", raising=False)
+    (message,) = command("embed a.fcs -o b.csv", check=False).err.splitlines()
+    assert "flowio is installed" in message and "pip" not in message
+    assert "absent_dependency" in message or "size changed" in message
 
 
 def test_help_and_version_import_nothing_heavy():

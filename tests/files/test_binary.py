@@ -47,7 +47,26 @@ def test_arrays_that_are_no_features(tmp_path, array, message):
         read(tmp_path / "a.npy")
 
 
-@pytest.mark.parametrize("ending", ["npy", "npz", "parquet", "h5ad", "csv.gz", "zip", "xlsx"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "npy",
+        "npz",
+        "parquet",
+        "h5ad",
+        "csv.gz",
+        "zip",
+        "xlsx",
+        "xls",
+        "h5",
+        "mtx",
+        "mtx.gz",
+        "fcs",
+        "jsonl",
+        "vec",
+        "pkl",
+    ],
+)
 @pytest.mark.parametrize("content", [b"", b"not what its name says"])
 def test_a_damaged_file_is_named(tmp_path, ending, content):
     with pytest.raises(ValueError, match=f"a.{ending}"):

@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from benchmarks.page import CHROMIUM_FLAGS, after
 from umap_ext import plot
-from umap_ext.plot.colors import GREY, palette
+from umap_ext.plot.colors import BACKGROUND, GREY, palette
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 MARKUP = [
@@ -170,3 +170,14 @@ def test_any_two_dimensions_can_be_chosen(show):
     assert dots(page, BLUE) < dots(page, ORANGE)
     redraw(page, lambda: page.select_option("#across", "3"))
     assert dots(page, BLUE) > dots(page, ORANGE)
+
+
+def test_a_fitted_map_lies_beneath_and_can_be_hidden(show):
+    page = show(
+        plot.interactive([[0, 0], [4, 0]], ["cat", None], ["Tom", "Rex"], background=[[2, 3], [0, 0]])
+    )
+    assert page.locator("#legend span").all_text_contents() == ["cat", "unlabelled", "fitted map"]
+    (tom,), (fitted,) = dots(page, BLUE), dots(page, BACKGROUND)
+    assert (tip_at(page, fitted, "fitted"), tip_at(page, tom, "row 0")) == ("fitted map", "catTomrow 0")
+    redraw(page, page.locator("#legend button").last.click)
+    assert not dots(page, BACKGROUND)

@@ -7,7 +7,15 @@ import typer
 
 from umap_ext import __version__
 from umap_ext.cli.groups import with_groups
-from umap_ext.cli.options import Input, MapOptions, Outputs, RunOptions, ScoreOptions, StudyOptions
+from umap_ext.cli.options import (
+    Input,
+    MapOptions,
+    Outputs,
+    RunOptions,
+    ScaleOptions,
+    ScoreOptions,
+    StudyOptions,
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -37,6 +45,7 @@ def umap_ext(
 def embed(
     outputs: Outputs,
     options: MapOptions,
+    scaling: ScaleOptions,
     source: Input,
     save_model: Annotated[
         Path | None,
@@ -54,7 +63,7 @@ def embed(
     """Embed the rows of a file."""
     from umap_ext.cli.embedding import embed
 
-    embed(source, outputs, options, save_model, scheduler)
+    embed(source, outputs, options, scaling, save_model, scheduler)
 
 
 @app.command()
@@ -65,15 +74,35 @@ def transform(
     source: Input,
 ) -> None:
     """Project new rows onto a saved embedding. Columns are matched by name."""
-    from umap_ext.cli.embedding import transform
+    from umap_ext.cli.new_rows import transform
 
     transform(model, source, outputs)
 
 
 @app.command()
 @with_groups
+def update(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="From embed --save-model, or model.save.")],
+    outputs: Outputs,
+    source: Input,
+    save_model: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The updated model. It may be MODEL.", rich_help_panel=Outputs.__doc__
+        ),
+    ] = None,
+) -> None:
+    """Add a new batch of rows to a saved embedding, which keeps its layout."""
+    from umap_ext.cli.new_rows import update
+
+    update(model, source, outputs, save_model)
+
+
+@app.command()
+@with_groups
 def score(
     options: ScoreOptions,
+    scaling: ScaleOptions,
     source: Input,
     positions: Annotated[
         Path, typer.Argument(metavar="MAP", help="A position for each row, as embed writes.")
@@ -82,16 +111,16 @@ def score(
     """Score how faithful an embedding is to its data: trustworthiness, continuity, stress and more."""
     from umap_ext.cli.score import score
 
-    score(source, positions, options)
+    score(source, positions, options, scaling)
 
 
 @app.command()
 @with_groups
-def study(options: StudyOptions, source: Input) -> None:
+def study(options: StudyOptions, scaling: ScaleOptions, source: Input) -> None:
     """Benchmark nearest-neighbour indexes on your data, by time and recall."""
     from umap_ext.cli.study import run_study
 
-    run_study(source, options)
+    run_study(source, options, scaling)
 
 
 @app.command()

@@ -17,6 +17,7 @@ def embed_digits(outputs: Outputs) -> None:
     if not any(outputs.by_flag().values()):
         outputs = replace(outputs, plot=Path("demo.png"))
     results.check(outputs, [])
+    results.check_copy(outputs, None)
     X, digits = load_digits(return_X_y=True)
     say(f"Mapping {len(X):,} handwritten digits. The very first run also compiles.")
     started = time.perf_counter()

@@ -1,9 +1,8 @@
-"""The `embed` and `transform` commands."""
+"""The `embed` command."""
 
 import contextlib
 import difflib
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 from operator import setitem
 from pathlib import Path
@@ -15,9 +14,8 @@ from numba.core.event import install_timer
 import umap_ext
 from umap_ext.cli import results
 from umap_ext.cli.loading import InputFile, choose_metric
-from umap_ext.cli.options import Input, MapOptions, Outputs
+from umap_ext.cli.options import Input, MapOptions, Outputs, ScaleOptions
 from umap_ext.cli.terminal import say, working
-from umap_ext.files.reading import ARRAY_READERS
 from umap_ext.files.schema import InputSchema
 from umap_ext.neighbors.choice import named_backend
 from umap_ext.neighbors.options import index_options
@@ -29,31 +27,41 @@ if TYPE_CHECKING:
 
 
 def embed(
-    source: Input, outputs: Outputs, options: MapOptions, model_path: Path | None, scheduler: str | None
+    source: Input,
+    outputs: Outputs,
+    options: MapOptions,
+    scaling: ScaleOptions,
+    model_path: Path | None,
+    scheduler: str | None,
 ) -> None:
     if not (any(outputs.by_flag().values()) or model_path):
         raise ValueError("Name something to write, with -o, --html, --plot or --save-model")
     if scheduler and source.columns.text_column:
         raise ValueError("--scheduler maps numbers, so it does not go with --text-column")
     results.check(outputs, source.paths, {"--save-model": model_path})
+    results.check_copy(outputs, source)
     model = _estimator(source, options.parameters())
     with _cluster(scheduler):
-        file = InputFile(source, model.metric, as_dask=bool(scheduler))
+        file = InputFile(source, model.metric, as_dask=bool(scheduler), scaling=scaling)
         results.check_shape(outputs, len(file.data), model.n_components)
         y = file.targets(getattr(model, "target_metric", "categorical"))
-        shown, X = file.annotations(y), file.features()
+        shown, X = file.annotations(y), file.features(seed=options.random_state or 0)
         with working("Fitting") as model.verbose, timing(file.stopwatch, "fit"):
             model.fit(X, y)
     with file.stopwatch.stage("write"):
-        if model_path:
-            model.verbose = False
-            file.data.schema.attach(model)
-            model.save(model_path)
-            say(f"Saved {model_path}")
+        save_model(model, file.data.schema, model_path)
         results.write(outputs, np.asarray(model.embedding_), shown)
     index = getattr(model, "index_", None)
     by_index = "" if index is None else f", by the {index.backend.name} index"
     say(times_text(file.stopwatch.seconds, model.times), f"Neighbour recall: {model.recall_:.3f}{by_index}")
+
+
+def save_model(model: UMAP | ParametricUMAP, schema: InputSchema, path: Path | None) -> None:
+    if path:
+        model.verbose = False
+        schema.attach(model)
+        model.save(path)
+        say(f"Saved {path}")
 
 
 @contextlib.contextmanager
@@ -105,34 +113,3 @@ def _cluster(address: str | None) -> Iterator[None]:
         if not connected.nthreads():
             raise ValueError(f"The scheduler at {address} has no workers")
         yield
-
-
-def transform(model_path: Path, source: Input, outputs: Outputs) -> None:
-    if not any(outputs.by_flag().values()):
-        raise ValueError("Name something to write, with -o, --html or --plot")
-    results.check(outputs, [model_path, *source.paths])
-    loading = Stopwatch()
-    with working(f"Loading {model_path}"), loading.stage("load"):
-        model = umap_ext.load(model_path, device=source.run.device).set_params(n_jobs=source.run.n_jobs)
-    if getattr(model, "transform_mode", None) == "graph":
-        raise ValueError(f"{model_path} makes graphs, not maps")
-    schema, columns = InputSchema.detach(model), source.columns
-    if schema.text_model and not (columns.feature_columns or source.path.suffix.lower() in ARRAY_READERS):
-        columns = replace(columns, text_column=columns.text_column or schema.text_column)
-    if columns.text_column and not (schema.text_model or source.run.text_model):
-        raise ValueError(
-            f"{model_path} was not fitted by --text-column. Name its text model with --text-model"
-        )
-    file = InputFile(replace(source, columns=columns), getattr(model, "metric", None), schema)
-    results.check_shape(outputs, len(file.data), len(model.get_feature_names_out()))
-    shown, X = file.annotations(), file.features()
-    if X.shape[1] != model.n_features_in_:
-        raise ValueError(
-            f"{source.path} gives {X.shape[1]:,} features, but the model was fitted on "
-            f"{model.n_features_in_:,}. Choose them with --feature-columns or --id-column"
-        )
-    with working("Transforming"), timing(file.stopwatch, "transform"):
-        positions = np.asarray(model.transform(X))
-    with file.stopwatch.stage("write"):
-        results.write(outputs, positions, shown)
-    say(times_text(loading.seconds | file.stopwatch.seconds))

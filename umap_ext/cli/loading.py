@@ -1,13 +1,17 @@
 """Read a command's input, and tell the user what was made of it."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 
 import numpy as np
 
-from umap_ext.cli.options import DEFAULT_TEXT_MODEL, Input
+from umap_ext.cli.options import DEFAULT_TEXT_MODEL, Input, ScaleOptions
+from umap_ext.cli.preprocessing import UNSCALED_METRICS, Preprocessing, dominance, fit_preprocessing
 from umap_ext.cli.results import Annotations
 from umap_ext.cli.terminal import say, working
 from umap_ext.cli.texts import TextModel
+from umap_ext.data.blocks import is_dask
+from umap_ext.data.rows import read_chunks
 from umap_ext.data.targets import NAMED_TARGETS
 from umap_ext.distances.choice import choose_encoding
 from umap_ext.distances.table import metric_info, resolve_metric
@@ -26,22 +30,32 @@ class InputFile:
     """Making one reads the file. Embedding its texts is slow, so that waits until `features` is called."""
 
     def __init__(
-        self, source: Input, metric: object, fitted: InputSchema | None = None, as_dask: bool = False
+        self,
+        source: Input,
+        metric: object,
+        fitted: InputSchema | None = None,
+        as_dask: bool = False,
+        scaling: ScaleOptions | None = None,
     ) -> None:
         self.path, self.columns, self.run = source.path, source.columns, source.run
         self.fitted, self.stopwatch = fitted, Stopwatch()
+        self.metric, self.scaling = metric, scaling
+        if scaling and (as_dask or metric == "precomputed"):
+            raise ValueError("--scale and --pca go neither with --scheduler nor with precomputed distances")
         if self.run.device != "cpu":
             torch_device(self.run.device)
         if self.run.text_model is not None and self.columns.text_column is None:
             raise ValueError("--text-model needs --text-column, which names the texts")
         allow_missing = metric_info(metric).allows_nan
+        if scaling and scaling.pca and allow_missing:
+            raise ValueError(f"--pca takes no missing values, so it does not go with --metric {metric}")
         with working(f"Reading {self.path}"), self.stopwatch.stage("read"):
             self.data = read_dataset(
                 self.path, source.reading, self.columns, fitted, allow_missing=allow_missing, as_dask=as_dask
             )
         say(f"Read {len(self.data):,} rows from {self.path}", *self.data.notes)
 
-    def targets(self, metric: str = "categorical") -> Array | None:
+    def targets(self, metric: str = "categorical", classes: Sequence[object] = ()) -> Array | None:
         """Return the labels, or the quantities that `metric` compares."""
         if (name := self.data.roles.get("label_column")) is None:
             return None
@@ -54,7 +68,7 @@ class InputFile:
                     "or let it shape the map with embed --target-metric l2"
                 )
             labels = read_labels(
-                self.data.carried, name, self.columns.unlabelled, self.columns.similar_labels
+                self.data.carried, name, self.columns.unlabelled, self.columns.similar_labels, classes
             )
         say(f"Labels: {labels.summary}")
         return labels.values if any(label is not None for label in labels.values) else None
@@ -75,14 +89,33 @@ class InputFile:
         hover = dict.fromkeys([roles.get("text_column"), *roles.values(), *asked])
         shown = [name for name in hover if name is not None and name != colored]
         labels, values = (colors, None) if colors is None or colors.dtype == object else (None, colors)
-        return Annotations(self.path.name, carried.columns, labels, values, shown)
+        return Annotations(self.path.name, carried.columns, labels, values, shown, self.path)
 
-    def features(self) -> Matrix:
-        """Return the rows, in memory or on disk, after embedding the texts if there are any."""
+    def features(self, width: int | None = None, seed: int = 0) -> Matrix:
+        """Return the rows as the model takes them. `width` is that of a fitted model's rows."""
         if self.data.texts is not None:
             with self.stopwatch.stage("texts"):
                 self._embed(self.data.texts)
-        return self.data.X
+        X, saved = self.data.X, self.fitted and self.fitted.preprocessing
+        steps = Preprocessing(**saved) if saved else None
+        if (width := steps.width if steps else width) not in (None, X.shape[1]):
+            raise ValueError(
+                f"{self.path} gives {X.shape[1]:,} features, but the model was fitted on {width:,}. "
+                "Choose them with --feature-columns or --id-column"
+            )
+        rows = X
+        if self.scaling or steps:
+            with working("Preprocessing"), self.stopwatch.stage("preprocess"), errors_naming(self.path):
+                if self.scaling:
+                    steps, line = fit_preprocessing(X := read_chunks(X), self.scaling, seed)
+                    self.data = replace(
+                        self.data, schema=replace(self.data.schema, preprocessing=asdict(steps))
+                    )
+                    say(line)
+                rows = steps.transform(X) if steps else X
+        if not (self.fitted or self.columns.text_column or is_dask(X)) and self.metric in UNSCALED_METRICS:
+            say(*dominance(X, self.data.schema.columns, steps))
+        return rows
 
     def _embed(self, texts: list[str]) -> None:
         fitted = self.fitted or InputSchema()

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from umap_ext.cli.terminal import one_line
+from umap_ext.runtime.extras import require
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,10 +23,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         advice = 'Run `pip install ".[cli]"` in a clone of umap_ext.'
         _report("error", f"The command needs {', '.join(absent)}. {advice}")
         return 1
-    from umap_ext.cli.commands import app
-
     arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     try:
+        require("typer", "cli")
+        from umap_ext.cli.commands import app
+
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _report("warning", message)
             return app(arguments, prog_name="umap-ext", standalone_mode=False) or 0

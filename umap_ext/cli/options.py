@@ -3,9 +3,10 @@
 # ruff: noqa: RUF009  (`option` returns a dataclass field)
 
 import json
+import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -20,7 +21,11 @@ class Outputs:
     """Outputs"""
 
     output: Path | None = option(
-        "The embedding: .csv, .tsv, .parquet or .npy.", None, "--output", "-o", metavar="FILE"
+        "The embedding: .csv, .tsv, .parquet, .npy, or a copy of an .h5ad.",
+        None,
+        "--output",
+        "-o",
+        metavar="FILE",
     )
     plot: Path | None = option("A scatter plot: .png, .svg, .pdf or .jpg.", metavar="FILE")
     html: Path | None = option("An interactive plot, as one offline page.", metavar="FILE")
@@ -50,7 +55,7 @@ class Input:
         Path,
         typer.Argument(
             metavar="INPUT",
-            help=".csv or .tsv (also compressed), .parquet, .npy, .npz, .h5ad, or a Parquet or Zarr folder.",
+            help="CSV, Parquet, Excel, JSON Lines, NumPy, Zarr, word vectors, .h5ad, 10x, .mtx or .fcs.",
         ),
     ]
     columns: ColumnOptions
@@ -60,6 +65,24 @@ class Input:
     @property
     def paths(self) -> list[Path | None]:
         return [self.path, self.columns.metadata]
+
+
+@dataclass(frozen=True)
+class ScaleOptions:
+    """Preprocessing"""
+
+    scale: Literal["standard", "log", "arcsinh"] | None = option(
+        "standard for mixed units, log for counts, arcsinh for cytometry."
+    )
+    cofactor: float | None = option("Of arcsinh(x / cofactor); by default 5. Flow cytometry takes about 150.")
+    pca: int | None = option("Reduce to this many principal components, after any scaling.", min=1)
+
+    def __post_init__(self) -> None:
+        if self.cofactor is not None and not (self.scale == "arcsinh" and 0 < self.cofactor < math.inf):
+            raise ValueError("--cofactor is a positive number, and goes with --scale arcsinh")
+
+    def __bool__(self) -> bool:
+        return bool(self.scale or self.pca)
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,17 @@ import sys
 from pathlib import Path
 
 from umap_ext.cli.loading import InputFile, choose_metric
-from umap_ext.cli.options import Input, ScoreOptions
+from umap_ext.cli.options import Input, ScaleOptions, ScoreOptions
 from umap_ext.cli.terminal import say, working
 from umap_ext.files.positions import read_positions
 from umap_ext.metrics.projection import check_neighborhood_size, projection_scores
 from umap_ext.metrics.report import score_text
 
 
-def score(source: Input, map_path: Path, options: ScoreOptions) -> None:
+def score(source: Input, map_path: Path, options: ScoreOptions, scaling: ScaleOptions) -> None:
     metric, k = choose_metric(source, options.metric), options.k
     with contextlib.redirect_stdout(sys.stderr if options.json else sys.stdout):
-        file = InputFile(source, metric)
+        file = InputFile(source, metric, scaling=scaling)
         Y, labels = read_positions(map_path, file.data), file.targets()
         check_neighborhood_size(k, len(Y))
         X = file.features()

@@ -10,20 +10,20 @@ import umap_ext
 from umap_ext import study
 from umap_ext.cli import results
 from umap_ext.cli.loading import InputFile, choose_metric
-from umap_ext.cli.options import Input, MapOptions, Outputs, RunOptions, StudyOptions
+from umap_ext.cli.options import Input, MapOptions, Outputs, RunOptions, ScaleOptions, StudyOptions
 from umap_ext.cli.terminal import say, working
 from umap_ext.files.writing import TABLES, write_table
 from umap_ext.study.columns import ACCURACY, Table, pandas
 from umap_ext.study.grids import NAMED_GRIDS, Setting, check_grid
 
 
-def run_study(source: Input, options: StudyOptions) -> None:
+def run_study(source: Input, options: StudyOptions, scaling: ScaleOptions) -> None:
     pandas()  # if it is missing, say so before the work
     outputs = Outputs(options.output, options.plot)
     grid_file = None if options.grid in NAMED_GRIDS else Path(options.grid)
     results.check(outputs, [*source.paths, grid_file], {"--resume": options.resume}, TABLES)
     grid = options.grid if grid_file is None else _read_grid(grid_file)
-    file = InputFile(source, metric := choose_metric(source, options.metric))
+    file = InputFile(source, metric := choose_metric(source, options.metric), scaling=scaling)
     labels, X = file.targets(), file.features()
     with working("Fitting each setting") as shown:
         fits = study.run(

@@ -1,4 +1,4 @@
-"""Read .npy, .npz and .h5ad files."""
+"""Read .npy and .npz files."""
 
 import zipfile
 from pathlib import Path
@@ -11,13 +11,12 @@ from scipy import sparse
 from umap_ext.files.contents import Column, Contents
 from umap_ext.files.options import ReadOptions, listed
 from umap_ext.runtime.arrays import Array
-from umap_ext.runtime.extras import require
 
 USUAL_NAMES = ("X", "x", "data", "embeddings", "vectors", "features")
 
 
 def read_npy(path: Path, options: ReadOptions) -> Contents:
-    return _from_array(_mapped(path), {})
+    return from_array(_mapped(path), {})
 
 
 def read_npy_column(path: Path) -> Column:
@@ -43,7 +42,7 @@ def read_npz(path: Path, options: ReadOptions) -> Contents:
     with zipfile.ZipFile(path) as archive:
         names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
         if {"format", "shape", "data"} <= set(names):
-            return _from_array(sparse.load_npz(path), {})
+            return from_array(sparse.load_npz(path), {})
         headers = {name: _header(archive, name) for name in names}
     shapes = {name: shape for name, (shape, dtype) in headers.items() if not dtype.hasobject}
     if (chosen := options.array) is None:
@@ -56,7 +55,7 @@ def read_npz(path: Path, options: ReadOptions) -> Contents:
         )
     columns = [name for name, shape in shapes.items() if name != chosen and shape == shapes[chosen][:1]]
     with np.load(path, allow_pickle=False) as arrays:
-        contents = _from_array(arrays[chosen], {name: _column(arrays[name]) for name in columns})
+        contents = from_array(arrays[chosen], {name: _column(arrays[name]) for name in columns})
     if len(names) > 1 + len(columns):
         contents.notes.append(f"Read the array {chosen}; --array chooses another")
     return contents
@@ -76,7 +75,7 @@ def _column(values: Array) -> Column:
     return pa.array(values.astype(str if values.dtype.kind == "S" else values.dtype.newbyteorder("=")))
 
 
-def _from_array(array: Any, columns: dict[str, Column]) -> Contents:
+def from_array(array: Any, columns: dict[str, Column]) -> Contents:
     if array.dtype.names and array.ndim == 1:
         return Contents({name: _column(array[name]) for name in array.dtype.names} | columns)
     if array.dtype.kind not in "buif":
@@ -93,25 +92,3 @@ def _from_array(array: Any, columns: dict[str, Column]) -> Contents:
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
     return Contents(columns, array, named=False, notes=notes)
-
-
-def read_h5ad(path: Path, options: ReadOptions) -> Contents:
-    """Read one matrix, the names of its columns and the cells' annotations, and leave the rest on disk."""
-    h5py, read = require("h5py", "cli"), require("anndata.io", "cli").read_elem
-    with h5py.File(path, "r") as file:
-        present = [name for name in ("X", "raw/X") if name in file]
-        present += [f"{group}/{name}" for group in ("layers", "obsm") for name in file.get(group, ())]
-        wanted = options.array or "X"
-        chosen = next((name for name in present if wanted in (name, name.partition("/")[2])), None)
-        if chosen is None or "obs" not in file:
-            raise ValueError(
-                f"It has no matrix {wanted}. Choose with --array from {listed(present, 20) or 'none'}"
-            )
-        matrix, cells, names = read(file[chosen]), read(file["obs"]), None
-        if not chosen.startswith("obsm/"):
-            names = read(file["raw/var" if chosen == "raw/X" else "var"]).index.astype(str).tolist()
-    columns = {cells.index.name or "obs_names": pa.array(cells.index.astype(str))}
-    columns |= {str(name): pa.array(values, from_pandas=True) for name, values in cells.items()}
-    matrix = _from_array(matrix if sparse.issparse(matrix) else np.asarray(matrix), {}).matrix
-    notes = [f"Read {chosen}; --array chooses from {listed(present)}"] if len(present) > 1 else []
-    return Contents(columns, matrix, names, named=names is not None, notes=notes)

@@ -46,6 +46,7 @@ class Contents:
     sample_size: int | None = None  # the first rows, if they alone decide which columns are features
     # Set if `columns` has only the first rows. It opens all rows of these features and carried columns.
     whole: Callable[[Features, list[str]], Contents] | None = None
+    whole_count: int | None = None
 
     def __len__(self) -> int:
         if self.matrix is not None:

@@ -8,16 +8,17 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from umap_ext.files.arrays import read_npy_column
 from umap_ext.files.contents import Column, Contents, Features, Matrix, as_text
 from umap_ext.files.errors import errors_naming
 from umap_ext.files.features import choose_features, take_features
+from umap_ext.files.metadata import are_reordered, read_metadata
 from umap_ext.files.names import ColumnNames, unnamed
 from umap_ext.files.numbers import kind_of
 from umap_ext.files.options import ColumnOptions, ReadOptions, listed
 from umap_ext.files.reading import read_contents
 from umap_ext.files.schema import InputSchema
 from umap_ext.files.totals import without_totals
+from umap_ext.files.transposing import transposed
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,19 @@ def read_dataset(
     expected = columns.names() + ((fitted.columns or []) if fitted and fitted.named else [])
     if fitted and path.suffix.lower() == ".h5ad":
         reading = replace(reading, array=reading.array or fitted.array)
-    contents = read_contents(path, reading, expected, as_dask, allow_missing)
-    extra = {} if columns.metadata is None else _metadata(columns.metadata, reading, expected)
+    # The names of a transposed file's columns are not those of the table that it gives.
+    in_file = (columns.id_column or []) if reading.transpose else expected
+    contents, extra = read_contents(path, reading, in_file, as_dask, allow_missing), dict[str, Column]()
+    if reading.transpose:
+        with errors_naming(path):
+            contents, columns = (
+                transposed(contents, columns, reading.totals),
+                replace(columns, id_column=None),
+            )
+    if columns.metadata is not None:
+        extra = read_metadata(
+            columns.metadata, reading.encoding, expected, contents.whole_count or len(contents)
+        )
     with errors_naming(path):
         if _needs_splitting(contents, columns, extra, fitted):
             split = {unnamed(at): pa.array(values) for at, values in enumerate(np.asarray(contents.matrix).T)}
@@ -67,7 +79,12 @@ def read_dataset(
             taken = ids + [name for role, name in roles.items() if role != "color_column" or not wanted]
             features = _table_features(contents, taken, wanted, fitted)
         notes, width = list(contents.notes), len(contents.columns)
-        schema = InputSchema(features.names or None, contents.named, width, reading.array)
+        schema = InputSchema(
+            features.names or None,
+            contents.named,
+            width,
+            reading.array if path.suffix.lower() == ".h5ad" else None,
+        )
         used = set(features.names if contents.matrix is None else ()) - set(roles.values())
         if contents.whole is not None:
             contents = contents.whole(features, [name for name in contents.columns if name not in used])
@@ -81,6 +98,7 @@ def read_dataset(
             "The file and the model do not share column names, so features are matched by their order"
         )
     notes += _describe(features, carried.columns, roles)
+    schema = replace(schema, unlabelled=columns.unlabelled)
     schema = replace(schema, text_column=roles.get("text_column"), label_column=roles.get("label_column"))
     return Dataset(features.X, texts, carried, roles, schema, notes)
 
@@ -128,16 +146,6 @@ def _roles(names: ColumnNames, columns: ColumnOptions, fitted: InputSchema | Non
     return {role: names.find(name, f"--{role.replace('_', '-')}") for role, name in given.items()}
 
 
-def _metadata(path: Path, reading: ReadOptions, expected: list[str]) -> dict[str, Column]:
-    if path.suffix.lower() == ".npy":
-        with errors_naming(path):
-            return {path.stem: read_npy_column(path)}
-    contents = read_contents(path, ReadOptions(encoding=reading.encoding), expected)
-    if contents.matrix is not None or contents.whole is not None:
-        raise ValueError(f"--metadata {path} must be a table that fits in memory, such as a CSV file")
-    return contents.columns
-
-
 def _carried(
     contents: Contents, extra: dict[str, Column], features: set[str], source: Path | None
 ) -> dict[str, Column]:
@@ -146,6 +154,9 @@ def _carried(
         for name, column in contents.columns.items()
         if name not in features and kind_of(column) != "vectors"
     }
+    ids = [column for column in list(carried.values())[:1] if kind_of(column) == "text"]
+    if any(are_reordered(own, other) for own in ids for other in extra.values()):
+        raise ValueError(f"--metadata {source} names the same rows in another order. Sort it as this file is")
     for name, column in extra.items():
         if len(column) != len(contents):
             raise ValueError(f"It has {len(contents):,} rows, but --metadata {source} has {len(column):,}")

@@ -7,7 +7,6 @@ import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +19,7 @@ from umap_ext.files.header import Header, Record, find_header, ragged, usual_wid
 from umap_ext.files.names import check_unique, normalized, unnamed
 from umap_ext.files.numbers import is_number_like
 from umap_ext.files.options import ReadOptions
-from umap_ext.files.text import read_text
+from umap_ext.files.text import BLOCK_BYTES
 from umap_ext.runtime.arrays import Array
 
 WHOLE_LINES = "\x1f"  # a delimiter that texts do not hold
@@ -61,9 +60,8 @@ class Dialect:
         return list(itertools.islice(self.records(text, skip, strict), count))
 
 
-def read_delimited(path: Path, options: ReadOptions, expected: Collection[str]) -> Contents:
-    text, skip = read_text(path, options.encoding), options.skip_rows or 0
-    dialect = _dialect(text, options, expected)
+def parse_delimited(text: bytes, options: ReadOptions, expected: Collection[str]) -> Contents:
+    dialect, skip = _dialect(text, options, expected), options.skip_rows or 0
     if dialect.delimiter == " " and options.delimiter is None and b"  " in text and b'"' not in text:
         text = b"".join(b" ".join(line.split()) + b"\n" for line in text.splitlines())  # aligned columns
     if not (head := dialect.head(text, skip)):
@@ -177,7 +175,7 @@ def _parse(text: bytes, dialect: Dialect, header: Header, footer: int) -> pa.Tab
             if len(waiting) > footer and len((row := waiting.popleft()).cells) != header.width:
                 raise ragged(row, header.width)
 
-    reading = pa.csv.ReadOptions(column_names=names, skip_rows=skip, block_size=2**24)  # no row may be longer
+    reading = pa.csv.ReadOptions(column_names=names, skip_rows=skip, block_size=BLOCK_BYTES)
     parsing = pa.csv.ParseOptions(
         delimiter=dialect.delimiter,
         quote_char=dialect.quote or False,

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from fnmatch import fnmatchcase
 
 import numpy as np
 
@@ -30,16 +29,14 @@ def take_features(contents: Contents, names: list[str]) -> Array:
 def choose_features(contents: Contents, taken: Collection[str], wanted: list[str]) -> Features:
     """Use the vectors or else the numbers that are not `taken`: all, or those that `wanted` matches."""
     names, size = ColumnNames(list(contents.columns)), contents.sample_size
-    patterns = [name for name in wanted if name not in names and set(name) & set("*?[")]
+    patterns = list(filter(names.is_pattern, wanted))
     named = dict.fromkeys(names.find(name, "the features") for name in wanted if name not in patterns)
     if both := [name for name in taken if name in named]:
         raise ValueError(f"Column {both[0]!r} is given both to --feature-columns and to another option")
     others = [name for name in contents.columns if name not in taken and name not in named]
-    matched = set() if wanted else set(others)
-    for pattern in patterns:
-        if not (found := {name for name in others if fnmatchcase(normalized(name), normalized(pattern))}):
-            raise ValueError(f"No column matches {pattern!r} among {listed(others, 20)}")
-        matched |= found
+    matched = (
+        {name for each in patterns for name in ColumnNames(others).matching(each)} if wanted else {*others}
+    )
     free = {name: contents.columns[name][:size] for name in others if name in matched}
     kinds = {name: contents.index.get(name) or _kind(name, cells, bool(size)) for name, cells in free.items()}
     if not wanted and _has_vectors(kinds):

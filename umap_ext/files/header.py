@@ -155,9 +155,9 @@ class _Body:
         stands_out = distinct and not any(
             cell.isdecimal() for at in self.numeric for cell in self.columns[at]
         )
-        is_scale = _is_scale(numbers) and not _is_scale(below)
+        is_axis = is_scale(numbers) and not is_scale(below)
         is_name = normalized(row.cells[0]) in ("id", "name", "sample", "gene") and 0 not in self.numeric
-        if words or no_corner or counts or is_scale or is_name or (stands_out and fractions):
+        if words or no_corner or counts or is_axis or is_name or (stands_out and fractions):
             raise _ambiguous(row)
         return False
 
@@ -170,7 +170,7 @@ class _Body:
             return np.empty(0)
 
 
-def _is_scale(numbers: np.ndarray) -> bool:
+def is_scale(numbers: np.ndarray) -> bool:
     """Say whether numbers run as years, times or wavelengths do."""
     if len(steps := np.diff(numbers)) == 0 or not (np.all(steps > 0) or np.all(steps < 0)):
         return False

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -57,13 +58,24 @@ def read_quantities(contents: Contents, name: str) -> Array:
     return NumberParser(replace(contents, allow_missing=True), [name]).read(name).astype(np.float64)
 
 
-def read_labels(contents: Contents, name: str, unlabelled: str | None, similar: str | None = None) -> Labels:
+def read_labels(
+    contents: Contents,
+    name: str,
+    unlabelled: str | None,
+    similar: str | None = None,
+    fitted: Sequence[object] = (),
+) -> Labels:
+    """`fitted` are the classes of a model that these rows will join."""
+    earlier = {_plain(str(label)).replace(MINUS_ONE, "-1"): label for label in fitted}
     column = contents.columns[name]
     cells = pc.utf8_trim_whitespace(as_text(column).fill_null(""))
     distinct = pc.unique(cells)
     typed, codes = distinct.to_pylist(), pc.index_in(cells, distinct).to_numpy()
     typed, sizes = [unicodedata.normalize("NFC", text) for text in typed], np.bincount(codes).tolist()
-    merged = {} if similar == "keep" else _similar(Counter(dict(zip(typed, sizes, strict=True))))
+    counts = Counter(dict(zip(typed, sizes, strict=True)) | dict.fromkeys(earlier, len(column) + 1))
+    merged = {
+        rare: usual for rare, usual in _similar(counts).items() if rare not in earlier and similar != "keep"
+    }
     pairs = listed([f"{rare!r} and {usual!r}" for rare, usual in merged.items()], 5)
     if merged and similar is None:
         raise ValueError(
@@ -74,17 +86,17 @@ def read_labels(contents: Contents, name: str, unlabelled: str | None, similar: 
     unknown = {"", "nan"} if column.type in ("float", "double") else {""}
     plain = list(map(_plain, typed))
     gaps = {text for text in plain if text.lower() in NO_NUMBER}
-    if unlabelled is None and all(map(WHOLE.fullmatch, set(plain) - gaps - unknown)):
+    if unlabelled is None and all(map(WHOLE.fullmatch, {*plain, *earlier} - gaps - unknown)):
         unknown |= gaps  # among words, NA could be Namibia
     if unlabelled is not None:
         unknown.add(unlabelled.strip())
-    elif set(plain) - unknown != {"-1", "1"}:
+    elif "-1" not in earlier and {*plain, *earlier} - unknown != {"-1", "1"}:
         unknown.add("-1")
     names = [None if {text, bare} & unknown else bare for text, bare in zip(typed, plain, strict=True)]
     classes = {name for name in names if name is not None}
     numbered = all(map(WHOLE.fullmatch, classes)) and "-1" not in classes
     meanings: dict[str | None, object] = {text: int(text) if numbered else text for text in classes}
-    meanings |= {None: None, "-1": MINUS_ONE}
+    meanings |= {None: None, "-1": MINUS_ONE} | earlier
     values = np.array([meanings[name] for name in names], object)[codes]
     known = sum(value is not None for value in values)
     summary = f"{name}, with {len(classes):,} classes on {known:,} of {len(values):,} rows"

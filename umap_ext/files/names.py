@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 
 from umap_ext.files.options import listed
 
@@ -48,7 +49,20 @@ class ColumnNames:
         return alike[0]
 
     def find_all(self, lists: Iterable[str] | None, needed_by: str) -> list[str]:
-        return [self.find(name, needed_by) for name in self.split(lists)]
+        """Return the columns that these names and patterns stand for, each once."""
+        groups = (
+            self.matching(name) if self.is_pattern(name) else [self.find(name, needed_by)]
+            for name in self.split(lists)
+        )
+        return list(dict.fromkeys(name for group in groups for name in group))
+
+    def matching(self, pattern: str) -> list[str]:
+        if not (found := [name for name in self.names if fnmatchcase(normalized(name), normalized(pattern))]):
+            raise ValueError(f"No column matches {pattern!r} among {listed(self.names, 20)}")
+        return found
+
+    def is_pattern(self, wanted: str) -> bool:
+        return wanted not in self and bool(set(wanted) & set("*?["))
 
     def split(self, lists: Iterable[str] | None) -> list[str]:
         """Split lists of names at their commas, unless the comma is part of a name."""

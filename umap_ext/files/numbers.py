@@ -138,7 +138,9 @@ class NumberParser:
         cause = f"Column {name!r}, {self.contents.locate(row)}, "
         cause += f"holds {shown(text)}" if text else "is empty"
         advice = "Correct it, or keep the column out of the map with --id-column or --label-column"
-        if row == len(self.contents) - 1 and self.contents.delimiter:
+        if row == 0 and self.contents.delimiter:
+            advice += ", or pass --header-rows 2 if the row holds units"
+        elif row == len(self.contents) - 1 and self.contents.delimiter:
             advice += ", or pass --skip-footer 1 if the row holds notes"
         if is_missing(text):
             keyword = 'allow_missing=True reads missing values as NaN, for metric="nan_euclidean"'

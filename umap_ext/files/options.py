@@ -32,13 +32,19 @@ class ReadOptions:
     skip_footer: int | None = option("Rows below the data, such as notes.", min=0)
     totals: bool | None = option("Whether rows named like totals or means are mapped.")
     encoding: str | None = option("Of a text file that is not Unicode, such as cp1252.")
-    array: str | None = option("The array of an .npz, or of an .h5ad as in obsm/X_pca.", metavar="NAME")
+    array: str | None = option("In an .npz or .h5ad, as obsm/X_pca; or 10x's feature type.", metavar="NAME")
+    sheet: str | None = option("The sheet of a workbook.", metavar="NAME")
+    transpose: bool = option("Map the columns, as when genes are in rows.", False, "--transpose")
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal must be a point or a comma, not {self.decimal!r}")
         if self.header is False and self.header_rows:
             raise ValueError("--no-header and --header-rows contradict each other")
+
+    def describes_table(self) -> bool:
+        given = self.delimiter, self.decimal, self.quote, self.header, self.header_rows, self.skip_rows
+        return any(value is not None for value in (*given, self.skip_footer))
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def read_parquet(path: Path, options: ReadOptions, as_dask: bool, allow_missing:
         matrix = as_dask_array(rows, rows.chunks[0]) if rows and as_dask else rows
         return replace(blank, columns=_read(table, names, table.count), matrix=matrix)
 
-    return replace(blank, columns=_sample(table), whole=whole)
+    return replace(blank, columns=_sample(table), whole=whole, whole_count=table.count)
 
 
 def open_parquet(path: Path, columns: list[str], allow_missing: bool) -> ParquetRows:

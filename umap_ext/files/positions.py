@@ -6,11 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from umap_ext.data.rows import as_dense, read_chunks
-from umap_ext.files.contents import Contents, as_text
 from umap_ext.files.dataset import Dataset
 from umap_ext.files.errors import errors_naming
 from umap_ext.files.features import choose_features, take_features
-from umap_ext.files.names import repeated
+from umap_ext.files.metadata import are_reordered
 from umap_ext.files.options import ReadOptions
 from umap_ext.files.reading import read_contents
 from umap_ext.files.writing import POSITION
@@ -27,17 +26,9 @@ def read_positions(path: Path, data: Dataset) -> Array:
             raise ValueError(f"It has {len(contents):,} rows, but the data has {len(data):,}")
         if contents.matrix is not None:
             return np.asarray(as_dense(read_chunks(contents.matrix)))
-        _check_order(contents, data)
+        for name in contents.columns.keys() & data.carried.columns.keys():
+            if are_reordered(contents.columns[name], data.carried.columns[name]):
+                raise ValueError(f"Its rows are not in the order of the data, going by the column {name!r}")
         if own := list(takewhile(contents.columns.__contains__, map(POSITION.format, count()))):
             return take_features(contents, own)
         return np.asarray(choose_features(contents, data.carried.columns, []).X)
-
-
-def _check_order(contents: Contents, data: Dataset) -> None:
-    """Notice a map that was sorted after it was written, if its ids show that."""
-    for name in contents.columns.keys() & data.carried.columns.keys():
-        ours, theirs = (
-            as_text(side.columns[name]).fill_null("").to_pylist() for side in (contents, data.carried)
-        )
-        if ours != theirs and not repeated(ours) and set(ours) == set(theirs):
-            raise ValueError(f"Its rows are not in the order of the data, going by the column {name!r}")

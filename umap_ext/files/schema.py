@@ -20,6 +20,8 @@ class InputSchema:
     text_model: str | None = None
     text_fingerprint: Floats | None = None
     label_column: str | None = None
+    unlabelled: str | None = None
+    preprocessing: dict[str, Any] | None = None  # the plain values of --scale and --pca
 
     def is_among(self, present: list[str]) -> bool:
         return bool(self.named and self.columns) and all(
@@ -45,7 +47,12 @@ class InputSchema:
 
     def attach(self, model: Any) -> None:
         model.metadata_ = {"recipe": asdict(self)}
-        if self.named and self.columns and len(self.columns) == model.n_features_in_:
+        if (
+            self.named
+            and self.columns
+            and not self.preprocessing
+            and len(self.columns) == model.n_features_in_
+        ):
             model.feature_names_in_ = np.array(self.columns, object)
 
     @classmethod

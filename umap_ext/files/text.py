@@ -13,6 +13,7 @@ from pathlib import Path
 
 from umap_ext.files.options import listed
 
+BLOCK_BYTES = 2**24  # that Arrow parses at once. No row may be longer
 HOW_TO_DECODE = "Give its encoding, such as --encoding cp1252 for Western Windows"
 
 

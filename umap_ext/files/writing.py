@@ -16,7 +16,7 @@ from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.replacing import replacing
 
 TABLES = (".csv", ".tsv", ".parquet")
-MAPS = (".npy", *TABLES)
+MAPS = (".npy", *TABLES, ".h5ad")
 POSITION = "umap{}"  # as `get_feature_names_out` has it
 FORMULA = r"^(\s*[-+=@\x{FF0B}\x{FF0D}\x{FF1D}\x{FF20}]|[\t\r])"
 
@@ -58,12 +58,12 @@ def check_outputs(outputs: Mapping[str, Path | None], inputs: Collection[Path | 
         claimed[flag] = target
 
 
-def write_map(path: Path, positions: Array, carried: Mapping[str, Column]) -> None:
-    """Write the positions, after the carried columns if the file is a table."""
+def write_map(path: Path, positions: Array, carried: Mapping[str, Column]) -> list[str]:
+    """Write the positions, after the carried columns if the file is a table. Return as `write_table` does."""
     if path.suffix.lower() == ".npy":
         with replacing(path) as partial, partial.open("wb") as file:
             np.save(file, positions)
-        return
+        return []
     own = {POSITION.format(axis): pa.array(values) for axis, values in enumerate(positions.T)}
     columns: dict[str, Column] = {}
     for name, column in carried.items():
@@ -71,22 +71,32 @@ def write_map(path: Path, positions: Array, carried: Mapping[str, Column]) -> No
         while normalized(free) in own or (free != name and free in carried):
             free = f"input_{free}"
         columns[free] = column
-    write_table(path, columns | own)
+    return write_table(path, columns | own)
 
 
-def write_table(path: Path, columns: Mapping[str, Column]) -> None:
+def write_table(path: Path, columns: Mapping[str, Column]) -> list[str]:
+    """Return the columns in which a cell, or the name, gained an apostrophe."""
     kind = path.suffix.lower()
     with replacing(path) as partial, partial.open("wb") as file:
         if kind == ".parquet":
             from pyarrow import parquet
 
             parquet.write_table(pa.table(dict(columns)), file)
-        else:
-            from pyarrow import csv
+            return []
+        from pyarrow import csv
 
-            names = _escape_formulas(pa.array(list(columns))).to_pylist()
-            table = pa.table([_escape_formulas(column) for column in columns.values()], names)
-            csv.write_csv(table, file, csv.WriteOptions(delimiter="\t" if kind == ".tsv" else ","))
+        names, cells = (
+            _escape_formulas(pa.array(list(columns))).to_pylist(),
+            list(map(_escape_formulas, columns.values())),
+        )
+        csv.write_csv(
+            pa.table(cells, names), file, csv.WriteOptions(delimiter="\t" if kind == ".tsv" else ",")
+        )
+    return [
+        name
+        for (name, column), new_name, new in zip(columns.items(), names, cells, strict=True)
+        if name != new_name or (new is not column and not new.equals(as_text(column)))
+    ]
 
 
 def _escape_formulas(column: Column) -> Column:

@@ -12,6 +12,7 @@ from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.extras import require
 
 GREY = (0.82, 0.82, 0.82)
+BACKGROUND, GREY_OVER_BACKGROUND = (0.85, 0.85, 0.85), (0.3, 0.3, 0.3)
 MAX_LEGEND_ENTRIES = 24
 
 
@@ -22,9 +23,10 @@ class Coloring(NamedTuple):
     draw_legend: Callable[[Axes], object]  # or the colour bar
     classes: Sequence[str] = ()  # in the order of the legend, if the values are places among them
     span: tuple[float, float] | None = None  # the ends of the colour bar, if the values are quantities
+    grey: tuple[float, float, float] = GREY
 
     def colors(self, rows: Array) -> Array:
-        return np.where(self.known[rows, None], self.colormap(self.values[rows]), GREY)
+        return np.where(self.known[rows, None], self.colormap(self.values[rows]), self.grey)
 
     def drawing_order(self) -> Array:
         """Put grey rows first, and the rest at random so that no class hides another."""
@@ -43,18 +45,21 @@ def palette(count: int) -> Array:
     return maps["turbo"](np.arange(count) * 0.618034 % 1)[:, :3]
 
 
-def choose_coloring(count: int, labels: Any, values: Any, cmap: Any) -> Coloring:
+def choose_coloring(
+    count: int, labels: Any, values: Any, cmap: Any, has_background: bool = False
+) -> Coloring:
+    grey = GREY_OVER_BACKGROUND if has_background else GREY
     if labels is not None and values is not None:
         raise ValueError("Give labels or values to colour by, not both")
     if values is not None:
-        return _by_value(count, values, cmap)
+        return _by_value(count, values, cmap)._replace(grey=grey)
     if labels is None:
         return Coloring(np.zeros(count, int), np.ones(count, bool), palette(1).__getitem__, lambda ax: None)
     read = check_labels(labels, count)
     numbers = _as_numbers(read.classes)
     if numbers is not None and len(numbers) > MAX_LEGEND_ENTRIES and (numbers != numbers.round()).any():
-        return _by_value(count, np.append(numbers, np.nan)[read.codes], cmap)
-    return _by_label(read, read.classes if numbers is None else numbers.tolist())
+        return _by_value(count, np.append(numbers, np.nan)[read.codes], cmap)._replace(grey=grey)
+    return _by_label(read, read.classes if numbers is None else numbers.tolist(), grey)
 
 
 def _as_numbers(classes: list[Any]) -> Array | None:
@@ -70,13 +75,13 @@ def _name(label: object) -> str:
     return str(label).removesuffix(".0") if isinstance(label, float) else str(label)
 
 
-def _by_label(read: Labels, keys: list[Any]) -> Coloring:
+def _by_label(read: Labels, keys: list[Any], grey: tuple[float, float, float]) -> Coloring:
     known, order = read.codes != UNLABELLED, range(len(keys))
     try:
         ranked = sorted(order, key=keys.__getitem__)
     except TypeError:  # names and numbers together have no order
         ranked = list(order)
-    classes, colors = [_name(read.classes[code]) for code in ranked], np.vstack([palette(len(ranked)), GREY])
+    classes, colors = [_name(read.classes[code]) for code in ranked], np.vstack([palette(len(ranked)), grey])
 
     def draw_legend(ax: Axes) -> None:
         names = classes if known.all() else [*classes, "unlabelled"]
@@ -86,7 +91,7 @@ def _by_label(read: Labels, keys: list[Any]) -> Coloring:
             add_legend(ax, dots, names)
 
     places = np.append(np.argsort(ranked), UNLABELLED)[read.codes]
-    return Coloring(places, known, colors.__getitem__, draw_legend, classes)
+    return Coloring(places, known, colors.__getitem__, draw_legend, classes, grey=grey)
 
 
 def _by_value(count: int, values: Any, cmap: Any) -> Coloring:

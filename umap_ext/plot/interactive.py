@@ -17,7 +17,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from umap_ext.metrics.checks import check_map
-from umap_ext.plot.colors import GREY, Coloring, choose_coloring
+from umap_ext.plot.colors import BACKGROUND, Coloring, choose_coloring
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.extras import require
 from umap_ext.runtime.replacing import replacing
@@ -64,6 +64,7 @@ def interactive(
     *,
     values: Any = None,
     cmap: Any = "viridis",
+    background: Any = None,
 ) -> InteractiveMap:
     """Make a map with pan, zoom, hover, search and a legend that filters, as one offline page.
 
@@ -81,6 +82,8 @@ def interactive(
         Quantities to colour by, in place of `labels`. Rows with NaN are grey.
     cmap : str or Colormap, default="viridis"
         For `values`.
+    background : array-like of shape (n_fitted, n_components), or a fitted model, optional
+        A fitted map, drawn in light grey beneath the positions, its new rows. The legend can hide it.
 
     Returns
     -------
@@ -96,14 +99,21 @@ def interactive(
     """
     require("plotly", "plot")
     Y = _positions(positions_or_model)[:, :10]
-    coloring = choose_coloring(len(Y), labels, values, cmap)
+    coloring, columns = (
+        choose_coloring(len(Y), labels, values, cmap, background is not None),
+        _columns(hover, len(Y)),
+    )
+    order = coloring.drawing_order()
+    if background is not None:
+        if (fitted := _positions(background)[:, :10]).shape[1] != Y.shape[1]:
+            raise ValueError(f"background has {fitted.shape[1]} columns, but the positions have {Y.shape[1]}")
+        order, Y = np.r_[len(Y) : len(Y) + len(fitted), order], np.vstack([Y, fitted])
     Y = Y - np.median(Y, axis=0)
     Y /= np.abs(Y).max() or 1  # so that float32 loses nothing that could be seen
-    columns = _columns(hover, len(Y))
     _check_size(sum(sum(map(len, texts)) for _, texts in columns))
     data = {
         "dimensions": [_base64(column, "<f4") for column in Y.T],
-        "order": _base64(coloring.drawing_order(), "<i4"),
+        "order": _base64(order, "<i4"),
         "columns": columns,
         **_colors(coloring),
     }
@@ -149,7 +159,7 @@ def _hex(colors: Any) -> list[str]:
 
 def _colors(coloring: Coloring) -> dict[str, object]:
     """Give each row the number of its colour, or -1 for grey. Those of classes go by the legend."""
-    described: dict[str, object] = {"grey": _hex([GREY])[0]}
+    described: dict[str, object] = {"grey": _hex([coloring.grey])[0], "background": _hex([BACKGROUND])[0]}
     if coloring.span:
         # A colour map has few colours, so rows share them.
         rgb = np.round(255 * coloring.colormap(np.where(coloring.known, coloring.values, 0))).astype(int)

@@ -8,7 +8,7 @@ import numpy as np
 from umap_ext.metrics.checks import check_map
 from umap_ext.metrics.procrustes import procrustes_align, procrustes_distance
 from umap_ext.plot.axes import MAP_SIZE, Axes, ensure_axes, scatter, style_map, subplots
-from umap_ext.plot.colors import Coloring, choose_coloring
+from umap_ext.plot.colors import BACKGROUND, Coloring, choose_coloring
 from umap_ext.runtime.arrays import Array
 
 MAX_SCATTER_POINTS = 100_000
@@ -24,6 +24,7 @@ def embedding(
     cmap: Any = "viridis",
     point_size: float | None = None,
     legend: bool = True,
+    background: Any = None,
 ) -> Axes:
     """Draw a map, coloured by label or by value.
 
@@ -49,6 +50,8 @@ def embedding(
         The area of a dot in square points. Giving it draws dots for any number of rows.
     legend : bool, default=True
         Draw the colour bar, or a legend if it has at most 24 entries.
+    background : array-like of shape (n_fitted, 2 or more), optional
+        A fitted map, drawn in light grey beneath `Y`, its new rows. Unlabelled rows are then dark grey.
 
     Returns
     -------
@@ -62,9 +65,27 @@ def embedding(
     ['cat', 'dog']
     """
     Y = check_map(Y)
-    if Y.shape[1] < 2:
+    background = None if background is None else check_map(background, "background")
+    if Y.shape[1] < 2 or (background is not None and background.shape[1] < 2):
         raise ValueError("Y has one column, and a picture of a map needs two")
-    coloring, ax = choose_coloring(len(Y), labels, values, cmap), ensure_axes(ax, MAP_SIZE)
+    coloring, ax = (
+        choose_coloring(len(Y), labels, values, cmap, background is not None),
+        ensure_axes(ax, MAP_SIZE),
+    )
+    if background is not None:
+        grey = choose_coloring(len(background), None, None, cmap)
+        _draw(ax, background, grey._replace(known=~grey.known, grey=BACKGROUND), point_size)
+    _draw(ax, Y, coloring, point_size)
+    if background is not None:  # an image sets the limits to its own
+        ax.update_datalim(np.vstack([background[:, :2], Y[:, :2]]))
+        ax.autoscale()
+    style_map(ax, title)
+    if legend:
+        coloring.draw_legend(ax)
+    return ax
+
+
+def _draw(ax: Axes, Y: Array, coloring: Coloring, point_size: float | None) -> None:
     order = coloring.drawing_order()
     if len(Y) > MAX_SCATTER_POINTS and point_size is None:
         _draw_image(ax, Y[order, :2], coloring, order)
@@ -72,10 +93,6 @@ def embedding(
         side = min(ax.bbox.size) * 72 / ax.figure.dpi  # in points
         size = np.clip(side**2 / 1200 / np.sqrt(len(Y) / 20), 0.7, 30) if point_size is None else point_size
         scatter(ax, Y[order], s=size, c=coloring.colors(order))
-    style_map(ax, title)
-    if legend:
-        coloring.draw_legend(ax)
-    return ax
 
 
 def _draw_image(ax: Axes, points: Array, coloring: Coloring, order: Array) -> None:

@@ -3,6 +3,7 @@
 const MAX_LEGEND_ENTRIES = 500;
 const MAX_TOOLTIP_LENGTH = 400;
 const GREY = -1;
+const FITTED = -2; // the rows of a background, which come after those that have codes
 const MAX_DRAWN_ROWS = 30000;
 const CELL_PIXELS = 2.5;
 const DEBOUNCE_MS = 200;
@@ -24,7 +25,9 @@ const data = JSON.parse(byId("data").textContent);
 byId("data").remove();
 
 const order = unpack(data.order, Int32Array);
-const codes = unpack(data.codes, Int32Array);
+const ownCodes = unpack(data.codes, Int32Array);
+const codes = new Int32Array(order.length).fill(FITTED);
+codes.set(ownCodes);
 const values = data.values && unpack(data.values, Float64Array);
 const dimensions = data.dimensions.map((column) => unpack(column, Float32Array));
 const flat = dimensions.length === 1;
@@ -67,10 +70,12 @@ function rounded(number, digits) {
 }
 
 function colorOf(code) {
+  if (code === FITTED) return data.background;
   return code === GREY ? data.grey : data.colors[code];
 }
 
 function nameOf(code) {
+  if (code === FITTED) return "fitted map";
   return code === GREY ? (values ? "no value" : "unlabelled") : data.classes?.[code];
 }
 
@@ -87,7 +92,7 @@ function legendEntries() {
   largest.sort((one, other) => one - other);
   const made = largest.map((code) => entry(nameOf(code), colorOf(code), [code]));
   if (rest.length) made.push(entry(`other labels (${whole(rest.length)})`, "none", rest));
-  if (sizes.has(GREY)) made.push(entry(nameOf(GREY), data.grey, [GREY]));
+  for (const code of [GREY, FITTED]) if (sizes.has(code)) made.push(entry(nameOf(code), colorOf(code), [code]));
   return made;
 }
 
@@ -120,12 +125,12 @@ function showLegend() {
 function describe(row, longest) {
   const cut = (text) => (text.length > longest ? text.slice(0, longest) + "…" : text);
   const code = codes[row];
-  const label = values && code !== GREY ? rounded(values[row], 10) : nameOf(code);
+  const label = values && code >= 0 ? rounded(values[row], 10) : nameOf(code);
   const lines = label === undefined ? [] : [element("div", dot(colorOf(code)), element("b", cut(label)))];
   for (const [name, texts] of data.columns) {
     if (texts[row]) lines.push(element("div", name && element("small", `${name}: `), cut(texts[row])));
   }
-  return [...lines, element("small", `row ${row}`)];
+  return code === FITTED ? lines : [...lines, element("small", `row ${row}`)];
 }
 
 function showTip({ points, event }) {

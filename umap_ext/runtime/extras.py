@@ -1,15 +1,21 @@
 """Import optional dependencies."""
 
 import importlib
+import sys
 from types import ModuleType
 
 
 def require(module: str, extra: str) -> ModuleType:
-    """Import a module, or say which extra of this package installs it."""
+    """Import a module. Otherwise say which extra of this package installs it, or why it is broken."""
+    package = module.partition(".")[0]
     try:
         return importlib.import_module(module)
-    except ImportError as error:
-        package = module.partition(".")[0]
+    except Exception as error:  # a build for another numpy, for one, raises ValueError
+        absent = (error.name or "") if isinstance(error, ModuleNotFoundError) else ""
+        if absent != package and None not in (sys.modules.get(name, True) for name in (package, module)):
+            raise ImportError(
+                f"{package} is installed, but importing {module} fails: {type(error).__name__}: {error}"
+            ) from error
         raise ImportError(
             f"This needs {package}. Run `pip install {package}`, or "
             f'`pip install ".[{extra}]"` in a clone of umap_ext.'

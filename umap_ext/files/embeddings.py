@@ -1,0 +1,94 @@
+"""Read files of embedding vectors: JSON Lines, and the text of word2vec, fastText and GloVe."""
+
+import io
+import re
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv, json
+
+from umap_ext.files.contents import Contents
+from umap_ext.files.errors import shown
+from umap_ext.files.header import is_scale
+from umap_ext.files.options import ReadOptions
+from umap_ext.files.text import BLOCK_BYTES, read_text
+
+NUMBER = re.compile(rb"[-+]?[\d.]+([eE][-+]?\d+)?")
+COUNTS = re.compile(rb"(\d+) (\d+) *\r?\n")  # word2vec's first line: the words, and their dimensions
+
+
+def read_json_lines(path: Path, options: ReadOptions) -> Contents:
+    """The fields of an inner object become columns such as metadata.title."""
+    text = read_text(path, options.encoding)
+    if not re.match(rb"\s*\{", text):
+        raise ValueError("JSON Lines has one object on each line, and this does not start with one")
+
+    def read(schema: pa.Schema | None) -> pa.Table:
+        parsing = json.ParseOptions(explicit_schema=schema)
+        return json.read_json(pa.BufferReader(text), json.ReadOptions(block_size=BLOCK_BYTES), parsing)
+
+    table = read(None)
+    if (
+        exact := pa.schema(zip(table.column_names, map(_as_written, table.columns), strict=True))
+    ) != table.schema:
+        table = read(exact)
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return Contents(dict(zip(table.column_names, table.columns, strict=True)))
+
+
+def _as_written(column: pa.ChunkedArray) -> pa.DataType:
+    """Arrow turns text that looks like a date into one, and rounds ids of 2^63 or more to floats."""
+    if pa.types.is_struct(column.type):
+        return pa.struct(zip(column.type.names, map(_as_written, column.flatten()), strict=True))
+    if pa.types.is_floating(column.type) and 2**63 <= pc.max(column).as_py() <= 2**64:
+        is_whole = pc.all(pc.equal(pc.floor(pc.abs(column)), column)).as_py()
+        return pa.decimal128(20) if is_whole else column.type
+    return pa.string() if pa.types.is_timestamp(column.type) else column.type
+
+
+def holds_word_vectors(text: bytes) -> bool:
+    """Say whether the first lines are each a word and then floats, with nothing that could be a header."""
+    lines = [line.rstrip(b" \r\n").split(b" ") for line in io.BytesIO(text).readlines(100_000)]
+    if counts := COUNTS.match(text):
+        return len(lines) > 1 and len(lines[1]) == int(counts[2]) + 1 > 2
+    word, *cells = lines[0]
+    if len(cells) < 2 or not all(map(NUMBER.fullmatch, cells)) or re.fullmatch(rb'".+"', word):
+        return False
+    has_words = 2 * sum(not NUMBER.fullmatch(line[0]) for line in lines) > len(lines) > 1
+    has_floats = 2 * sum(b"." in cell for cell in cells) > len(cells)
+    return has_words and has_floats and not is_scale(np.array(cells, float))
+
+
+def parse_word_vectors(text: bytes) -> Contents:
+    stream, counts = io.BytesIO(text), COUNTS.match(text)
+    stream.seek(counts.end() if counts else 0)
+    width = int(counts[2]) if counts else text[: text.find(b"\n")].rstrip().count(b" ")
+    if not 0 < width < len(text):
+        raise ValueError("Its first line is neither a word and its vector, nor two counts")
+    X = np.empty((min(text.count(b"\n"), len(text) // (2 * width)), width), np.float32)
+    words, names = list[bytes](), list(map(str, range(width)))
+    typing = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.float32()), null_values=[])
+    while block := stream.readlines(BLOCK_BYTES // 4):
+        start, vectors = len(words), []
+        for line in filter(None, (line.rstrip(b" \r\n") for line in block)):
+            spaces = line.count(b" ") - width + 1  # some of GloVe's words hold spaces
+            *parts, vector = line.split(b" ", max(spaces, 0))
+            if spaces < 1 or (spaces > 1 and parts[-1].strip(b".") and NUMBER.fullmatch(parts[-1])):
+                raise ValueError(f"Word {len(words) + 1:,} lacks a vector of {width}: {shown(line.decode())}")
+            words.append(b" ".join(parts))
+            vectors.append(vector)
+        if vectors:
+            reading = csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES)
+            source = pa.BufferReader(b"\n".join([*vectors, b""]))
+            table = csv.read_csv(source, reading, csv.ParseOptions(delimiter=" "), typing)
+            X[start : len(words)] = np.stack([column.to_numpy() for column in table.columns]).T
+    if counts and int(counts[1]) != len(words):
+        raise ValueError(f"Its first line announces {int(counts[1]):,} words, but it has {len(words):,}")
+    return Contents({"word": pa.array(words, pa.string())}, X[: len(words)], named=False)
+
+
+def read_word_vectors(path: Path, options: ReadOptions) -> Contents:
+    return parse_word_vectors(read_text(path, options.encoding))
