@@ -9,7 +9,7 @@ from umap_ext import GeneralizedIndex
 from umap_ext.graph import tuning
 from umap_ext.graph.labels import subsets
 from umap_ext.graph.labels.classifier import Classes, fit_predict
-from umap_ext.graph.labels.neighbors import SupervisedNeighbors
+from umap_ext.graph.labels.model import LabelModel
 from umap_ext.graph.labels.propagation import ClassScores, propagate, soft_vote
 from umap_ext.graph.labels.ridge import fit_ridge
 from umap_ext.graph.memberships import memberships
@@ -76,7 +76,7 @@ def test_supervised_neighbours_are_the_nearest_once_other_classes_are_penalised(
     )
     index, classes = GeneralizedIndex(X, 10), Classes(codes.astype(np.int32), np.ones(300, np.float32))
     plain = index.distinct_graph
-    found = SupervisedNeighbors(index, True, classes, 0.5, np.inf, 0).search(index.space.rows, plain, classes)
+    found = LabelModel(index, True, classes, 0.5, np.inf, 0).search(index.space.rows, plain, classes)
     differ, listed = codes[:, None] != codes, np.zeros((300, 300), bool)
     np.put_along_axis(listed, plain.indices, True, axis=1)
     searched = (differ & listed).sum(axis=1, keepdims=True) > 3
@@ -98,7 +98,7 @@ def test_the_work_is_bounded_and_a_rare_class_is_still_learnt(monkeypatch):
     assert len(classifier.ridge.centres) == 64
     assert (y[classifier.ridge.centres] == 3).sum() >= 4
     np.testing.assert_array_equal(classes.codes, y)
-    assert SupervisedNeighbors(index, True, classes, 1, np.inf, 0)._candidates.sizes.max() < 100
+    assert LabelModel(index, True, classes, 1, np.inf, 0)._candidates.sizes.max() < 100
 
 
 def test_the_ridge_is_skipped_only_where_it_would_not_overrule_the_neighbours():

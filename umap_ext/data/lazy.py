@@ -2,7 +2,7 @@
 
 import mmap
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -89,10 +89,6 @@ class LazyRows:
         self.borrowed = None
         if isinstance(self.source, RemoteSource):
             self.source.release()
-
-    def subset(self, ids: Ids) -> LazyRows:
-        hashes = None if self.hashes is None else self.hashes[ids]
-        return replace(self, kept=self.in_source(ids), hashes=hashes)
 
     def original(self, key: slice | Array) -> Array:
         """Return rows in the type in which they came."""

@@ -1,5 +1,7 @@
 """Check a table of rows without copying or widening it."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -87,6 +89,16 @@ def reject_non_finite(X: Rows, allow_nan: bool = False) -> None:
             cause = "NaN" if np.isnan(values.flat[at]) else "infinity"
             raise NonFiniteError(f"Input X contains {cause}, first in row {row}, column {column}")
         before += values.size
+
+
+@contextlib.contextmanager
+def reading_blocks_of(X: Rows) -> Iterator[None]:
+    """If a block holds NaN or infinity, name the row by its number in the whole."""
+    try:
+        yield
+    except NonFiniteError:
+        reject_non_finite(X)
+        raise
 
 
 def output_dtype(rows: Rows | Chunked) -> type[np.floating]:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from umap_ext.data.containers import reject_nested
+from umap_ext.data.rows import as_array
 from umap_ext.runtime.arrays import Array, Ids
 
 UNLABELLED = -1
@@ -112,12 +113,8 @@ def _classes(names: list[Any], known: list[Any], dtype: np.dtype[Any]) -> list[A
 
 
 def _read_values(y: Any) -> Array:
-    from sklearn.utils import check_array  # slow to import, and class labels do without it
-
     y = np.ma.filled(y.astype(np.float64), np.nan) if np.ma.is_masked(y) else y
-    values = check_array(
-        y, dtype=np.float64, ensure_2d=False, ensure_all_finite="allow-nan", copy=True, input_name="y"
-    )
+    values = as_array(y, "y", dtype=np.float64, ensure_2d=False, ensure_all_finite="allow-nan", copy=True)
     return values.reshape(len(values), -1)
 
 

@@ -38,10 +38,8 @@ class DenseEncoding(ReducedEncoding[DenseRows]):
     @classmethod
     def fit(cls, X: Rows, metric: Metric) -> Self:
         """Take the centre and the scale from a few rows."""
-        width, sample = (
-            X.shape[1],
-            np.asarray(as_dense(X[np.linspace(0, X.shape[0] - 1, 33).astype(np.intp)])),
-        )
+        count, width = X.shape
+        sample = np.asarray(as_dense(X[np.linspace(0, count - 1, 33).astype(np.intp)]))
         unfitted = cls(metric, width, np.zeros(0))
         sample, unit_length = unfitted._transformed(sample).astype(np.float64), unfitted.reduction.unit_length
         if not np.isfinite(sample).all():
@@ -68,9 +66,8 @@ class DenseEncoding(ReducedEncoding[DenseRows]):
         how, centre, scale = self.reduction, self.centre, self.scale
         if how.transform or how.unit_length or not 1e-15 < scale < 1e15 or np.abs(centre).max() > 1e30:
             return None
-        return (
-            (narrow, np.float32(scale)) if ((narrow := centre.astype(np.float32)) == centre).all() else None
-        )
+        narrow = centre.astype(np.float32)
+        return (narrow, np.float32(scale)) if (narrow == centre).all() else None
 
     def encode(self, X: Rows) -> Floats:
         if sparse.issparse(X):

@@ -66,10 +66,8 @@ def ordering_scores(name: str, queries: Csr, rows: Csr, start: int, stop: int) -
     """
     line_of, used = np.zeros(queries.shape[1], np.int32), np.unique(queries.indices)
     line_of[used] = np.arange(1, len(used) + 1)
-    table, sizes = (
-        aligned_full((len(used) + 1, QUERY_BLOCK), 0, np.float32),
-        np.zeros(QUERY_BLOCK, np.float32),
-    )
+    table = aligned_full((len(used) + 1, QUERY_BLOCK), 0, np.float32)
+    sizes = np.zeros(QUERY_BLOCK, np.float32)
     sizes[: queries.shape[0]] = counts = np.diff(queries.indptr)
     owners = np.repeat(np.arange(len(counts)), counts)
     table[line_of[queries.indices], owners] = 1 if name == "jaccard" else queries.data

@@ -4,16 +4,15 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array
 
 from umap_ext.data.containers import reject_nested
+from umap_ext.data.rows import as_array
 from umap_ext.data.targets import UNLABELLED, Labels, check_targets
 from umap_ext.runtime.arrays import Array
 
 
 def check_map(Y: Any, name: str = "Y") -> Array:
-    reject_nested(Y, name)
-    return check_array(Y, dtype=np.float64, order="C", input_name=name)
+    return as_array(Y, name, dtype=np.float64, order="C")
 
 
 def check_labels(labels: Any, count: int, name: str = "labels") -> Labels:

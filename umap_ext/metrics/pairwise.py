@@ -70,6 +70,8 @@ class _Precomputed(Pairwise):
 class _ByPairs(Pairwise):
     """Any metric, a pair at a time."""
 
+    all_at_once = False  # whether the parts of a block are measured together
+
     def __init__(self, space: Space) -> None:
         self.space, self.inverse = space, space.repeats.inverse
         self.count, self.is_euclidean = len(self.inverse), space.metric.name == "euclidean"
@@ -85,8 +87,9 @@ class _ByPairs(Pairwise):
     def _with_copies(self, scores: Floats) -> Floats:
         return scores.take(self.inverse, axis=1, mode="clip") if self.space.repeats.any else scores
 
-    def _together(self, ids: Ids, size: int) -> Iterator[Floats]:
-        """Like `in_parts`, but all are measured at once."""
+    def in_parts(self, ids: Ids, size: int) -> Iterator[Floats]:
+        if not self.all_at_once:
+            return super().in_parts(ids, size)
         scores = self._distinct_to_all(self.inverse[ids])
         return (self._with_copies(scores[at : at + size]) for at in range(0, len(ids), size))
 
@@ -104,6 +107,7 @@ class _ByProducts(_ByPairs):
         super().__init__(space)
         self.cost = width = rows.shape[1]
         self.exact = ExactRows(rows, squared_norms(rows), self.inverse, product_error(width))
+        self.all_at_once = width > NARROW
         self.columns = rows.T if width > NARROW else np.ascontiguousarray(rows.T)
 
     def _distinct_to_all(self, own: Ids) -> Floats:
@@ -111,16 +115,13 @@ class _ByProducts(_ByPairs):
         products_to_scores(scores, self.exact.norms, own)
         return scores
 
-    def in_parts(self, ids: Ids, size: int) -> Iterator[Floats]:
-        return super().in_parts(ids, size) if len(self.columns) <= NARROW else self._together(ids, size)
-
 
 class _ByBlocks(_ByPairs):
     """Rows on disk, which are read once for as many queries as are wanted together."""
 
     def __init__(self, space: Space, rows: LazyRows) -> None:
         super().__init__(space)
-        self.rows, self.cost = rows, 4 * rows.shape[1]
+        self.rows, self.cost, self.all_at_once = rows, 4 * rows.shape[1], True
 
     def _distinct_to_all(self, own: Ids) -> Floats:
         rows, manhattan = self.rows, self.space.geometry == "manhattan"
@@ -130,9 +131,6 @@ class _ByBlocks(_ByPairs):
             everyone = np.tile(np.arange(len(block), dtype=np.int32), (len(own), 1))
             scores[:, at : at + step] = score_candidates(queries, block, everyone, None, manhattan)
         return scores
-
-    def in_parts(self, ids: Ids, size: int) -> Iterator[Floats]:
-        return self._together(ids, size)
 
 
 class _BySparseProducts(_ByPairs):

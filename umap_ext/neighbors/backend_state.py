@@ -6,8 +6,7 @@ from umap_ext.neighbors.backends.descent import GivenBackend, GraphBackend, PyNN
 from umap_ext.neighbors.backends.exact import ExactBackend
 from umap_ext.neighbors.backends.faiss.backend import FaissBackend
 from umap_ext.neighbors.backends.partition.backend import PartitionBackend
-from umap_ext.neighbors.choice import named_backend
-from umap_ext.neighbors.deferred import DeferredBackend
+from umap_ext.neighbors.choice import DeferredBackend, named_backend
 from umap_ext.neighbors.options import IndexOptions
 from umap_ext.storage.archive import State
 from umap_ext.storage.checks import ids_below

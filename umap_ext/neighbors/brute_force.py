@@ -42,13 +42,6 @@ def exact_search(encoding: Encoding[Any], queries: StoredRows, rows: StoredRows,
     return _search_in_tiles(search_tile, queries, rows.shape[0], k, 16)
 
 
-def exact_cost(encoding: Encoding[Any], rows: StoredRows) -> float:
-    """Return the time of an exact search for one query, in multiplications of a matrix product."""
-    if not sparse.issparse(rows):
-        return rows.shape[0] * (rows.shape[1] + 128)  # selecting among the distances costs too
-    return rows.nnz * (32 if encoding.metric.info.sparse_kernel is None else 1) + 1  # a function merges rows
-
-
 def exact_sparse(queries: Csr, rows: Csr, k: int, kernel_name: str) -> Ids:
     """Sums round in float32, so a few more than `k` rows are returned, to be scored exactly."""
 

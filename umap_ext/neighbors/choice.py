@@ -1,17 +1,21 @@
-"""From a user's options to the backends to try."""
+"""From a user's options to a built backend."""
 
 import copy
 import importlib
+import threading
 from collections.abc import Iterator
+from dataclasses import replace
 
 from scipy import sparse
 
+from umap_ext.neighbors.autotune import build_first_good
 from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.backends.descent import PyNNDescentBackend, RinndBackend
 from umap_ext.neighbors.backends.exact import ExactBackend
 from umap_ext.neighbors.backends.faiss.backend import FaissBackend
 from umap_ext.neighbors.backends.partition.backend import MAX_WIDTH, PartitionBackend
 from umap_ext.neighbors.options import IndexOptions
+from umap_ext.neighbors.refinement import search_graph
 from umap_ext.neighbors.tuning import (
     EXACT_AS_FALLBACK,
     EXACT_DENSE,
@@ -19,6 +23,8 @@ from umap_ext.neighbors.tuning import (
     EXACT_FUNCTION,
     EXACT_SPARSE,
 )
+from umap_ext.runtime.arrays import Array, Rows
+from umap_ext.runtime.progress import Stopwatch
 
 
 def named_backend(options: IndexOptions) -> Backend | None:
@@ -88,3 +94,45 @@ def backends_to_try(named: Backend | None, options: IndexOptions, task: Task) ->
         yield PyNNDescentBackend(dict(options.pynndescent_kwds or {}))
     if exact_remains:
         yield ExactBackend()
+
+
+class DeferredBackend(Backend):
+    """Stands in for one that ran on a GPU or a cluster. Its first search builds what the options ask for."""
+
+    saved = False
+    needs_dense_rows = False
+    built: Backend | None = None
+
+    def __init__(self, options: IndexOptions, name: str, task: Task) -> None:
+        self.options, self._name, self.task, self._lock = options, name, task, threading.Lock()
+
+    @property
+    def name(self) -> str:
+        """That of the backend which built the graph."""
+        return self._name
+
+    refinable = property(lambda self: self._backend().refinable)
+    efforts = property(lambda self: self._backend().efforts)
+    cost = property(lambda self: self._backend().cost)
+    hard_rows = property(lambda self: self._backend().hard_rows)
+
+    def build(self, task: Task) -> None:
+        self.task, self.built = task, None
+
+    def prepare(self) -> None:
+        self._backend().prepare()
+
+    def search(self, queries: Rows, k: int) -> Array:
+        return self._backend().search(queries, k)
+
+    def _backend(self) -> Backend:
+        with self._lock:
+            if self.built is None:
+                task, named = self.task, named_backend(self.options)
+                if named and named.needs_one_array:
+                    task = replace(task, space=task.space.as_one_array())
+                backend = build_first_good(backends_to_try(named, self.options, task), task, Stopwatch())
+                if not isinstance(backend, ExactBackend):
+                    search_graph(task, backend)  # ends the building
+                self.built = backend
+            return self.built

@@ -10,6 +10,7 @@ import numpy as np
 
 import umap_ext
 from umap_ext.data.lazy import StoredRows
+from umap_ext.data.repeats import Repeats
 from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.jit import kernel
@@ -55,6 +56,12 @@ def best_of(candidates: Ids, scores: Floats, k: int, own: Ids | None) -> Neighbo
     return out
 
 
+def nearest_of(indices: Ids, distances: Floats, k: int | None = None) -> Neighbors:
+    """Sort each list by distance and keep its first `k`. Ties stay in their order."""
+    order = np.argsort(distances, axis=1, kind="stable")[:, :k]
+    return Neighbors(np.take_along_axis(indices, order, 1), np.take_along_axis(distances, order, 1))
+
+
 def enforce(space: Space, queries: Rows, candidates: Array, k: int, own: Ids | None = None) -> Neighbors:
     """Rank candidates, search exactly for the queries that had too few, and give true distances."""
     return finished(space, completed(space, queries, candidates, k, own), own is not None)
@@ -84,9 +91,8 @@ def finished(space: Space, ranked: Neighbors, self_first: bool) -> Neighbors:
     # A row that the metric cannot compare is stored far away, but its distance may not be the largest.
     first = int(self_first)
     if k > first + 1 and len(mixed := np.flatnonzero(distances[:, -1] < distances[:, -2])):
-        places = first + np.argsort(distances[mixed, first:], axis=1, kind="stable")
-        for table in (indices, distances):
-            table[mixed, first:] = np.take_along_axis(table[mixed], places, axis=1)
+        part = np.s_[mixed, first:]
+        indices[part], distances[part] = nearest_of(indices[part], distances[part])
     return Neighbors(indices, distances)
 
 
@@ -125,3 +131,40 @@ def _select(
         for place in range(first, indices.shape[1]):
             score = key_distance(keys[place - first])
             indices[query, place], out[query, place] = keys[place - first], score if score < FAR else np.inf
+
+
+def with_copies(distinct: Neighbors, repeats: Repeats, k: int, of_indexed_rows: bool) -> Neighbors:
+    """Go from distinct rows to all rows: replace each neighbour by its copies, until there are `k`."""
+    if not repeats.any:
+        return distinct
+    count = len(repeats.inverse) if of_indexed_rows else len(distinct.indices)
+    lines = repeats.inverse if of_indexed_rows else np.arange(count, dtype=np.int32)
+    out = Neighbors(np.empty((count, k), np.int32), np.empty((count, k), np.float32))
+    copies = repeats.copies
+    run_kernel(_expand, count, 4 * k, lines, of_indexed_rows, *distinct, copies.members, copies.starts, *out)
+    return out
+
+
+@kernel
+def _expand(
+    start: int,
+    stop: int,
+    lines: Ids,
+    self_first: bool,
+    neighbors: Ids,
+    distances: Floats,
+    members: Ids,
+    starts: Array,
+    out: Ids,
+    out_distances: Floats,
+) -> None:
+    for row in range(start, stop):
+        out[row, 0], out_distances[row, 0], filled = row, 0, int(self_first)
+        for place in range(neighbors.shape[1]):
+            neighbor = neighbors[lines[row], place]
+            for copy in members[starts[neighbor] : starts[neighbor + 1]]:
+                if filled == out.shape[1]:
+                    break
+                if not (self_first and copy == row):
+                    out[row, filled], out_distances[row, filled] = copy, distances[lines[row], place]
+                    filled += 1

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from umap_ext.neighbors.contract import Neighbors, enforce
+from umap_ext.neighbors.contract import Neighbors, enforce, nearest_of
 from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Array, Floats, Ids
@@ -71,8 +71,7 @@ def _nearest(indices: Ids, distances: Floats, k: int | None) -> Neighbors:
     by_id = np.argsort(indices, axis=1, kind="stable")
     lines, places = np.nonzero(np.diff(np.take_along_axis(indices, by_id, axis=1), axis=1) == 0)
     distances[lines, by_id[lines, places + 1]], indices[lines, by_id[lines, places + 1]] = np.inf, lines
-    nearest = np.argsort(distances, axis=1, kind="stable")[:, :k]
-    return Neighbors(np.take_along_axis(indices, nearest, 1), np.take_along_axis(distances, nearest, 1))
+    return nearest_of(indices, distances, k)
 
 
 def follows_metric(given: Neighbors, space: Space) -> bool:

@@ -16,7 +16,7 @@ from umap_ext.data.blocks import Chunked
 from umap_ext.data.constraints import check_fields, check_value
 from umap_ext.data.lazy import LazyRows
 from umap_ext.data.remote import RemoteSource
-from umap_ext.data.rows import NonFiniteError, check_rows, check_unread, reject_non_finite
+from umap_ext.data.rows import check_rows, check_unread, reading_blocks_of
 from umap_ext.distances.table import resolve_metric
 from umap_ext.neighbors.autotune import build_first_good, warn_of_low_recall
 from umap_ext.neighbors.backend_state import backend_state, restore_backend
@@ -24,11 +24,9 @@ from umap_ext.neighbors.backends.base import Backend, Task
 from umap_ext.neighbors.backends.descent import GivenBackend
 from umap_ext.neighbors.backends.exact import ExactBackend
 from umap_ext.neighbors.backends.partition.search import MANY_ROWS
-from umap_ext.neighbors.choice import backends_to_try, named_backend
+from umap_ext.neighbors.choice import DeferredBackend, backends_to_try, named_backend
 from umap_ext.neighbors.cluster.search import search_on_cluster
-from umap_ext.neighbors.contract import Neighbors, completed, enforce, finished
-from umap_ext.neighbors.copies import with_copies
-from umap_ext.neighbors.deferred import DeferredBackend
+from umap_ext.neighbors.contract import Neighbors, completed, enforce, finished, with_copies
 from umap_ext.neighbors.opening import on_active_device, open_space
 from umap_ext.neighbors.options import NEIGHBOR_COUNT, BackendOptions, IndexOptions, index_options
 from umap_ext.neighbors.outliers import OutlierLimits
@@ -54,14 +52,6 @@ class Matches(NamedTuple):
     neighbors: Neighbors
     equal: Ids  # the distinct row that each query equals, or -1
     undefined: Array  # queries that the metric cannot compare
-
-
-class _Built(NamedTuple):
-    task: Task
-    backend: Backend
-    graph: Neighbors
-    recall: Recall
-    watch: Stopwatch
 
 
 @dataclass(repr=False, eq=False)
@@ -133,9 +123,9 @@ class GeneralizedIndex(IndexOptions, _FirstArgument):
     """
 
     def __post_init__(self, X: Any) -> None:
-        self._keep(self._build(check_unread(X)))
+        self._build(check_unread(X))
 
-    def _build(self, rows: Rows | Chunked) -> _Built:
+    def _build(self, rows: Rows | Chunked) -> None:
         check_fields(self)
         metric = resolve_metric(self.metric, self.metric_kwds, self.ensure_all_finite is not True)
         named, watch = named_backend(self), Stopwatch()
@@ -153,19 +143,20 @@ class GeneralizedIndex(IndexOptions, _FirstArgument):
         with use_threads(self.n_jobs), device:
             with watch.stage("index_creation"):
                 space = open_space(rows, metric, self.n_neighbors, named)
-            if not (isinstance(space.rows, LazyRows) and isinstance(space.rows.source, RemoteSource)):
-                return self._search(space, named, 0, watch)
-            task, options = self._task(space), index_options(self, random_state=None, device=None)
-            with watch.stage("knn_construction"):
-                graph, recall = search_on_cluster(task, options)
-            return _Built(task, DeferredBackend(options, "dask", task), graph, recall, watch)
+            if isinstance(space.rows, LazyRows) and isinstance(space.rows.source, RemoteSource):
+                task, options = self._task(space), index_options(self, random_state=None, device=None)
+                with watch.stage("knn_construction"):
+                    graph, recall = search_on_cluster(task, options)
+                self._keep(task, DeferredBackend(options, "dask", task), graph, recall, watch)
+            else:
+                self._search(space, named, 0, watch)
 
     def _task(self, space: Space) -> Task:
         # Lists of the row alone could not tell how hard a query must search.
         k = self.n_neighbors if space.metric.is_precomputed else max(self.n_neighbors, 2)
         return Task(space, min(k, space.rows.shape[0]), self.seed, self.target_recall)
 
-    def _search(self, space: Space, named: Backend | None, known: int, watch: Stopwatch) -> _Built:
+    def _search(self, space: Space, named: Backend | None, known: int, watch: Stopwatch) -> None:
         """Build a backend, or extend one that holds `known` rows, and find the graph."""
         task = self._task(space)
         backend = build_first_good(backends_to_try(named, self, task), task, watch, known)
@@ -173,11 +164,10 @@ class GeneralizedIndex(IndexOptions, _FirstArgument):
             graph = finished(space, search_graph(task, backend), self_first=True)
             exact = isinstance(backend, ExactBackend)
             recall = Recall(1.0, 0.0, 1.0) if exact else task.sample.measure(graph.indices[task.sample.ids])
-        return _Built(task, backend, graph, recall, watch)
+        self._keep(task, backend, graph, recall, watch)
 
-    def _keep(self, built: _Built) -> None:
+    def _keep(self, task: Task, backend: Backend, graph: Neighbors, recall: Recall, watch: Stopwatch) -> None:
         """It comes last, so an update that fails changes nothing."""
-        task, backend, graph, recall, watch = built
         task.space.release()
         if len(graph.indices) > MANY_ROWS:  # the layout needs the room, and no query may ever come
             backend.release()
@@ -301,7 +291,7 @@ GeneralizedIndex.__init__.__code__ = GeneralizedIndex.__init__.__code__.replace(
 def build_index(rows: Rows | Chunked, options: IndexOptions) -> GeneralizedIndex:
     index = object.__new__(GeneralizedIndex)
     vars(index).update(vars(options))
-    index._keep(index._build(rows))
+    index._build(rows)
     return index
 
 
@@ -316,7 +306,7 @@ def add_rows(index: GeneralizedIndex, rows: Rows) -> None:
             space, named = space.as_one_array(), named_backend(index)
         else:
             named, known = copy.copy(index.backend), index.space.rows.shape[0]
-        index._keep(index._search(space, named, known, watch))
+        index._search(space, named, known, watch)
 
 
 def query_rows(index: GeneralizedIndex, rows: Rows, k: int) -> Neighbors:
@@ -340,10 +330,7 @@ def match_rows(index: GeneralizedIndex, rows: Rows, k: int, effort: float = 1.0)
         return *finished(space, found, self_first=True), equal, space.encoding.undefined(queries)
 
     size = space.batch_size(asked)
-    try:
+    with reading_blocks_of(rows):
         parts = [search(rows[start : start + size]) for start in range(0, rows.shape[0], size)]
-    except NonFiniteError:
-        reject_non_finite(rows)  # names the row by its number in the whole
-        raise
     indices, distances, equal, undefined = map(np.concatenate, zip(*parts, strict=True))
     return Matches(Neighbors(indices, distances), equal, undefined)

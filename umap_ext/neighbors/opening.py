@@ -10,7 +10,7 @@ from umap_ext.distances.dense import DenseEncoding
 from umap_ext.distances.table import Metric
 from umap_ext.neighbors.backends.base import Backend
 from umap_ext.neighbors.backends.descent import GivenBackend
-from umap_ext.neighbors.cluster.space import remote_space
+from umap_ext.neighbors.cluster.search import remote_space
 from umap_ext.neighbors.precomputed import PrecomputedSpace
 from umap_ext.neighbors.space import Space
 from umap_ext.runtime.arrays import Rows
@@ -46,8 +46,6 @@ def local_space(X: Rows, metric: Metric, dense: bool, one_array: bool) -> Space:
 
 
 def on_active_device(space: Space) -> Space:
-    return (
-        space
-        if active_device() is None
-        else importlib.import_module("umap_ext.gpu.device_space").on_device(space)
-    )
+    if active_device() is None:
+        return space
+    return importlib.import_module("umap_ext.gpu.device_space").on_device(space)

@@ -12,12 +12,18 @@ from umap_ext.data.hashing import hash_rows
 from umap_ext.data.in_place import extended
 from umap_ext.data.lazy import DenseRows, LazyRows, StoredRows
 from umap_ext.data.repeats import Repeats, find_repeats, keep_rows
-from umap_ext.data.rows import NonFiniteError, as_dense, check_dense_size, reject_non_finite, stack_rows
+from umap_ext.data.rows import (
+    as_dense,
+    check_dense_size,
+    reading_blocks_of,
+    reject_non_finite,
+    stack_rows,
+)
 from umap_ext.distances.choice import ENCODINGS
 from umap_ext.distances.dense import LARGEST, DenseEncoding
 from umap_ext.distances.encoding import Encoding
 from umap_ext.distances.table import Metric
-from umap_ext.neighbors.brute_force import exact_cost, exact_search
+from umap_ext.neighbors.brute_force import exact_search
 from umap_ext.runtime.arrays import Array, Floats, Ids, Rows
 from umap_ext.runtime.groups import Groups
 from umap_ext.runtime.threads import for_blocks
@@ -53,18 +59,15 @@ class Space:
                 encoding.encode(source[start:stop])  # names the cause
             hashes[start:stop], undefined[start:stop] = hash_rows(block), encoding.undefined(block)
 
-        try:
+        with reading_blocks_of(source):
             for_blocks(scan, len(rows), CACHE_VALUES // encoding.width)
-        except NonFiniteError:
-            reject_non_finite(source)  # names the row by its number in the whole
-            raise
         repeats = find_repeats(rows, hashes) if inverse is None else Repeats(inverse, hashes)
         return cls.of_hashed(encoding, rows, repeats, undefined)
 
     @classmethod
     def of_hashed(cls, encoding: DenseEncoding, rows: LazyRows, repeats: Repeats, undefined: Array) -> Space:
         if len(repeats.hashes) < len(rows):
-            rows, undefined = rows.subset(repeats.first), undefined[repeats.first]
+            rows, undefined = replace(rows, kept=repeats.first), undefined[repeats.first]
         rows = rows if rows.owns_source else replace(rows, hashes=repeats.hashes)
         return Space(encoding, rows, repeats, undefined)
 
@@ -127,7 +130,10 @@ class Space:
 
     @property
     def exact_cost(self) -> float:
-        return exact_cost(self.encoding, self.rows)
+        """The time of an exact search for one query, in multiplications of a matrix product."""
+        if not sparse.issparse(rows := self.rows):
+            return rows.shape[0] * (rows.shape[1] + 128)  # selecting among the distances costs too
+        return rows.nnz * (32 if self.metric.info.sparse_kernel is None else 1) + 1  # a function merges rows
 
     def batch_size(self, k: int) -> int:
         """Return how many queries to encode and search at once, for `k` candidates each."""

@@ -8,8 +8,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from umap_ext.data.blocks import CACHE_VALUES, Chunked
+from umap_ext.data.hashing import hash_rows
 from umap_ext.data.lazy import LazyRows
-from umap_ext.data.remote import computed, delayed, persisted
+from umap_ext.data.remote import RemoteSource, computed, delayed, persisted
+from umap_ext.data.repeats import find_repeats
+from umap_ext.data.rows import reading_blocks_of
+from umap_ext.distances.dense import DenseEncoding
+from umap_ext.distances.table import Metric
 from umap_ext.neighbors.backends.base import Task
 from umap_ext.neighbors.brute_force import exact_euclidean
 from umap_ext.neighbors.cluster import shards
@@ -17,11 +23,32 @@ from umap_ext.neighbors.contract import Neighbors, best_of, finished
 from umap_ext.neighbors.options import IndexOptions
 from umap_ext.neighbors.recall import Recall
 from umap_ext.neighbors.refinement import allowed_misses, refine
+from umap_ext.neighbors.space import Space
 from umap_ext.neighbors.tuning import BORDER_SHARE, FREE_PROBES, SHARD_ROW_COST
 from umap_ext.runtime.arrays import Array, Floats, Ids
 
 if TYPE_CHECKING:
     from dask.delayed import Delayed
+
+
+def remote_space(X: Chunked, metric: Metric) -> Space:
+    """Check the rows and find the repeated ones, from two hashes of each."""
+    source = RemoteSource(X)
+    encoding = DenseEncoding.fit(source.array, metric)
+    with reading_blocks_of(source.array):
+        parts = computed([delayed(_scan, encoding, block) for block, _, _ in source.blocks()])
+    hashes, checks, undefined = map(np.concatenate, zip(*parts, strict=True))
+    repeats = find_repeats(checks[:, None], hashes)
+    return Space.of_hashed(encoding, LazyRows(source, encoding), repeats, undefined)
+
+
+def _scan(encoding: DenseEncoding, block: Array) -> tuple[Array, ...]:
+    parts = []
+    for at in range(0, len(block), step := CACHE_VALUES // encoding.width + 1):
+        rows = encoding.encode(block[at : at + step])
+        rows += 0  # -0.0 becomes 0.0
+        parts.append((hash_rows(rows), hash_rows(rows.view(np.uint8)), encoding.undefined(rows)))
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def shard_count(count: int, k: int) -> int:
@@ -78,11 +105,13 @@ def _encoded(rows: LazyRows, ids: Array) -> Delayed:
 def _build(rows: LazyRows, centres: Floats, options: IndexOptions, task: Task) -> list[Delayed]:
     split, encoding = [], rows.encoding
     for block, start, stop in rows.remote.blocks():
-        first, last = (
-            (start, stop) if rows.kept is None else np.searchsorted(rows.kept, [start, stop]).tolist()
-        )
+        first, last = start, stop
+        if rows.kept is not None:
+            first, last = np.searchsorted(rows.kept, [start, stop]).tolist()
         if first < last:
-            kept = None if last - first == stop - start else rows.in_source(np.arange(first, last)) - start
+            kept = (
+                None if rows.kept is None or last - first == stop - start else rows.kept[first:last] - start
+            )
             split.append(delayed(shards.split, encoding, block, kept, first, centres, results=len(centres)))
     return [
         delayed(shards.build, encoding, options, task.k, task.seed, *parts)
