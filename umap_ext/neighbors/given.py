@@ -42,14 +42,20 @@ def check_lists(indices: Any, distances: Any, name: str, k: int | None = None) -
             f"{name} must hold integer indices and distances of one two-dimensional shape, "
             f"not {indices.dtype} {indices.shape} and {distances.dtype} {distances.shape}"
         )
-    if indices.min() < -1 or indices.max() >= len(indices):
-        raise ValueError(f"{name} has an index outside -1 to {len(indices) - 1}")
-    distances = np.where(indices < 0, np.inf, distances).astype(np.float32)
+    gaps = (indices == -1) | ((indices == len(indices)) & (distances == np.inf))  # the latter from a KDTree
+    if indices.min() < -1 or indices.max(where=~gaps, initial=0) >= len(indices):
+        raise ValueError(
+            f"{name} has an index outside -1 to {len(indices) - 1}: it must list the neighbours of "
+            f"{len(indices)} rows among those same rows"
+        )
+    distances = np.where(gaps, np.inf, distances).astype(np.float32)
     if not distances.min() > -np.inf:
         raise ValueError(f"{name} has a distance that is NaN or minus infinity")
     _reject_similarities(indices, distances, name)
     own = np.arange(len(indices))[:, None]
-    return _nearest(np.where(indices < 0, own, indices).astype(np.int32), distances, k)
+    # Rounding leaves a row just off itself, and it would then count as its own nearest neighbour.
+    distances[(indices == own) & (distances > 0) & (distances < np.inf)] = 0
+    return _nearest(np.where(gaps, own, indices).astype(np.int32), distances, k)
 
 
 def _reject_similarities(indices: Array, distances: Floats, name: str) -> None:
