@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from sklearn.manifold import trustworthiness
 from sklearn.neighbors import NearestNeighbors, kneighbors_graph
@@ -54,6 +55,23 @@ def test_lists_may_lack_their_own_row_and_be_in_any_order():
     distances, indices = NearestNeighbors(n_neighbors=14).fit(X).kneighbors()
     order = np.random.default_rng(0).permutation(14)
     assert abs(fuzzy_graph(indices[:, order].tolist(), distances[:, order]) - GRAPH).max() < 1e-3
+
+
+def test_a_row_that_rounding_left_just_off_itself_is_at_zero():
+    X = np.random.default_rng(0).normal(size=(200, 5))
+    distances, indices = NearestNeighbors(n_neighbors=15).fit(X).kneighbors(X)
+    distances[::2, 0] = 1e-7
+    expected = UMAP(transform_mode="graph").fit(X).graph_
+    given = UMAP(transform_mode="graph", precomputed_knn=(indices, distances)).fit(X).graph_
+    assert abs(fuzzy_graph(indices, distances) - expected).max() < 1e-4
+    assert abs(given - expected).max() < 1e-4
+
+
+def test_the_gaps_of_a_kd_tree_give_no_edge():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    distances, indices = KDTree(X).query(X, 200, distance_upper_bound=0.3)
+    near = (cdist(X, X) < 0.3) & ~np.eye(200, dtype=bool)
+    assert ((fuzzy_graph(indices, distances) > 0).toarray() == near).all()
 
 
 def test_a_gap_in_a_list_gives_no_edge():
