@@ -1,6 +1,5 @@
 """Make a backend work harder while its measured recall is too low."""
 
-import warnings
 from collections.abc import Iterable
 
 from umap_ext.neighbors.backends.base import Backend, Task
@@ -8,6 +7,7 @@ from umap_ext.neighbors.backends.exact import ExactBackend
 from umap_ext.neighbors.recall import Recall
 from umap_ext.neighbors.tuning import MAX_FURTHER_STEPS, MIN_GAIN, MIN_STEPS, STANDARD_ERRORS
 from umap_ext.runtime.progress import Stopwatch
+from umap_ext.runtime.warnings import warn
 
 LOW_RECALL = 0.9  # below it there is a warning, unless a target was stated
 TOLERANCE = 0.01  # by which a stated target may be missed
@@ -49,10 +49,9 @@ def tune(backend: Backend, task: Task) -> Recall:
 def warn_of_low_recall(recall: Recall, task: Task, name: str) -> None:
     reached = f"The {name} index reached a recall of {recall.mean:.3f}"
     if task.target_recall is None and recall.at_least < LOW_RECALL:
-        warnings.warn(
+        warn(
             f"{reached} +/- {recall.error:.3f}, so the neighbours of many rows are only roughly right. "
-            "Set target_recall to search harder, or to accept less.",
-            stacklevel=5,
+            "Set target_recall to search harder, or to accept less."
         )
     elif task.target_recall is not None and recall.mean < task.target_recall - TOLERANCE:
-        warnings.warn(f"{reached}, short of target_recall={task.target_recall}", stacklevel=5)
+        warn(f"{reached}, short of target_recall={task.target_recall}")
