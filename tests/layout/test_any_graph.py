@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.spatial import KDTree, procrustes
+from scipy.spatial.distance import pdist
 from sklearn.manifold import trustworthiness
 
 from tests.samples import blobs, label_agreement, reach
 from umap_ext import UMAP
+from umap_ext.layout.coarsening import coarsen
 from umap_ext.layout.curve import fit_curve
 from umap_ext.layout.embedding import lay_out
 from umap_ext.layout.settings import LayoutSettings
@@ -77,7 +79,7 @@ def folded(positions, rows, columns):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("shape", [(12, 12), (60, 60)])
+@pytest.mark.parametrize("shape", [(12, 12), (60, 60), (200, 25)])
 def test_a_grid_lies_flat(shape, seed):
     assert folded(embed(grid(*shape), seed=seed), *shape) < 0.01
 
@@ -104,6 +106,23 @@ def test_thousands_of_components_each_keep_together():
 def test_neighbours_in_a_thin_graph_are_near_on_the_map(edges):
     positions, (heads, tails) = embed(edges), edges.nonzero()
     assert (KDTree(positions).query(positions[heads], 10)[1] == tails[:, None]).any(axis=1).mean() > 0.9
+
+
+def test_a_ring_of_hubs_keeps_its_order():
+    hubs, count = np.arange(100), 4000
+    edges = graph(range(count), np.r_[np.roll(hubs, 1), np.arange(100, count) % 100], count)
+    positions = embed(edges)[:100]
+    assert np.linalg.norm(np.diff(positions, axis=0), axis=1).mean() < pdist(positions).mean() / 4
+
+
+@pytest.mark.parametrize(
+    "edges",
+    [tree(20_000, 20_000), tree(20_000, 150), block_model(20_000, 8, 6), together(grid(80, 80), pairs(3000))],
+    ids=["star", "stars", "power law", "pairs"],
+)
+def test_coarsening_does_not_stall(edges):
+    coarsest = coarsen(edges, np.random.default_rng(0))[-1].edges
+    assert np.count_nonzero((coarsest - sparse.diags(coarsest.diagonal())).getnnz(axis=1)) <= 200
 
 
 @pytest.mark.parametrize(

@@ -33,8 +33,11 @@ def coarsen(edges: Csr, rng: np.random.Generator) -> list[Level]:
             break
         sizes = np.ones(count, np.int32)
         _propagate_labels(links[0], labels, sizes, np.zeros(count, np.int32))
+        if count - np.count_nonzero(sizes) < linked / 5:
+            hubs = links[0, :, POSITIVE_SAMPLES // 2].ravel()[:count].astype(np.int32)
+            _match_two_hop(labels, np.where((sizes[labels] == 1) & (shares[:count] > 0), hubs, -1))
         groups = Groups.of(labels).without_empty()
-        if count - len(groups) < linked / 5:
+        if count - len(groups) < linked / 20:
             break
         levels.append(Level(edges, groups.labels))
         edges = contract(edges, groups)
@@ -54,6 +57,14 @@ def effective_degrees(edges: Csr) -> Array:
     between = sparse.triu(edges, 1) + sparse.tril(edges, -1)
     totals, roots = (np.asarray(m.sum(axis=1), np.float64).ravel() for m in (between, between.sqrt()))
     return roots**2 / np.maximum(totals, 1e-300)
+
+
+def _match_two_hop(labels: Ids, hubs: Ids) -> None:
+    """Cluster the vertices that have the same hub, as a star's leaves do. A hub of -1 is none."""
+    leaves = Groups.of(hubs, len(labels))
+    places = np.arange(len(leaves.members))
+    ranks = places - leaves.starts[hubs[leaves.members]]
+    labels[leaves.members] = labels[leaves.members[places - ranks % MAX_CLUSTER_SIZE]]
 
 
 @kernel

@@ -7,9 +7,9 @@ from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components, floyd_warshall
 from scipy.spatial.distance import cdist
 
-from umap_ext.layout.coarsening import Level
+from umap_ext.layout.coarsening import Level, effective_degrees
 from umap_ext.layout.pca import principal_components
-from umap_ext.layout.tuning import INIT_RADIUS
+from umap_ext.layout.tuning import FLAT_DEGREE, INIT_RADIUS
 from umap_ext.runtime.arrays import Array, Csr, Floats
 from umap_ext.runtime.groups import Groups
 
@@ -87,10 +87,13 @@ def packed_components(edges: Csr, sizes: Array, dims: int, rng: np.random.Genera
     return centres[labels] + widths[labels, None] * rng.standard_normal((len(labels), dims))
 
 
-def graph_init(levels: list[Level], guess: Array, depth: int) -> Array:
+def graph_init(
+    levels: list[Level], guess: Array, depth: int, unroll: bool, rng: np.random.Generator
+) -> Array:
     """Give each component of the coarsest level its Laplacian eigenmap, placed and scaled as in `guess`.
 
-    Power iteration refines the result down to level `depth`.
+    That folds a long sheet. With `unroll`, flat components keep their shortest paths instead. Power iteration
+    refines the result down to level `depth`.
     """
     edges, dims, start = levels[-1].edges, guess.shape[1], guess.copy()
     parts = Groups.of(connected_components(edges, directed=False)[1])
@@ -99,7 +102,12 @@ def graph_init(levels: list[Level], guess: Array, depth: int) -> Array:
         component = edges[members][:, members]
         weights = component.toarray().astype(np.float64)
         degrees = weights.sum(axis=1)
-        shape = linalg.eigh(np.diag(degrees) - weights, np.diag(degrees), subset_by_index=(1, dims))[1]
+        if unroll and effective_degrees(component).mean() < FLAT_DEGREE:
+            # Weak edges are longer, so that a few shortcuts do not fold it either.
+            relative = weights / np.sqrt(degrees * degrees[:, None])
+            shape = _isomap((weights > 0) * np.maximum(relative, 1e-6) ** -0.25, dims, rng)
+        else:
+            shape = linalg.eigh(np.diag(degrees) - weights, np.diag(degrees), subset_by_index=(1, dims))[1]
         shape, middle = shape - shape.mean(axis=0), guess[members].mean(axis=0)
         target = guess[members] - middle
         rotation = linalg.orthogonal_procrustes(shape, target)[0] if len(parts) > 1 else np.eye(dims)

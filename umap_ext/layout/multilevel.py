@@ -92,7 +92,7 @@ def _initial_positions(
     else:
         start = pca_init(group_means(groups, locate, rng), dims, rng)
     if by_graph:
-        start = graph_init(levels, start, depth)
+        start = graph_init(levels, start, depth, not spectral, rng)
     return normalize_init(start), REARRANGE if (by_graph or flat) and not disconnected else KEEP_INIT
 
 
