@@ -11,7 +11,7 @@ from umap_ext.gpu.replay import capture_graph
 from umap_ext.gpu.sampling import draw_samples
 from umap_ext.layout.epochs import TINY, EpochSettings, Problem
 from umap_ext.layout.forces import edge_attraction, repulsion
-from umap_ext.layout.tuning import BETA1, BETA2, EPSILON, INITIAL_SECOND_MOMENT, POSITIVE_SAMPLES
+from umap_ext.layout.tuning import BETA1, BETA2, EPSILON, POSITIVE_SAMPLES
 from umap_ext.runtime.arrays import Floats
 from umap_ext.runtime.vectors import LANES
 
@@ -31,8 +31,7 @@ class Epochs:
         self.rates, self.stiffness = (pad(upload(each), spare) for each in (rates, stiffness))
         merged = settings.row_vertices.view(np.int32)
         self.row_vertices = upload(merged) if len(merged) else None
-        self.first_moment = torch.zeros_like(self.points)
-        self.second_moment = torch.full_like(self.shares, INITIAL_SECOND_MOMENT)
+        self.first_moment, self.second_moment = torch.zeros_like(self.points), torch.zeros_like(self.shares)
         # What differs between epochs is copied into these, so that one CUDA graph serves them all.
         self.positives, self.scheduled = self.samples[0].clone(), self.points.new_zeros(2)
         self.negatives = self.positives.new_zeros(settings.negative_samples, len(self.shares) // self.sharing)

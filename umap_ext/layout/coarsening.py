@@ -70,7 +70,7 @@ def _match_two_hop(labels: Ids, hubs: Ids) -> None:
 @kernel
 def _propagate_labels(links: Array, labels: Ids, sizes: Ids, votes: Ids) -> None:
     """Let each vertex in turn join the cluster that most of its links lead to, among those not yet full."""
-    for _ in range(4 if len(labels) < 200_000 else 2):
+    for _ in range(2):
         for vertex in range(len(labels)):
             for link in range(POSITIVE_SAMPLES):
                 prefetch(labels, links[min(vertex // LANES + 1, len(links) - 1), link, vertex % LANES])

@@ -11,7 +11,7 @@ import numpy as np
 from umap_ext.layout.forces import edge_attraction, repulsion
 from umap_ext.layout.lanes import IN_ORDER, MAX_UNROLLED, SQUARE, add_scaled, gather, scatter, squared_length
 from umap_ext.layout.sampling import EdgeSamples, sample_edges
-from umap_ext.layout.tuning import BETA1, BETA2, EPSILON, INITIAL_SECOND_MOMENT, POSITIVE_SAMPLES
+from umap_ext.layout.tuning import BETA1, BETA2, EPSILON, POSITIVE_SAMPLES
 from umap_ext.runtime.arrays import CACHE_LINE, Array, Csr, Floats, Ids, aligned_full
 from umap_ext.runtime.atomics import fetch_add, yield_core
 from umap_ext.runtime.devices import gpu_dispatch
@@ -68,7 +68,6 @@ class Epochs:
             np.zeros((0, dims, LANES), np.float32),
         )
         self.state.positions[0, : self.count] = problem.positions
-        self.state.moments[:, dims] = INITIAL_SECOND_MOMENT
         self.state.rates[: self.count] = problem.rates
         self.state.stiffness[: self.count] = problem.stiffness
 

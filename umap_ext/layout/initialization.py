@@ -40,20 +40,9 @@ def mds_init(points: Floats, paths: Csr | None, dims: int, rng: np.random.Genera
     """Return positions whose distances are most like the points', measured along `paths` if given."""
     products = (points @ points.T).astype(np.float64)
     wanted = np.sqrt(np.maximum(products.diagonal() + products.diagonal()[:, None] - 2 * products, 0))
-    if paths is None:
-        return _minimize_stress(wanted, dims, rng)
-    # A step between unlinked vertices counts ten times its length.
-    return _isomap(np.where(paths.toarray() > 0, wanted, 10 * wanted) + 1e-6, dims, rng)
-
-
-def _isomap(lengths: Array, dims: int, rng: np.random.Generator) -> Array:
-    """Return positions whose distances are most like the shortest paths. A length of 0 is no edge."""
-    positions = _minimize_stress(floyd_warshall(lengths), dims, rng)
-    if dims > 1 and positions[:, 1].std() < positions[:, 0].std() / 10:
-        # A straight chain cannot lengthen except by breaking. A bent one can meander.
-        along = (positions[:, 0] - positions[:, 0].min()) / np.ptp(positions[:, 0])
-        positions[:, 1] += positions[:, 0].std() * np.cos(2 * np.pi * along)
-    return positions
+    if paths is not None:  # a step between unlinked vertices counts ten times its length
+        wanted = floyd_warshall(np.where(paths.toarray() > 0, wanted, 10 * wanted) + 1e-6)
+    return _minimize_stress(wanted, dims, rng)
 
 
 def _minimize_stress(wanted: Array, dims: int, rng: np.random.Generator) -> Array:
@@ -104,8 +93,8 @@ def graph_init(
         degrees = weights.sum(axis=1)
         if unroll and effective_degrees(component).mean() < FLAT_DEGREE:
             # Weak edges are longer, so that a few shortcuts do not fold it either.
-            relative = weights / np.sqrt(degrees * degrees[:, None])
-            shape = _isomap((weights > 0) * np.maximum(relative, 1e-6) ** -0.25, dims, rng)
+            relative = np.maximum(weights / np.sqrt(degrees * degrees[:, None]), 1e-6)
+            shape = _minimize_stress(floyd_warshall((weights > 0) * relative**-0.25), dims, rng)
         else:
             shape = linalg.eigh(np.diag(degrees) - weights, np.diag(degrees), subset_by_index=(1, dims))[1]
         shape, middle = shape - shape.mean(axis=0), guess[members].mean(axis=0)

@@ -42,9 +42,7 @@ def multilevel_init(
     positions *= scale
     orders, final_stiffness = _orders(levels, rng), _final_stiffness(levels)
     for number in range(depth, 0, -1):
-        # Stiffer springs draw in the ends that the data put too far apart, as finer levels could not.
-        stiffness = tuning.COARSEST_STIFFNESS if schedule is KEEP_INIT else tuning.STIFFNESS
-        merged = ancestors(levels[: number + 1])
+        merged, stiffness = ancestors(levels[: number + 1]), tuning.STIFFNESS
         # Each level is freed when done: those of a large graph hold more edges than the graph itself.
         positions = Optimizer(
             levels.pop().edges, positions, orders.pop(), schedule, settings, rng, stiffness, ancestors=merged
@@ -52,8 +50,7 @@ def multilevel_init(
         if number == 1 and scale < tuning.EXPANSION:
             positions = expanded(positions, tuning.EXPANSION / float(scale))
         positions, schedule = positions.take(levels[-1].parents, axis=0), REFINE
-        jitter = np.float32(tuning.JITTER * (2 / dims) ** 0.5)
-        positions += jitter * rng.standard_normal(positions.shape, np.float32)
+        positions += np.float32(0.1) * rng.standard_normal(positions.shape, np.float32)  # to part them
     return positions, orders[0], final_stiffness
 
 
@@ -116,6 +113,5 @@ def _orders(levels: list[Level], rng: np.random.Generator) -> list[Ids]:
 def _final_stiffness(levels: list[Level]) -> Floats:
     """Keep springs only where the graph is thin, as in a band between clusters. They blur neighbourhoods."""
     degrees = effective_degrees(levels[-1].edges)[ancestors(levels)]
-    relative = degrees / max(np.median(degrees), 1)
-    stiffness = np.interp(relative, [tuning.THIN, tuning.THICK], [tuning.STIFFNESS, 0])
-    return stiffness.astype(np.float32) * (degrees > 0)
+    thin = (degrees > 0) & (degrees < tuning.THIN_DEGREE * np.median(degrees))
+    return thin * np.float32(tuning.STIFFNESS)

@@ -5,14 +5,12 @@ from typing import NamedTuple
 # Forces. Softening is added to squared distances: more steadies near pairs, and blurs neighbourhoods.
 ATTRACTION_SOFTENING, REPULSION_SOFTENING = 0.012, 0.02
 LONG_RANGE_ATTRACTION = 0.04  # more mends torn clusters, and keeps fewer neighbours
-# Springs on the edges of coarse levels: stiffer ones keep bands whole, and blur neighbourhoods.
-STIFFNESS, COARSEST_STIFFNESS = 0.2, 1.0
-THIN, THICK = 0.35, 0.65  # coarse degrees, over the median, between which the last level's springs fade out
+STIFFNESS = 0.2  # of springs on the edges of coarse levels; more keeps bands whole, and blurs neighbourhoods
+THIN_DEGREE = 0.5  # over the median; below it the last level keeps its springs, with the same trade
 
 # Adam
 BETA1, BETA2 = 0.5, 0.88  # more averages out the sampling noise, and reacts later
 EPSILON = 0.06  # more stops separate clusters drifting, and slows vertices under weak forces
-INITIAL_SECOND_MOMENT = 0.1  # in place of bias correction; more shortens the first steps
 LEARNING_RATE_DECAY = 1.7  # an exponent; more refines for longer, and leaves less time to rearrange
 
 # Sampling
@@ -32,7 +30,7 @@ class Schedule(NamedTuple):
 
 
 # A low learning rate keeps the initial arrangement, and a high one lets the graph find its own.
-KEEP_INIT, REARRANGE, REFINE = Schedule(300, 0.15), Schedule(500, 1.2), Schedule(100, 0.9)
+KEEP_INIT, REARRANGE, REFINE = Schedule(300, 0.15), Schedule(300, 0.9), Schedule(100, 0.9)
 # For 20,000 vertices. More epochs cost time; more repulsion keeps more neighbours, and tears more.
 FINAL = Schedule(200, 2.0, 0.8, 2.05)
 REPULSION_RAMP = 0.3  # a share of the epochs; more lets clusters gather for longer, and unfold for less
@@ -43,7 +41,6 @@ MAX_CLUSTER_SIZE = 4  # more gives fewer levels, which is faster, and a rougher 
 INIT_RADIUS = 4.7  # of the median vertex; more keeps the arrangement, and stretches bands
 FLAT_DEGREE = 7.5  # below this mean degree a coarse graph is unrolled; more also unrolls what is not flat
 EXPANSION = 2.1  # before the last level; more lets clusters swell without folding, and stretches bands
-JITTER = 0.2  # on vertices that were merged; more parts them sooner, and mixes neighbourhoods
 CLASS_WEIGHT = 3.0  # against the rows' spread; more starts classes further apart, and follows the data less
 CLASS_MARGIN = 0.5  # against the usual distance of classes; more parts similar ones, and hides their likeness
 MAX_CLASS_SCALE = 3.0  # on the start of unequal classes; more gives small ones room, and empties the map
