@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from umap_ext.gpu.arrays import blocks, upload
+from umap_ext.gpu.arrays import blocks, download, upload
 from umap_ext.gpu.device_space import DeviceSpace
 from umap_ext.gpu.nearest import Frame, nearest
+from umap_ext.neighbors.kmeans import kmeans
 from umap_ext.neighbors.tuning import GPU_ITERATIONS, GPU_TRAINING_ROWS_PER_CELL
+from umap_ext.runtime.arrays import Floats
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,14 @@ def cluster(space: DeviceSpace, count: int, rng: np.random.Generator) -> tuple[C
     total, width = space.rows.shape
     ids = rng.choice(total, min(GPU_TRAINING_ROWS_PER_CELL * count, total), replace=False)
     sample = space.take(upload(ids, space.device))
-    centroids = Centroids(sample[:count], frame_of(sample))
-    for _ in range(GPU_ITERATIONS):
-        homes, order = centroids.assign(sample).sort(stable=True)
-        sizes = homes.unique_consecutive(return_counts=True)[1]
-        centroids = Centroids(torch.segment_reduce(sample[order], "mean", lengths=sizes), centroids.frame)
+    frame, rows = frame_of(sample), download(sample)
+
+    def on_device(points: Floats) -> Centroids:
+        return Centroids(upload(points, space.device), frame)
+
+    trained = kmeans(rows, rows[:count], lambda to: download(on_device(to).assign(sample)), GPU_ITERATIONS)
+    centroids = on_device(trained)
     runs = blocks(total, 8 * width, space.device)
     homes = torch.cat([centroids.assign(space.block_of(space.rows, run)) for run in runs])
     used, homes = homes.unique(return_inverse=True)
-    return Centroids(centroids.points[used], centroids.frame), homes
+    return Centroids(centroids.points[used], frame), homes

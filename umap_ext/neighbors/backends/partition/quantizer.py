@@ -38,10 +38,15 @@ def nearest_centroids(queries: Batch, home: Ids, quantizer: InvertedLists, count
 def hierarchical_kmeans(rows: DenseRows, size: int, rng: np.random.Generator) -> Groups:
     """Return cells of about `size` rows, and never more than three times that."""
     cells = _split_large(rows, Groups.of(np.zeros(len(rows), np.int32)), size, 3 * size // 2, rng)
-    for _ in range(KMEANS_ITERATIONS):
-        quantizer = coarse_quantizer(means_of(cells, rows), KMEANS_BRANCHES)
-        cells = Groups.of(_assign(rows, cells.members, cells.labels, quantizer)).without_empty()
-    return _split_large(rows, cells, size, 3 * size, rng)
+
+    def reassign(centroids: Floats) -> Ids:
+        nonlocal cells
+        quantizer = coarse_quantizer(centroids, KMEANS_BRANCHES)
+        cells = Groups.of(_assign(rows, cells.members, cells.labels, quantizer), len(centroids))
+        return cells.labels
+
+    reassign(kmeans(rows, means_of(cells, rows), reassign, KMEANS_ITERATIONS - 1))
+    return _split_large(rows, cells.without_empty(), size, 3 * size, rng)
 
 
 def _assign(rows: DenseRows, order: Ids, home: Ids, quantizer: InvertedLists) -> Ids:
