@@ -34,7 +34,6 @@ QUANTIZER_REACH = 128  # centroids ranked around a row's own: more finds farther
 MIN_NPROBE, MAX_NPROBE = 4, 32  # more finds more in the first round, at a higher cost for every row
 SAMPLED_NEIGHBORS = 32  # whose neighbours' cells are counted: more chooses better cells, and slower
 REVERSE_NEIGHBORS = 8  # kept for a row: more raises recall on noisy data, and slows re-ranking
-REVERSE_WEIGHT = 3  # of a reverse neighbour's own cell: more probes it ahead of other likely cells
 QUERY_ROUND = [4, 4]  # nprobe and least count if the rows needed no round: more probes give recall for time
 PROBE_COST, ROW_COST, ROUND_COST = 20_000, 24, 400_000  # measured overheads: more gives fewer, larger rounds
 ROUND_BUDGET = 1_300_000  # more needs fewer rounds, each of which chooses its cells less well

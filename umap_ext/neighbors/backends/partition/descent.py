@@ -8,7 +8,7 @@ import functools
 
 import numpy as np
 
-from umap_ext.neighbors.tuning import REVERSE_NEIGHBORS, REVERSE_WEIGHT, SAMPLED_NEIGHBORS
+from umap_ext.neighbors.tuning import REVERSE_NEIGHBORS, SAMPLED_NEIGHBORS
 from umap_ext.runtime.arrays import Array, Ids, aligned_empty
 from umap_ext.runtime.jit import inlined, kernel
 from umap_ext.runtime.threads import for_blocks, run_kernel
@@ -115,11 +115,11 @@ def _insert_edges(edges: Array, keys: Array) -> None:
 
 
 @inlined
-def _count(cells: Ids, first_weight: int, counts: Ids, seen: Array, distinct: int) -> int:
+def _count(cells: Ids, counts: Ids, seen: Array, distinct: int) -> int:
     for place in range(NEIGHBOR_CELLS):
         seen[np.uint64(distinct)] = cell = np.uint32(cells[place])
         distinct += counts[cell] == 0
-        counts[cell] += 1 if place else first_weight
+        counts[cell] += 1
     return distinct
 
 
@@ -143,10 +143,10 @@ def _count_cells(
         distinct = 0
         for key in keys[query, :SAMPLED_NEIGHBORS]:
             if key != EMPTY:
-                distinct = _count(neighbor_cells[key & 0x7FFFFFFF], 1, counts, seen, distinct)
+                distinct = _count(neighbor_cells[key & 0x7FFFFFFF], counts, seen, distinct)
         for row in reverse[query]:
-            if row >= 0:  # its own cell, which comes first, is sure to hold a neighbour
-                distinct = _count(neighbor_cells[row], REVERSE_WEIGHT, counts, seen, distinct)
+            if row >= 0:
+                distinct = _count(neighbor_cells[row], counts, seen, distinct)
         for cell in seen[:distinct]:
             if (counts[cell] >= min_count) & (marks[cell & (VISITED_SLOTS - 1)] != query):
                 insert(best[query], make_key(-counts[cell], cell))
