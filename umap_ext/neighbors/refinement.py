@@ -155,5 +155,5 @@ def search_queries(
             before = lists.distances[ids]
             searcher.search(ids, count)
             changed = _missed(before, lists.distances[ids]) > tuning.POOR_QUERY * (1 - task.goal)
-            ids = ids[changed | (hard[ids] > scored / 2) | outliers(ids)[1]]
+            ids = ids[changed | outliers(ids)[1]]
     return Neighbors(np.ascontiguousarray(lists.indices[:, :k]), np.ascontiguousarray(lists.distances[:, :k]))
