@@ -34,7 +34,6 @@ DENSITY_RAMP = (0.25, 0.5)  # label density for no and full confidence. More spa
 SIGNIFICANT_Z = 3.0  # standard errors to show an effect. More is fooled less, and needs more labels
 ONE_CLASS_Z = 5.0  # likewise for the best of many classes
 EQUIVALENT_Z = 2.0  # and to rule an effect out. More keeps more weak classes, and more random ones
-MIN_EFFECT = 0.25  # less counts as none, however significant. More merges more classes
 FULL_EFFECT = 0.75  # gives the labels their full weight. More follows weak labels less
 EQUIVALENT_EFFECT = 1.0  # classes surely nearer than this merge. More merges random splits, and weak ones
 TEST_ROWS = 1024  # for each class, and for the test's ridge. More finds weaker effects, and costs time

@@ -39,7 +39,7 @@ class Effect(NamedTuple):
 
     @property
     def is_significant(self) -> Array:
-        return self.size > np.maximum(tuning.SIGNIFICANT_Z * self.error, tuning.MIN_EFFECT)
+        return self.size > tuning.SIGNIFICANT_Z * self.error
 
     def is_below(self, bound: float) -> Array:
         """With too few labels, an effect is neither this nor significant."""
