@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from umap_ext.data.rows import check_rows, reject_non_finite
 from umap_ext.neural.base import FittedNetwork
@@ -64,12 +65,15 @@ def fit_network(
             network, data = copy.deepcopy(previous.network).to(device), previous.replay.concatenate(data)
             for_map.init, for_map.precomputed_knn = network.predict(data.rows), None
             network.preprocessor.partial_fit(data.rows, len(data) - count, rng)
-        else:  # a bad encoder is refused before the long work
+        else:
             shape = architecture(parameters, width)
-            network = MapNetwork(shape, custom := copy_modules(shape, parameters.encoder, parameters.decoder))
+            custom = copy_modules(shape, parameters.encoder, parameters.decoder)
+            with torch.device("meta"):  # bad sizes are refused before the long work
+                MapNetwork(shape, custom)
         fitted = fit(data.rows if distances is None else distances, data.targets, for_map)
-        if not previous and count <= 2 * tuning.FEW_ROWS and is_mostly_labelled(fitted, parameters):
-            network = MapNetwork(architecture(parameters, width, few_labelled=True), custom)
+        if not previous:
+            few_labelled = count <= 2 * tuning.FEW_ROWS and is_mostly_labelled(fitted, parameters)
+            network = MapNetwork(architecture(parameters, width, few_labelled), custom)
         schedule, distinct = make_schedule(fitted, parameters, previous is not None), fitted.first_rows
         with watch.stage("warm_start"):
             landmarks = Landmarks.among(data.positions)
