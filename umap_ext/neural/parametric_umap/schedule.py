@@ -36,14 +36,12 @@ def make_schedule(fitted: FittedMap, parameters: ParametricParameters, pretraine
     warm_steps = steps if parameters.n_warm_steps is None else int(parameters.n_warm_steps)
     rate = warm_rate = usual.learning_rate * (tuning.FINE_TUNING_RATE if pretrained else 1)
     # Targets make a map wide, and steady noise would then cost the detail inside each class.
-    supervised = fitted.supervised_rows.any()
-    first_noise, last_noise = usual.noise, 0.0 if supervised else usual.noise
+    first_noise, last_noise = usual.noise, 0.0 if fitted.supervised_rows.any() else usual.noise
     warm_start = Phase(warm_steps, warm_rate, (first_noise, last_noise))
     if warm_steps:
         first_noise, rate = last_noise, usual.learning_rate * tuning.FINE_TUNING_RATE
         # These two losses ask for another map than the layout, which takes all the steps.
         if not (parameters.autoencoder_loss or parameters.global_correlation_loss_weight):
             steps = math.ceil(steps * tuning.FINE_TUNING_STEPS)
-            rate = usual.learning_rate * tuning.SUPERVISED_RATE if supervised else rate
     steps = steps if parameters.n_steps is None else int(parameters.n_steps)
     return Schedule(warm_start, Phase(steps, rate, (first_noise, last_noise)), batch_size, gaussian)

@@ -30,7 +30,6 @@ CUSTOM_ENCODER = Hyperparameters(learning_rate=2e-3, noise=0.0, epochs=70, min_s
 # Fine-tuning on UMAP's loss, as shares of the warm start's steps and rate.
 FINE_TUNING_STEPS = 1 / 6  # more gives a lower loss, and costs time
 FINE_TUNING_RATE = 1 / 10  # more lets rows move farther, and loses more of the layout
-SUPERVISED_RATE = 1 / 40  # likewise with targets, as the graph does not hold the spacing of the classes
 NEGATIVE_SAMPLES = 31  # for each edge. More gives a steadier repulsion, and costs time
 MAP_RADIUS = 5  # expected without a warm start, in the curve's unit. More spreads sooner, less finely
 
