@@ -1,5 +1,6 @@
 import copy
 import dataclasses
+import pickle
 import subprocess
 import sys
 
@@ -96,3 +97,9 @@ def test_an_attribute_exists_only_if_the_fit_has_that_part():
     assert present(model.set_params(transform_mode="graph").fit(X)) == {"graph_", "index_", "recall_"}
     with pytest.raises(ValueError, match="graph but no map"):
         model.set_params(transform_mode="embedding").transform(NEW)
+
+
+def test_a_model_whose_graph_is_dropped_to_save_room_still_transforms():
+    model = UMAP(random_state=0).fit(X)
+    placed, model.graph_ = model.transform(NEW), None
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).transform(NEW), placed)

@@ -74,6 +74,12 @@ def test_the_gaps_of_a_kd_tree_give_no_edge():
     assert ((fuzzy_graph(indices, distances) > 0).toarray() == near).all()
 
 
+def test_a_repeated_row_changes_only_the_edges_near_it():
+    distances, indices = NearestNeighbors(n_neighbors=15).fit(X[np.r_[:400, 0]]).kneighbors(X[np.r_[:400, 0]])
+    cut, whole = fuzzy_graph(indices[:, 1:], distances[:, 1:]), fuzzy_graph(indices, distances)
+    assert (abs(cut - whole) > 1e-3).nnz < 50
+
+
 def test_a_gap_in_a_list_gives_no_edge():
     graph = fuzzy_graph([[0, 1], [1, -1], [2, 0]], [[0, 1], [0, 0], [0, np.inf]])
     np.testing.assert_array_equal(graph.toarray(), [[0, 1, 0], [1, 0, 0], [0, 0, 0]])
@@ -88,6 +94,7 @@ def test_a_gap_in_a_list_gives_no_edge():
         ((LISTS[0] + 1, LISTS[1]), "outside -1 to 399"),
         ((LISTS[0], LISTS[1] * np.nan), "NaN"),
         ((LISTS[0], 1 / (1 + LISTS[1])), "similarities"),
+        ((LISTS[0], LISTS[1] - 100), "0 or more"),
     ],
 )
 def test_bad_lists_are_refused(lists, cause):

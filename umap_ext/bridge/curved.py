@@ -23,60 +23,60 @@ ROWS_BLENDED = 15
 def place_upstream(
     near: Ids, weights: Floats, fitted: Floats, curve: Curve, parameters: Parameters
 ) -> Floats:
-    """Place each row where the pulls of its neighbours balance. Nothing is random or shared by rows."""
+    """Place each row where its neighbours' attractions balance. Nothing is random or shared by rows."""
     measure, arguments = output_metric(parameters)
-    settle, out = _settler(measure), np.empty((len(near), fitted.shape[1]), np.float32)
+    place, out = _placing_kernel(measure), np.empty((len(near), fitted.shape[1]), np.float32)
 
     def fill(start: int, stop: int) -> None:
         # Each row has its own copy of its neighbours, as some metrics write to their arguments.
-        settle(fitted[near[start:stop]], weights[start:stop], curve.a, curve.b, arguments, out[start:stop])
+        place(fitted[near[start:stop]], weights[start:stop], curve.a, curve.b, arguments, out[start:stop])
 
     for_blocks(fill, len(out), 2**12 // near.shape[1])
     return out
 
 
 @functools.lru_cache(16)
-def _settler(measure: Any) -> Any:
+def _placing_kernel(measure: Any) -> Any:
     @numba.njit
-    def strain(
+    def attraction_loss(
         point: Floats, around: Floats, weights: Floats, a: float, b: float, arguments: Any, slope: Array
     ) -> float:
         """Return the attractive part of UMAP's loss, and write its gradient, up to a factor, to `slope`."""
         total = 0.0
         slope.fill(0.0)
-        for place in range(len(around)):
-            distance, gradient = measure(point, around[place], *arguments)
+        for slot in range(len(around)):
+            distance, gradient = measure(point, around[slot], *arguments)
             if not distance <= 0:  # NaN spoils the total, so a step out of the metric's domain is refused
                 power = a * distance ** (2 * b)
-                total += weights[place] * np.log1p(power)
+                total += weights[slot] * np.log1p(power)
                 for axis in range(len(point)):
-                    slope[axis] += weights[place] * power / (1 + power) / distance * gradient[axis]
+                    slope[axis] += weights[slot] * power / (1 + power) / distance * gradient[axis]
         return total
 
-    def settle(around: Floats, weights: Floats, a: float, b: float, arguments: Any, out: Floats) -> None:
+    def place(around: Floats, weights: Floats, a: float, b: float, arguments: Any, out: Floats) -> None:
         dims = out.shape[1]
         trial, slope, trial_slope = np.empty(dims, np.float32), np.zeros(dims), np.zeros(dims)
         for row in range(len(out)):
             point, least, step = out[row], np.inf, a ** (-0.5 / b) / 4
-            seats = min(START_CANDIDATES, around.shape[1])
-            for attempt in range(seats + STEPS):  # the best neighbour's seat, and then downhill from it
+            starts = min(START_CANDIDATES, around.shape[1])
+            for attempt in range(starts + STEPS):  # the best start, then descent
                 length = 1e-150
                 for axis in range(dims):
                     length += slope[axis] ** 2
                 for axis in range(dims):
-                    if attempt < seats:
+                    if attempt < starts:
                         trial[axis] = around[row, attempt, axis]
                     else:
                         trial[axis] = point[axis] - step * slope[axis] / np.sqrt(length)
-                loss = strain(trial, around[row], weights[row], a, b, arguments, trial_slope)
+                loss = attraction_loss(trial, around[row], weights[row], a, b, arguments, trial_slope)
                 if loss < least or attempt == 0:
                     least = loss if loss < least else least
                     for axis in range(dims):
                         point[axis], slope[axis] = trial[axis], trial_slope[axis]
-                elif attempt >= seats:
+                elif attempt >= starts:
                     step /= 2
 
-    return numba.njit(settle, nogil=True)
+    return numba.njit(place, nogil=True)
 
 
 def invert_upstream(

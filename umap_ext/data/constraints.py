@@ -32,9 +32,8 @@ def number(least: float, most: float = math.inf, excluding: float | None = None)
         text += f" {'and below' if excluding == most else 'up to'} {most:,.10g}"
 
     def holds(value: Any) -> bool:
-        return (
-            isinstance(value, Real) and least <= float(value) <= most and value not in (excluding, math.inf)
-        )
+        is_real: bool = isinstance(value, Real)
+        return is_real and least <= value <= most and value < math.inf and value != excluding
 
     return Constraint(text, holds)
 

@@ -34,8 +34,10 @@ def lazy_on_dask[Method: Callable[..., Any]](method: Method) -> Method:
         call = functools.partial(_call, method.__name__, arguments, options)
         # One made-up row shows the shape of the result, and an unfitted model or a wrong width at once.
         empty = _trial(functools.partial(method, model), X, arguments, options)[:0]
-        parcel = _Parcel(require("cloudpickle", "dask").dumps(model))
-        node = require("dask", "dask").delayed(parcel, name=f"model-{uuid.uuid4().hex}", traverse=False)
+        pickled_model = _PickledModel(require("cloudpickle", "dask").dumps(model))
+        node = require("dask", "dask").delayed(
+            pickled_model, name=f"model-{uuid.uuid4().hex}", traverse=False
+        )
         X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
         return X.map_blocks(
             call,
@@ -55,7 +57,7 @@ def _trial(method: Callable[..., Any], X: Any, arguments: tuple[Any, ...], optio
         return np.asarray(method(np.ones((1, *X.shape[1:]), X.dtype), *arguments, **options))
 
 
-class _Parcel:
+class _PickledModel:
     """A pickled model, which passes between workers as the bytes that it is."""
 
     def __init__(self, pickled: bytes) -> None:
@@ -63,7 +65,7 @@ class _Parcel:
         self.opened: Any = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Parcel, (self.pickled,)
+        return _PickledModel, (self.pickled,)
 
     def __sizeof__(self) -> int:
         return len(self.pickled)  # the scheduler weighs it when it moves work
@@ -78,9 +80,14 @@ class _Parcel:
 
 
 def _call(
-    name: str, arguments: tuple[Any, ...], options: dict[str, Any], block: Any, parcel: _Parcel, empty: Array
+    name: str,
+    arguments: tuple[Any, ...],
+    options: dict[str, Any],
+    block: Any,
+    pickled_model: _PickledModel,
+    empty: Array,
 ) -> Array:
     if block.shape[0] == 0:
         return empty
     block = block if sparse.issparse(block) else np.asarray(block)
-    return np.asarray(getattr(parcel.model(), name)(block, *arguments, **options), empty.dtype)
+    return np.asarray(getattr(pickled_model.model(), name)(block, *arguments, **options), empty.dtype)

@@ -203,6 +203,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[FittedMa
         return (positions, self.rad_orig_.copy(), self.rad_emb_.copy()) if self.output_dens else positions
 
     def _fit(self, X: Any, y: Any, ensure_all_finite: bool | str) -> Rows | Chunked:
+        check_parameters(self)  # converting X may take long
         rows = check_unread(X)
         self._keep(fit(rows, y, self, ensure_all_finite), X, rows)
         return rows

@@ -19,18 +19,18 @@ def lay_out_classes(
     locate: Locator,
     codes: Ids,
     strengths: Floats,
-    odds: float,
+    weight_ratio: float,
     settings: LayoutSettings,
     watch: Stopwatch,
 ) -> Layout:
     """Lay out a graph whose vertices have class `codes` (-1 if unknown), with `strengths` from 0 to 1.
 
-    `odds` is the weight of the labels over that of the data.
+    `weight_ratio` is the weight of the labels over that of the data.
     """
     sizes = np.bincount(codes + 1, strengths)[1:]
     if not settings.automatic_init or len(sizes) > MAX_DENSE:
         return lay_out(edges, locate, settings, watch)
-    influence = min(odds, 1.0) * float(strengths.mean())
+    influence = min(weight_ratio, 1.0) * float(strengths.mean())
     with watch.stage("init"), serial_blas:
         classes = Groups.of(np.maximum(codes, 0)).without_empty()
         locate = _with_class_positions(locate, classes, strengths, CLASS_WEIGHT * influence, settings)

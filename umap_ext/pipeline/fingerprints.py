@@ -36,7 +36,7 @@ def describe_fit(
     parameters: dict[str, Any], rows: Rows | Chunked, targets: Targets | None, seed: int
 ) -> dict[str, str]:
     values = {name: value for name, value in parameters.items() if name not in WITHOUT_EFFECT}
-    values["random_state"] = None if parameters["random_state"] in (None, np.random) else seed
+    values["random_state"] = None if parameters["random_state"] is None else seed
     values["precomputed_knn"] = (parameters["precomputed_knn"] or (None, None))[:2]  # the third is not used
     values["device"] = device_name(parameters["device"])
     texts = {name: _text(value, name) for name, value in values.items()}

@@ -10,8 +10,8 @@ from umap_ext.distances.table import resolve_metric
 from umap_ext.graph.checks import check_graph
 from umap_ext.graph.fuzzy import build_fuzzy_graph, disconnect
 from umap_ext.graph.vertices import locator
-from umap_ext.neighbors.contract import Neighbors
-from umap_ext.neighbors.given import check_lists
+from umap_ext.neighbors.contract import Neighbors, nearest_of
+from umap_ext.neighbors.given import ROUNDING, check_lists
 from umap_ext.neighbors.opening import open_space
 from umap_ext.parameters import Parameters
 from umap_ext.pipeline.layout import lay_out_graph
@@ -49,8 +49,8 @@ def fuzzy_graph(
     Parameters
     ----------
     indices, distances : array-like of shape (n_samples, n_neighbors)
-        Each row's neighbours, in any order, with or without the row itself. An index of -1 or an infinite
-        distance marks a gap.
+        Each row's neighbours, with or without the row itself. An index of -1 or an infinite distance marks
+        a gap.
     local_connectivity, set_op_mix_ratio, n_jobs, device
         As for `UMAP`.
     disconnection_distance : float, optional
@@ -155,9 +155,14 @@ def embed_graph(
 
 
 def _self_first(neighbors: Neighbors) -> Neighbors:
-    """The weights are scaled by the length of a list that starts with its own row, as in `UMAP`."""
+    """Weights are scaled as in `UMAP`, whose lists start with their own row. Copies may lack theirs."""
     indices, distances = neighbors
+    if distances.min() < -ROUNDING * distances.max(where=np.isfinite(distances), initial=0):
+        raise ValueError(f"Distances must be 0 or more, but one is {distances.min():g}. Subtract the least.")
     own = np.arange(len(indices), dtype=np.int32)[:, None]
-    if ((indices == own) & np.isfinite(distances)).any():
+    is_own = (indices == own) & np.isfinite(distances)
+    if is_own[:, 0].all():
         return neighbors
+    others = indices.shape[1] - int(is_own.any(axis=1).mean() > 0.5)
+    indices, distances = nearest_of(indices, np.where(is_own, np.float32(np.inf), distances), others)
     return Neighbors(np.hstack([own, indices]), np.hstack([np.zeros(own.shape, np.float32), distances]))

@@ -20,6 +20,7 @@ from umap_ext.runtime.threads import use_threads
 from umap_ext.storage.archive import State
 from umap_ext.storage.checks import ids_below, shaped
 
+RADII = {"rad_orig_", "rad_emb_"}
 UMATO = ("umato_hubs_", "umato_hub_info_")
 
 
@@ -32,9 +33,10 @@ def attributes(fitted: FittedMap) -> State:
         "_b": fitted.curve.b,
         "_seed": fitted.seed,
         "_times": fitted.times,
-        "_n_features_out": fitted.graph.shape[1],
     }
-    if (layout := fitted.layout) is not None:
+    if (layout := fitted.layout) is None:
+        found["_n_features_out"] = fitted.graph.shape[1]
+    else:
         found |= {
             "embedding_": layout.positions,
             "_n_features_out": layout.positions.shape[1],
@@ -102,7 +104,7 @@ def _fields(stored: State) -> State:
     """Return the fields that `attributes` shows to users."""
     layout = None
     if "embedding_" in stored:
-        radii = (stored["rad_orig_"], stored["rad_emb_"]) if "rad_orig_" in stored else None
+        radii: Any = (stored.get("rad_orig_"), stored.get("rad_emb_")) if stored.keys() & RADII else None
         extras = {name: stored[name] for name in UMATO if name in stored}
         layout = Layout(stored["embedding_"], stored.get("embedding_list_", []), radii, extras)
     return {

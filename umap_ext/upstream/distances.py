@@ -69,8 +69,8 @@ def _check_keywords(metric: str, kwds: dict[str, Any]) -> None:
 
 def _checked_values(metric: str, classes: list[Any]) -> Array:
     if metric in ("string", "myers"):
-        if strangers := [label for label in classes if not isinstance(label, str)]:
-            raise ValueError(f"target_metric={metric!r} needs strings, but y holds {strangers[0]!r}")
+        if others := [label for label in classes if not isinstance(label, str)]:
+            raise ValueError(f"target_metric={metric!r} needs strings, but y holds {others[0]!r}")
         return np.array(classes, object)
     values = np.array(classes, np.float64)
     if metric == "count" and (values.min() < 0 or (values % 1).any()):
