@@ -31,6 +31,12 @@ def test_new_rows_get_what_scikit_learn_gives(kind, scale, pca):
     assert sparse.issparse(fitted.transform(kind(COUNTS))) == (kind is not np.asarray and not pca)
 
 
+def test_one_column_of_very_wide_sparse_rows_may_dominate():
+    rows = sparse.hstack([COUNTS, sparse.csr_matrix((200, 2**22))], format="csr")
+    share = COUNTS.var(axis=0)[3] / COUNTS.var(axis=0).sum()
+    assert preprocessing.dominance(rows, None, None)[0].startswith(f"Feature 4 supplies {share:.0%}")
+
+
 def test_large_results_go_to_disk(monkeypatch):
     monkeypatch.setattr(preprocessing, "MAX_VALUES", 500)
     fitted, _ = preprocessing.fit_preprocessing(COUNTS, ScaleOptions(pca=3), 0)

@@ -37,6 +37,12 @@ def test_json_lines(tmp_path):
         read(tmp_path / "a.jsonl", "\n".join(map(json.dumps, rows)))
 
 
+@pytest.mark.parametrize("line", ['{"a": NaN}', '{"a": 1', "[1]"])
+def test_a_bad_line_of_json_is_named(tmp_path, line):
+    with pytest.raises(ValueError, match="Line 3 is no JSON object"):
+        read(tmp_path / "a.jsonl", f'{{"a": 0.5}}\n\n{line}\n{{"a": 0.5}}')
+
+
 def word_lines(end="\n"):
     return "".join(f"{word} {' '.join(map(str, row))}{end}" for word, row in zip(WORDS, X, strict=True))
 
@@ -62,6 +68,12 @@ def test_word_vectors(tmp_path, name, text):
 def test_damaged_word_vectors(tmp_path, text, cause):
     with pytest.raises(ValueError, match=cause):
         read(tmp_path / "a.vec", text)
+
+
+def test_a_model_of_a_table_without_a_header_still_reads_such_text_by_column(tmp_path):
+    text = "".join(f"w{n} {' '.join(map(str, row))}\n" for n, row in enumerate(X))
+    schema = read(tmp_path / "a.txt", text, id_column=["column4"]).schema
+    np.testing.assert_array_equal(read(tmp_path / "a.txt", fitted=schema).X, X[:, :2])
 
 
 def test_a_header_of_wavelengths_is_no_word_vector(tmp_path):
@@ -138,6 +150,12 @@ def test_matrix_market_alone_and_among_the_files_of_a_sample(tmp_path):
             read(tmp_path / name, cut)
 
 
+@pytest.mark.parametrize("end", [b"1.5E", b"1.5\0\0\0\n"])
+def test_matrix_market_that_was_cut_within_a_number(tmp_path, end):
+    with pytest.raises(ValueError, match=r"a\.mtx"):
+        read(tmp_path / "a.mtx", b"%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 " + end)
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_an_old_h5ad_is_read_and_copied(tmp_path):
     with h5py.File(path := tmp_path / "a.h5ad", "w") as file:  # as anndata 0.6 wrote
@@ -188,14 +206,22 @@ def test_a_workbook(tmp_path):
         "1000000000000",
     ]
     assert carried(data)["label"] == ["a", "b", "", "a", "a", "a"]
-    book.create_sheet("Notes").append(["by Ann"])
-    book.active["E9"] = "#DIV/0!"
+    book.create_sheet("Notes", 0).append(["by Ann"])
     book.save(path)
-    with pytest.raises(ValueError, match="--sheet from Sheet, Empty, Notes"):
+    np.testing.assert_array_equal(read(path).X, X)
+    book["Notes"].append([2024])
+    book["Sheet"]["E9"] = "#DIV/0!"
+    book.save(path)
+    with pytest.raises(ValueError, match="--sheet, from Notes, Sheet, Empty"):
         read(path)
     with pytest.raises(ValueError, match=r"'weight', row 4 \(line 9\), holds '#DIV/0!'"):
         read(path, sheet="sheet")
     np.testing.assert_array_equal(read(path, sheet="Sheet", skip_footer=3).X, X[:3])
+
+
+def test_the_decimal_mark_of_a_workbook_is_that_of_its_texts(tmp_path):
+    pd.DataFrame({"typed": [1.234, 2.5], "text": ["1,234", "2,5"]}).to_excel(tmp_path / "a.xlsx", index=False)
+    assert read(tmp_path / "a.xlsx", decimal=",").X.tolist() == [[1.234, 1.234], [2.5, 2.5]]
 
 
 def test_genes_in_rows(tmp_path):

@@ -13,6 +13,7 @@ from umap_ext.cli.loading import InputFile
 from umap_ext.cli.options import Input, Outputs
 from umap_ext.cli.terminal import say, working
 from umap_ext.data.targets import Labels
+from umap_ext.files.names import ColumnNames
 from umap_ext.files.reading import ARRAY_READERS
 from umap_ext.files.schema import InputSchema
 from umap_ext.runtime.progress import Stopwatch
@@ -46,8 +47,9 @@ def update(model_path: Path, source: Input, outputs: Outputs, new_path: Path | N
     if not hasattr(model, "update") and not isinstance(model, umap_ext.ParametricUMAP):
         raise ValueError(f"A {type(model).__name__} cannot be updated. Use transform, or fit it again")
     roles = file.data.roles
-    if schema.label_column in file.data.carried.columns:
-        roles.setdefault("label_column", schema.label_column)
+    names = ColumnNames(list(file.data.carried.columns))
+    if "label_column" not in roles and schema.label_column and schema.label_column in names:
+        roles["label_column"] = names.find(schema.label_column, "the labels")
     y, before = file.targets(model.target_metric, fitted_classes(model)), np.array(model.embedding_)
     shown, X = file.annotations(y), file.features(model.n_features_in_)
     with working("Updating") as model.verbose, timing(file.stopwatch, "update"):

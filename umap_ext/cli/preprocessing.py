@@ -7,7 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from umap_ext.cli.options import ScaleOptions
-from umap_ext.data.blocks import BLOCK_VALUES, in_one_array, in_scratch_file, is_chunked, row_blocks
+from umap_ext.data.blocks import (
+    BLOCK_VALUES,
+    CACHE_VALUES,
+    in_one_array,
+    in_scratch_file,
+    is_chunked,
+    row_blocks,
+)
 from umap_ext.data.rows import read_chunks
 from umap_ext.files.contents import MAX_VALUES, Matrix
 from umap_ext.runtime.arrays import Array, Csr, Rows
@@ -115,12 +122,15 @@ def fit_preprocessing(X: Rows, options: ScaleOptions, seed: int) -> tuple[Prepro
 def dominance(X: Matrix, names: list[str] | None, scaling: Preprocessing | None) -> list[str]:
     """Say so if one column supplies most of the squared distance, and well over its share."""
     count, width = X.shape
-    size = max(min(4096, BLOCK_VALUES // width), 64)
+    size = 4096 if sparse.issparse(X) else min(4096, max(CACHE_VALUES // width, 64))
     rows = np.asarray(X[:size]) if is_chunked(X) else X[:: count // size + 1]
     rows = rows if scaling is None else scaling.scaled(rows)
-    values = np.ma.masked_invalid(rows if isinstance(rows, np.ndarray) else rows.toarray())
     with np.errstate(all="ignore"):
-        variances = values.var(axis=0, dtype=np.float64).filled(0)
+        if isinstance(rows, np.ndarray):
+            variances = np.ma.masked_invalid(rows.astype(np.float64)).var(axis=0).filled(0)
+        else:
+            values = rows.astype(np.float64)
+            variances = np.ravel(values.power(2).mean(axis=0)) - np.ravel(values.mean(axis=0)) ** 2
         share = variances[top := int(variances.argmax())] / variances.sum()
     if not share > max(0.5, 1.8 / width):
         return []

@@ -48,7 +48,8 @@ def read_dataset(
     if fitted and path.suffix.lower() == ".h5ad":
         reading = replace(reading, array=reading.array or fitted.array)
     # The names of a transposed file's columns are not those of the table that it gives.
-    in_file = (columns.id_column or []) if reading.transpose else expected
+    in_file = columns.names() + ((fitted and fitted.columns) or [])
+    in_file = (columns.id_column or []) if reading.transpose else in_file
     contents, extra = read_contents(path, reading, in_file, as_dask, allow_missing), dict[str, Column]()
     if reading.transpose:
         with errors_naming(path):

@@ -1,13 +1,15 @@
 """Read files of embedding vectors: JSON Lines, and the text of word2vec, fastText and GloVe."""
 
 import io
+import json
 import re
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv, json
+import pyarrow.json
+from pyarrow import csv
 
 from umap_ext.files.contents import Contents
 from umap_ext.files.errors import shown
@@ -22,14 +24,20 @@ COUNTS = re.compile(rb"(\d+) (\d+) *\r?\n")  # word2vec's first line: the words,
 def read_json_lines(path: Path, options: ReadOptions) -> Contents:
     """The fields of an inner object become columns such as metadata.title."""
     text = read_text(path, options.encoding)
-    if not re.match(rb"\s*\{", text):
-        raise ValueError("JSON Lines has one object on each line, and this does not start with one")
 
     def read(schema: pa.Schema | None) -> pa.Table:
-        parsing = json.ParseOptions(explicit_schema=schema)
-        return json.read_json(pa.BufferReader(text), json.ReadOptions(block_size=BLOCK_BYTES), parsing)
+        parsing = pa.json.ParseOptions(explicit_schema=schema)
+        return pa.json.read_json(pa.BufferReader(text), pa.json.ReadOptions(block_size=BLOCK_BYTES), parsing)
 
-    table = read(None)
+    try:
+        table = read(None)
+    except pa.ArrowInvalid as error:
+        for number, line in enumerate(io.BytesIO(text), 1):
+            if line.strip() and not _is_object(line):
+                raise ValueError(
+                    f"Line {number:,} is no JSON object: {shown(line.decode().strip())}"
+                ) from error
+        raise
     if (
         exact := pa.schema(zip(table.column_names, map(_as_written, table.columns), strict=True))
     ) != table.schema:
@@ -37,6 +45,13 @@ def read_json_lines(path: Path, options: ReadOptions) -> Contents:
     while any(map(pa.types.is_struct, table.schema.types)):
         table = table.flatten()
     return Contents(dict(zip(table.column_names, table.columns, strict=True)))
+
+
+def _is_object(line: bytes) -> bool:
+    try:
+        return isinstance(json.loads(line, parse_constant=int), dict)  # JSON has no NaN, and `int` refuses it
+    except ValueError:
+        return False
 
 
 def _as_written(column: pa.ChunkedArray) -> pa.DataType:

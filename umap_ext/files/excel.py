@@ -1,6 +1,7 @@
 """Read a sheet of a workbook, as the same table would be read from CSV."""
 
 from collections.abc import Collection
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,16 +16,17 @@ from umap_ext.runtime.extras import require
 
 def read_excel(path: Path, options: ReadOptions, expected: Collection[str]) -> Contents:
     with require("python_calamine", "cli").CalamineWorkbook.from_path(path) as book:
-        names = [
-            name
-            for name in book.sheet_names
-            if options.sheet is None or normalized(name) == normalized(options.sheet)
-        ]
-        filled = (sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height)
-        if (sheet := next(filled, None)) is None or next(filled, None) is not None:
-            cause = "Several sheets hold cells" if sheet else "It has no such sheet with cells"
-            raise ValueError(f"{cause}. Choose with --sheet from {listed(book.sheet_names, 20)}")
-    cells = [list(map(_text, row)) for row in sheet.to_python(preserve_errors=True)]
+        names = book.sheet_names
+        wanted = [name for name in names if normalized(options.sheet or name) == normalized(name)]
+        sheets = [sheet for sheet in map(book.get_sheet_by_name, wanted) if sheet.height]
+    if len(sheets) > 1:  # a sheet without a number is a cover or notes
+        sheets = [each for each in sheets if float in map(type, chain(*each.to_python(nrows=400)))]
+    if len(sheets) != 1:
+        raise ValueError(f"Choose the sheet of the table with --sheet, from {listed(names, 20)}")
+    (sheet,) = sheets
+    cells = [
+        [_text(cell, options.decimal or ".") for cell in row] for row in sheet.to_python(preserve_errors=True)
+    ]
     top, left = sheet.start
     for (first, column), (last, _) in sheet.merged_cell_ranges or ():
         if first >= top and 0 <= column - left < len(cells[0]):
@@ -39,9 +41,13 @@ def read_excel(path: Path, options: ReadOptions, expected: Collection[str]) -> C
         raise ValueError("It has no rows above --skip-footer")
     columns = [pa.array(column, pa.string()) for column in zip(*(row.cells for row in rows), strict=True)]
     lines, table = [row.line for row in rows], pa.table(columns, list(map(str, range(header.width))))
-    return as_contents(table, header, lambda row: f"{row_number(row)} (line {lines[row]:,})", ",")
+    contents = as_contents(table, header, lambda row: f"{row_number(row)} (line {lines[row]:,})", ",")
+    contents.notes.append(f"Read the sheet {sheet.name}")
+    return contents
 
 
-def _text(cell: object) -> str:
+def _text(cell: object, mark: str) -> str:
     """A workbook has no integers, and an error such as #DIV/0! is an object."""
-    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(getattr(cell, "value", cell))
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0").replace(".", mark)
+    return str(getattr(cell, "value", cell))

@@ -102,15 +102,16 @@ def _doubt(name: str, cells: Column, values: Array, typed: bool) -> str | None:
         return None
     if typed and is_text(cells.type):
         return "holds numbers that were saved as text"
-    if DATE_NAME.fullmatch(_words(name)):
+    if DATE_NAME.fullmatch(words := _words(name)):
         return "is named like a date"
-    if np.any((first := values[:256].astype(np.float64)) % 1 > 0):
+    first = values[:256].astype(np.float64)
+    if values.dtype.kind == "f" and np.any(first % 1 > 0):
         return None
-    if CODE_NAME.fullmatch(_words(name)) or ID_OR_LABEL.fullmatch(_words(name)):
+    if CODE_NAME.fullmatch(words) or ID_OR_LABEL.fullmatch(words):
         return "holds integers, and is named like a code"
-    if is_text(cells.type) and re.search(r"(?m)^ *0\d", "\n".join(cells[:256].to_pylist())):
+    if is_text(cells.type) and re.search(r"\n *0\d", "\n".join(["", *cells[:32].to_pylist()])):
         return "has leading zeros"
-    if len(first) > 5 and np.mean(np.diff(first) == 1) > 0.6:
+    if len(first) > 5 and np.count_nonzero(first[1:] == first[:-1] + 1) > 0.6 * (len(first) - 1):
         return "counts up by one"
     if len(set(first.tolist())) == len(first) >= FEWEST_DISTINCT and len(np.unique(values)) == len(values):
         return "holds a different integer in every row"
@@ -139,7 +140,8 @@ def _column_stack(columns: list[Array]) -> Array:
     X = np.empty((len(columns[0]), len(columns)), np.result_type(*{column.dtype for column in columns}))
 
     def fill(start: int, stop: int) -> None:
-        X[:, start:stop] = np.stack(columns[start:stop]).T
+        for rows in (slice(at, at + 8192) for at in range(0, len(X), 8192)):
+            X[rows, start:stop] = np.array([column[rows] for column in columns[start:stop]]).T
 
     for_blocks(fill, len(columns), 64)  # in tiles, as a single column would touch every cache line of X
     return X

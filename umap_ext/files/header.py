@@ -96,8 +96,8 @@ class _Body:
     def count(self, row: Record) -> tuple[int, int]:
         """Count a row's values and its words, in the columns of numbers."""
         cells = [row.cells[at] for at in self.numeric] if len(row.cells) == self.width else []
-        values = sum(map(_is_value, cells))
-        return values, len(cells) - values - sum(map(is_missing, cells))
+        others = [cell for cell in cells if not _is_value(cell)]
+        return len(cells) - len(others), len(others) - sum(map(is_missing, others))
 
     def _mentions(self, row: Record) -> bool:
         found = self.expected.intersection(map(normalized, row.cells))

@@ -32,7 +32,7 @@ def is_missing(cell: str | None) -> bool:
 
 
 def is_number_like(cell: str) -> bool:
-    return _NUMBER_LIKE.fullmatch(cell.strip()) is not None
+    return cell.replace(".", "", 1).isdecimal() or _NUMBER_LIKE.fullmatch(cell.strip()) is not None
 
 
 def sample(column: Column) -> Column:
@@ -102,7 +102,11 @@ class NumberParser:
     def read(self, name: str) -> Array:
         """Return a number for each row, or a row of them if the column holds vectors."""
         column = self.contents.columns[name]
-        if is_text(column.type) and kind_of(column) == "vectors":
+        if (
+            is_text(column.type)
+            and not is_number_like(column[0].as_py() or "")
+            and kind_of(column) == "vectors"
+        ):
             bare = pc.utf8_trim_whitespace(pc.replace_substring_regex(column, PRINTED_SYNTAX, ""))
             column = pc.split_pattern_regex(bare, r"\s*,\s*|\s+")
         elif not is_vector(column.type):

@@ -1,5 +1,6 @@
 """Read matrices of cells: AnnData, 10x Genomics, Matrix Market and FCS."""
 
+import io
 import shutil
 import warnings
 from dataclasses import replace
@@ -98,7 +99,11 @@ def read_matrix_market(path: Path, options: ReadOptions) -> Contents:
 
     if (files := tenx_files(path)) and options.transpose and not path.is_dir():
         raise ValueError("A 10x matrix is read with its cells in rows, so it needs no --transpose")
-    matrix = mmread(files[0] if files else path, spmatrix=True)
+    # scipy crashes on some lines that hold a null byte or have no end. `read_text` ends the last one.
+    if b"\0" in (text := read_text(files[0] if files else path, None)):
+        raise ValueError("It is damaged: it holds a null byte")
+    matrix = mmread(io.BytesIO(text), spmatrix=True)
+    del text
     if files is None:
         if options.array is not None:
             raise ValueError("--array needs the features.tsv of a 10x matrix")

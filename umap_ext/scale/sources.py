@@ -26,8 +26,8 @@ def open_rows(
     path : str or path
     columns : list of str, optional
         For Parquet: names, or patterns such as "pixel*". By default the columns that `umap-ext embed`
-        takes: the one column of vectors, or else the columns of numbers that are not ids, labels or
-        dates. A folder's files are read in the order of their names, 2 before 10.
+        takes: the one column of vectors, or else the columns of numbers that are not ids or
+        labels. A folder's files are read in the order of their names, 2 before 10.
     as_dask : bool, default=False
         Return a Dask array whose chunks the workers read, so they must see the same path.
     allow_missing : bool, default=False
