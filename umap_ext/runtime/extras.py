@@ -11,8 +11,9 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except Exception as error:  # a build for another numpy, for one, raises ValueError
-        absent = (error.name or "") if isinstance(error, ModuleNotFoundError) else ""
-        if absent != package and None not in (sys.modules.get(name, True) for name in (package, module)):
+        is_absent = isinstance(error, ModuleNotFoundError) and error.name == package
+        is_blocked = any(sys.modules.get(name, True) is None for name in (package, module))
+        if not (is_absent or is_blocked):
             raise ImportError(
                 f"{package} is installed, but importing {module} fails: {type(error).__name__}: {error}"
             ) from error
