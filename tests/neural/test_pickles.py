@@ -126,6 +126,10 @@ def test_a_pickle_keeps_frozen_weights_frozen():
     assert not torch.equal(before[2].weight, after[2].weight)
 
 
+def doubled(layer, inputs, output):
+    return 2 * output
+
+
 @pytest.mark.parametrize(
     "alter",
     [
@@ -133,12 +137,27 @@ def test_a_pickle_keeps_frozen_weights_frozen():
         lambda network: setattr(network, "decoder", None),
         lambda network: network.encoder.append(nn.Tanh()),
         lambda network: prune.l1_unstructured(network.encoder[0], "weight", 0.5),
+        lambda network: network.encoder[0].register_forward_hook(doubled),
+        lambda network: setattr(network, "head", nn.Linear(2, 3)),
     ],
 )
 def test_a_pickle_keeps_an_altered_network(alter):
     model = ParametricUMAP(parametric_reconstruction=True, **BRIEF).fit(X)
     alter(model.network_)
     np.testing.assert_array_equal(again(model).transform(X), model.transform(X))
+
+
+@pytest.mark.parametrize("architecture, part", [("nnp", "body"), ("anchored", "mean_scorer")])
+def test_a_pickle_keeps_an_altered_projection(architecture, part):
+    model = NeuralProjection(architecture, n_epochs=10, random_state=0).fit(X, X[:, :2])
+    before = model.transform(X + 0.1)
+    getattr(model.network_, part)[1] = nn.Tanh()
+    assert not np.array_equal(model.transform(X + 0.1), before)
+    np.testing.assert_array_equal(again(model).transform(X + 0.1), model.transform(X + 0.1))
+
+
+def test_a_pickle_keeps_a_tensor_that_numpy_cannot_read():
+    assert again(UMAP(init=torch.ones(3, 2, requires_grad=True))).init.requires_grad
 
 
 def test_a_state_dict_has_the_stored_names_and_loads_back():

@@ -96,6 +96,19 @@ def test_a_copy_is_updated_alone(name):
     np.testing.assert_equal(results(name, model), before)
 
 
+def test_a_subclass_that_does_not_keep_its_arguments_is_copied():
+    class Narrow(UMAP):
+        def __init__(self, k=5):
+            super().__init__(n_neighbors=k)
+
+    assert copy.deepcopy(Narrow(7)).n_neighbors == 7
+
+
+@every_copier
+def test_a_type_among_the_parameters_survives(copier):
+    assert copier(UMAP(metric_kwds={"dtype": np.float32})).metric_kwds == {"dtype": np.float32}
+
+
 class OwnBits(np.random.PCG64):
     pass
 

@@ -87,7 +87,9 @@ class Estimator[Record](BaseEstimator):
         return next(base.__name__ for base in cls.__mro__ if _is_public(base))
 
     def _parameters_state(self) -> State:
-        return parameters_state(self.get_params(deep=False), self._only_for_fitting)
+        # Unlike `get_params`, this allows a subclass that does not keep its arguments.
+        kept = {name: vars(self)[name] for name in self._get_param_names() if name in vars(self)}
+        return parameters_state(kept, self._only_for_fitting)
 
     def _tree(self) -> State:
         fitted = {} if self._record is None else self._to_plain()

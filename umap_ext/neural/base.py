@@ -90,6 +90,8 @@ class NetworkEstimator[Record: FittedNetwork[Any]](
     def _load_network[Network: RowNetwork](self, build: Callable[[], Network], tree: State) -> Network:
         with torch_threads(self.n_jobs), seeded(0, torch.device("cpu")):  # new layers draw their weights
             network = build()
+            for name, module in tree.get("modules", {}).items():
+                setattr(network, name, module)
             weights = {name: torch.tensor(array) for name, array in tree["weights"].items()}
             try:
                 network.load_state_dict(weights, strict=not tree.get("modules"))

@@ -38,9 +38,23 @@ class RowNetwork(nn.Module):
     def predict(self, rows: Rows) -> Array:
         return by_blocks(self.project, rows, self.rows_at_once(rows), self.mixes_rows)
 
-    def custom_modules(self) -> dict[str, nn.Module]:
+    def blank(self) -> RowNetwork:
+        """Return the untrained network that a model file describes."""
+        raise NotImplementedError
+
+    def custom_modules(self) -> dict[str, nn.Module | None]:
         """Return the submodules that the user supplied or altered, which plain values cannot describe."""
-        return {}
+        with torch.device("meta"):
+            built_in = self.blank()._modules
+        parts = {name: self._modules.get(name) for name in built_in | self._modules}
+        return {name: part for name, part in parts.items() if _form(part) != _form(built_in.get(name))}
+
+
+def _form(module: nn.Module | None) -> object:
+    if module is None:
+        return None
+    hooks = [len(layer._forward_hooks) + len(layer._forward_pre_hooks) for layer in module.modules()]
+    return repr(module), list(module.state_dict()), hooks
 
 
 def _to_stored_names(network: RowNetwork, state: dict[str, Any], prefix: str, *_: object) -> None:

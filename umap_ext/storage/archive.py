@@ -126,9 +126,10 @@ def encode(value: Any, arrays: list[Any]) -> Any:
     if isinstance(value, StreamedRows):
         arrays.append(value)
         return {"array" if value.in_memory else "rows": len(arrays) - 1}
-    if not hasattr(value, "__array__"):
-        raise NotPlainError(f"A {type(value).__name__} cannot be stored as plain data")
-    value = np.asarray(value)
+    try:
+        value = np.asarray(value.__array__())
+    except (AttributeError, TypeError, RuntimeError) as error:  # also an array's class, or a GPU's tensor
+        raise NotPlainError(f"A {type(value).__name__} cannot be stored as plain data") from error
     if value.dtype.hasobject:
         return {"objects": encode(value.tolist(), arrays)}
     arrays.append(value)

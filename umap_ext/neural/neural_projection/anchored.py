@@ -68,6 +68,9 @@ class Anchored(Projector):
         self.register_buffer("spacing", torch.ones(()))
         self.double()
 
+    def blank(self) -> Anchored:
+        return Anchored(self.index, self.column_factors, **self.config)
+
     def set_positions(self, target: Array) -> None:
         """Take the position of each distinct row from its first appearance."""
         positions = target[self.index.space.repeats.first].astype(float)

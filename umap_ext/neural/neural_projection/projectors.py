@@ -1,6 +1,6 @@
 """What the networks of `NeuralProjection` have in common, and the form of their attention weights."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
@@ -30,6 +30,10 @@ class Projector(RowNetwork):
     kind: ClassVar[str]  # its name in a model file
     config: dict[str, Any]  # its constructor's arguments, whose names are keys in that file
     heads: tuple[int, ...] = ()  # of each attention layer
+
+    def blank(self) -> Projector:
+        build: Callable[..., Projector] = type(self)
+        return build(**self.config)
 
     def attention(self, rows: Rows, group: Array, asked: Array) -> Iterator[Attention]:
         """Yield, in blocks of bounded size, the weights of the rows at the indices `asked` of a group."""

@@ -71,18 +71,8 @@ class MapNetwork(RowNetwork):
         check_size(build, MAX_WEIGHTS, "Give a decoder of your own.")
         return build()
 
-    def custom_modules(self) -> dict[str, nn.Module]:
-        def structure(module: nn.Module | None) -> object:
-            return repr(module), None if module is None else list(module.state_dict())
-
-        with torch.device("meta"):
-            built_in = MapNetwork(self.architecture, {"encoder": nn.Module()} if self.encodes_rows else {})
-        parts = {name: getattr(self, name) for name in ("encoder", "decoder")}
-        return {
-            name: part
-            for name, part in parts.items()
-            if structure(part) != structure(getattr(built_in, name))
-        }
+    def blank(self) -> MapNetwork:
+        return MapNetwork(self.architecture, {"encoder": nn.Module()} if self.encodes_rows else {})
 
     def scale_output(self, positions: Floats, min_radius: float) -> None:
         """Give the output the mean and the spread of `positions`, of which there may be none."""
