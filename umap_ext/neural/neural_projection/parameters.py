@@ -18,7 +18,7 @@ from umap_ext.data.constraints import (
 )
 from umap_ext.neural.base import umap_parameter
 from umap_ext.neural.neural_projection.regressors import NNP, PAT, Regressor
-from umap_ext.neural.neural_projection.tuning import WARM_UP_EPOCHS
+from umap_ext.neural.neural_projection.tuning import ANCHORED_TRAINING, WARM_UP_EPOCHS, WEIGHT_DECAY
 from umap_ext.neural.training import TrainingSettings
 from umap_ext.parameters import MAX_COMPONENTS, MAX_EPOCHS, METRIC, Keywords
 from umap_ext.runtime.devices import Device
@@ -39,7 +39,7 @@ OWN_OPTIONS = {
     "PAT": (*PER_LAYER, "n_layers", "d_model", "attention_only", "context_size"),
 }
 # Epochs, batch size and learning rate. Those of NNP and PAT are the published ones.
-HYPERPARAMETERS = {"anchored": (20, 128, 1e-2), "nnp": (100, 32, 1e-3), "PAT": (100, 56, 2.2e-4)}
+HYPERPARAMETERS = {"anchored": ANCHORED_TRAINING, "nnp": (100, 32, 1e-3), "PAT": (100, 56, 2.2e-4)}
 MAX_LAYERS = 256
 MIN_PAT_WIDTH = 4  # a layer norm takes away two of a row's dimensions
 
@@ -98,7 +98,7 @@ def training_settings(parameters: ProjectionParameters) -> tuple[int, TrainingSe
     epochs = epochs if parameters.n_epochs is None else parameters.n_epochs
     size, rate = int(parameters.batch_size or size), parameters.learning_rate or rate
     if parameters.architecture == "anchored":
-        return size, TrainingSettings(epochs, rate, "one_cycle", weight_decay=0.1, verbose=verbose)
+        return size, TrainingSettings(epochs, rate, "one_cycle", weight_decay=WEIGHT_DECAY, verbose=verbose)
     if parameters.architecture == "nnp":
         return size, TrainingSettings(epochs, rate, verbose=verbose)
     # An odd number of half periods, of about 20 epochs as published, ends with the rate at its lowest.

@@ -3,14 +3,8 @@
 import numpy as np
 
 from umap_ext.data.lazy import DenseRows, means_of
-from umap_ext.neighbors.backends.partition.inverted_lists import (
-    Batch,
-    InvertedLists,
-    batch_of,
-    encode,
-    for_batches,
-    scan,
-)
+from umap_ext.neighbors.backends.partition import inverted_lists
+from umap_ext.neighbors.backends.partition.inverted_lists import Batch, InvertedLists, encode
 from umap_ext.neighbors.brute_force import exact_euclidean
 from umap_ext.neighbors.kmeans import kmeans
 from umap_ext.neighbors.tuning import KMEANS_BRANCHES, KMEANS_ITERATIONS
@@ -31,7 +25,7 @@ def coarse_quantizer(centroids: Floats, reach: int) -> InvertedLists:
 def nearest_centroids(queries: Batch, home: Ids, quantizer: InvertedLists, count: int) -> Ids:
     """Rank, for each query, the centroids that are listed for its `home` cell."""
     keys = empty_top_k(len(home), count)
-    scan(queries, home[:, None], quantizer, keys, nearest_only=count == 1)
+    inverted_lists.scan(queries, home[:, None], quantizer, keys, nearest_only=count == 1)
     return key_ids(keys[:, :count])
 
 
@@ -54,9 +48,9 @@ def _assign(rows: DenseRows, order: Ids, home: Ids, quantizer: InvertedLists) ->
     out = np.full(len(rows), -1, np.int32)
 
     def fill(ids: Ids) -> None:
-        out[ids] = nearest_centroids(batch_of(rows, ids), home[ids], quantizer, 1)[:, 0]
+        out[ids] = nearest_centroids(inverted_lists.batch_of(rows, ids), home[ids], quantizer, 1)[:, 0]
 
-    for_batches(fill, order, rows.shape[1], 0)
+    inverted_lists.for_batches(fill, order, rows.shape[1], 0)
     return out
 
 

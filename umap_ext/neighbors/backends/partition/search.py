@@ -6,14 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from umap_ext.data.lazy import DenseRows
+from umap_ext.neighbors.backends.partition import inverted_lists
 from umap_ext.neighbors.backends.partition.descent import VISITED_SLOTS, most_frequent_cells, unvisited
-from umap_ext.neighbors.backends.partition.inverted_lists import (
-    Batch,
-    InvertedLists,
-    batch_of,
-    for_batches,
-    scan,
-)
+from umap_ext.neighbors.backends.partition.inverted_lists import Batch, InvertedLists, scan
 from umap_ext.neighbors.backends.partition.quantizer import nearest_centroids
 from umap_ext.neighbors.tuning import QUANTIZER_REACH
 from umap_ext.runtime.arrays import Array, Ids, aligned_empty
@@ -99,10 +94,10 @@ class Search:
         def run(ids: Ids) -> None:
             keys = aligned_empty((len(ids), self.keys.shape[1]), np.int64)
             self.keys.take(ids, axis=0, out=keys, mode="clip")
-            cells = probe(ids, batch_of(self.rows, ids), keys)
+            cells = probe(ids, inverted_lists.batch_of(self.rows, ids), keys)
             self.keys[ids], slots[ids] = keys, np.minimum(cells, cells & (VISITED_SLOTS - 1))
 
-        for_batches(run, self.home.members, self.rows.shape[1], len(self.lists.centroids))
+        inverted_lists.for_batches(run, self.home.members, self.rows.shape[1], len(self.lists.centroids))
         self.visited.append(slots)
         if large:
             return_freed_memory()
