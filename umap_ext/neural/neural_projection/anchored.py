@@ -19,7 +19,7 @@ from umap_ext.neighbors.space import QUERY_VALUES
 from umap_ext.neural.neural_projection import tuning
 from umap_ext.neural.neural_projection.columns import scale_columns
 from umap_ext.neural.neural_projection.projectors import Attention, Projector
-from umap_ext.neural.training import History, TrainingSettings, shuffled_batches, train
+from umap_ext.neural.training import History, TrainingSettings, seeded, shuffled_batches, train
 from umap_ext.runtime.arrays import Array, Rows
 
 # Stored weights depend on these.
@@ -69,7 +69,9 @@ class Anchored(Projector):
         self.double()
 
     def blank(self) -> Anchored:
-        return Anchored(self.index, self.column_factors, **self.config)
+        # It is small, and the first layer on the meta device would cost 0.3 s of imports.
+        with torch.device("cpu") as cpu, seeded(0, cpu):
+            return Anchored(self.index, self.column_factors, **self.config)
 
     def set_positions(self, target: Array) -> None:
         """Take the position of each distinct row from its first appearance."""
