@@ -27,7 +27,7 @@ def test_update_adds_a_batch_as_the_library_does(command, batches):
     command("embed a.csv --label-column digit --scale log --save-model m.umap --random-state 0")
     y = [int(label) if label else None for label in batches["digit"][250:]]
     X = np.log1p(batches[250:].filter(like="p").to_numpy(np.float32))
-    expected = umap_ext.load("m.umap").update(X, y).embedding_
+    expected = umap_ext.load("m.umap")[-1].update(X, y).embedding_
     assert "250 earlier rows moved" in command("update m.umap new.csv -o b.parquet --save-model m.umap").out
     written = pd.read_parquet("b.parquet")
     np.testing.assert_array_equal(written[POSITIONS], expected)

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from umap_ext.cli.options import DEFAULT_TEXT_MODEL, Input, ScaleOptions
-from umap_ext.cli.preprocessing import UNSCALED_METRICS, Preprocessing, dominance, fit_preprocessing
+from umap_ext.cli.preprocessing import UNSCALED_METRICS, dominance, fit_preprocessing
 from umap_ext.cli.results import Annotations
 from umap_ext.cli.terminal import say, working
 from umap_ext.cli.texts import TextModel
@@ -15,6 +15,7 @@ from umap_ext.data.rows import read_chunks
 from umap_ext.data.targets import NAMED_TARGETS
 from umap_ext.distances.choice import choose_encoding
 from umap_ext.distances.table import metric_info, resolve_metric
+from umap_ext.estimators.preprocessing import Preprocessing
 from umap_ext.files.contents import Matrix
 from umap_ext.files.dataset import read_dataset
 from umap_ext.files.errors import errors_naming

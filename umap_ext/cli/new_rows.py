@@ -83,7 +83,9 @@ def _open(model_path: Path, source: Input, outputs: Outputs) -> tuple[Any, Input
     results.check_copy(outputs, source)
     loading = Stopwatch()
     with working(f"Loading {model_path}"), loading.stage("load"):
-        model = umap_ext.load(model_path, device=source.run.device).set_params(n_jobs=source.run.n_jobs)
+        model = umap_ext.load(model_path, device=source.run.device)
+        model = model[-1] if hasattr(model, "steps") else model  # `InputFile` does a Pipeline's first step
+        model.set_params(n_jobs=source.run.n_jobs)
     if getattr(model, "transform_mode", None) == "graph":
         raise ValueError(f"{model_path} makes graphs, not maps")
     schema, columns = InputSchema.detach(model), source.columns

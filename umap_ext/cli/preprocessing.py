@@ -1,23 +1,16 @@
 """--scale and --pca. scikit-learn fits them, and the model keeps only their plain values."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from umap_ext.cli.options import ScaleOptions
-from umap_ext.data.blocks import (
-    BLOCK_VALUES,
-    CACHE_VALUES,
-    in_one_array,
-    in_scratch_file,
-    is_chunked,
-    row_blocks,
-)
-from umap_ext.data.rows import read_chunks
-from umap_ext.files.contents import MAX_VALUES, Matrix
-from umap_ext.runtime.arrays import Array, Csr, Rows
+from umap_ext.data.blocks import CACHE_VALUES, is_chunked
+from umap_ext.estimators.preprocessing import Preprocessing, blocks_of
+from umap_ext.files.contents import Matrix
+from umap_ext.files.on_disk import MAX_VALUES
+from umap_ext.runtime.arrays import Rows
 
 DEFAULT_COFACTOR = 5.0  # as is usual in mass cytometry
 # Under these a column counts by the size of its values.
@@ -33,62 +26,6 @@ UNSCALED_METRICS = (
 )
 
 
-@dataclass(frozen=True)
-class Preprocessing:
-    """Its fields are saved with the model, so their names are part of the file format."""
-
-    width: int  # of the rows that it takes
-    scale: str | None = None
-    cofactor: float = DEFAULT_COFACTOR
-    mean: Array | None = None  # None if the fitted rows were sparse, which centring would make dense
-    deviation: Array | None = None
-    components: Array | None = None
-    pca_mean: Array | None = None
-
-    def scaled(self, rows: Rows) -> Rows:
-        if not isinstance(rows, np.ndarray) and self.mean is None:
-            out = sparse.csr_matrix(rows, dtype=np.float32, copy=True)
-            out.sum_duplicates()
-            out.data = self._applied(out.data, out.indices)
-            return out
-        values = rows if isinstance(rows, np.ndarray) else rows.toarray()
-        return self._applied(values if self.mean is None else values - self.mean, slice(None))
-
-    def _applied(self, values: Array, columns: Array | slice) -> Array:
-        if self.deviation is not None:
-            values = values / self.deviation[columns]
-        values = values.astype(np.float32 if self.scale else np.result_type(values, np.float32), copy=False)
-        if self.scale == "log":
-            if np.any(values < 0):
-                raise ValueError(
-                    "--scale log takes no negative values, and there are some. --scale arcsinh does"
-                )
-            return np.log1p(values)
-        return np.arcsinh(values / np.float32(self.cofactor)) if self.scale == "arcsinh" else values
-
-    def transform(self, X: Matrix) -> Rows:
-        """Dense results are made a block at a time, and go to disk if they are large."""
-        if sparse.issparse(X) and self.mean is None and self.components is None:
-            return self.scaled(read_chunks(X))
-        shape = X.shape[0], self.width if self.components is None else len(self.components)
-        gather = in_one_array if shape[0] * shape[1] <= MAX_VALUES else in_scratch_file
-        return gather((self._projected(self.scaled(block)) for block in _blocks(X)), shape, np.float32)
-
-    def _projected(self, rows: Rows) -> Array:
-        if self.components is None or self.pca_mean is None:
-            return np.asarray(rows)
-        if isinstance(rows, np.ndarray):
-            return (rows - self.pca_mean) @ self.components.T
-        return rows @ self.components.T - self.pca_mean @ self.components.T
-
-
-def _blocks(X: Matrix) -> Iterator[Array | Csr]:
-    if isinstance(X, np.ndarray) or is_chunked(X):
-        return row_blocks(X)
-    step = max(BLOCK_VALUES // X.shape[1], 1024)
-    return (X[start : start + step] for start in range(0, X.shape[0], step))
-
-
 def fit_preprocessing(X: Rows, options: ScaleOptions, seed: int) -> tuple[Preprocessing, str]:
     """Return it, with a line that describes it."""
     (count, width), cofactor = X.shape, options.cofactor or DEFAULT_COFACTOR
@@ -99,7 +36,7 @@ def fit_preprocessing(X: Rows, options: ScaleOptions, seed: int) -> tuple[Prepro
         from sklearn.preprocessing import StandardScaler
 
         scaler = StandardScaler(with_mean=isinstance(X, np.ndarray))
-        for block in _blocks(X):
+        for block in blocks_of(X):
             scaler.partial_fit(block.astype(np.float64))
         fitted = replace(fitted, mean=scaler.mean_ if scaler.with_mean else None, deviation=scaler.scale_)
     if options.pca:

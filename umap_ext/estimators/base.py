@@ -23,6 +23,7 @@ from umap_ext.storage.migration import migrated
 from umap_ext.storage.parameters import parameters_state, restore_parameters
 
 ESTIMATORS = ("UMAP", "AlignedUMAP", "KNeighborsTransformer", "ParametricUMAP", "NeuralProjection")
+PREPROCESSED = "preprocessed "
 # scikit-learn sets these.
 ATTRIBUTES = ("n_features_in_", "feature_names_in_", "_sklearn_output_config")
 TREE = "umap_ext"  # its key in a pickle's state
@@ -55,7 +56,7 @@ class Estimator[Record](BaseEstimator):
 
     def _keep(self, record: Record, X: Any, rows: Rows | Chunked) -> None:
         """Replace the fitted state. Call it last, so that a fit that fails leaves the former one whole."""
-        self._check_columns(X, rows, reset=True)
+        check_columns(self, X, rows, reset=True)
         self.__dict__.pop("metadata_", None)
         self._record = record
 
@@ -65,21 +66,18 @@ class Estimator[Record](BaseEstimator):
         rows = check_rows(X)
         if rows.shape[1] != self.n_features_in_:
             reject_non_finite(rows)  # scikit-learn's convention names this cause first
-        self._check_columns(X, rows, reset=False)
+        check_columns(self, X, rows, reset=False)
         info = metric_info(getattr(self, "metric", None))
         if info.check_values and rows.shape[1] == info.columns:
             info.check_values(as_dense(rows))  # a network places rows without the metric
         return rows
 
-    def _check_columns(self, X: Any, rows: Rows | Chunked, reset: bool) -> None:
-        if is_annotated(X):
-            X = X.var.iloc[:, :0].T if X.var_names.is_unique else rows
-        validate_data(self, X if hasattr(X, "shape") else rows, skip_check_array=True, reset=reset)
-
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file of plain arrays and JSON, which `umap_ext.load` opens."""
         self._fitted  # noqa: B018
-        write_tree(_for_file(self), path)
+        if _is_preprocessed(tree := _for_file(self)):  # a release that would skip that step refuses the name
+            tree["estimator"] = PREPROCESSED + tree["estimator"]
+        write_tree(tree, path)
 
     @classmethod
     def _kind(cls) -> str:
@@ -142,6 +140,18 @@ class Estimator[Record](BaseEstimator):
         copied = object.__new__(type(self))
         copied.__dict__.update(vars(self))
         return copied
+
+
+def check_columns(model: BaseEstimator, X: Any, rows: Rows | Chunked, reset: bool) -> None:
+    if is_annotated(X):
+        X = X.var.iloc[:, :0].T if X.var_names.is_unique else rows
+    validate_data(model, X if hasattr(X, "shape") else rows, skip_check_array=True, reset=reset)
+
+
+def _is_preprocessed(tree: State) -> bool:
+    """Say whether the command fitted the model after --scale or --pca."""
+    recipe = tree["metadata"].get("recipe") if isinstance(tree["metadata"], dict) else None
+    return isinstance(recipe, dict) and bool(recipe.get("preprocessing"))
 
 
 def _is_public(kind: type) -> bool:

@@ -4,7 +4,8 @@ import os
 from typing import Any
 
 import umap_ext
-from umap_ext.estimators.base import ESTIMATORS, model_from_file
+from umap_ext.estimators.base import ESTIMATORS, PREPROCESSED, model_from_file
+from umap_ext.estimators.preprocessing import Preprocessing, Preprocessor
 from umap_ext.runtime.devices import Device, device_name, torch_device
 from umap_ext.storage.archive import check_version, read_tree
 
@@ -24,7 +25,8 @@ def load(path: str | os.PathLike[str], *, device: Device = "cpu", **code: Any) -
 
     Returns
     -------
-    The estimator that was saved.
+    The estimator that was saved. If `umap-ext embed` fitted it with --scale or --pca, a scikit-learn
+    `Pipeline` of that preprocessing and the estimator, so that `transform` takes raw rows.
 
     Examples
     --------
@@ -41,13 +43,21 @@ def load(path: str | os.PathLike[str], *, device: Device = "cpu", **code: Any) -
     try:
         tree = read_tree(path)
         check_version(tree, str(path))
-        if tree["estimator"] not in ESTIMATORS:
+        if (class_name := tree["estimator"].removeprefix(PREPROCESSED)) not in ESTIMATORS:
             raise ValueError(f"{path} holds a {tree['estimator']!r}, which this release does not have")
-        kind = getattr(umap_ext, tree["estimator"])
+        kind = getattr(umap_ext, class_name)
         needed = [name for name in tree["left_out"] if name not in kind._only_for_fitting]
         if not set(needed) <= set(code) <= set(tree["left_out"]):
             arguments = ", ".join(f"{name}=..." for name in needed) or "no other argument"
             raise ValueError(f"A model file holds no code. Load {path} with {arguments}")
-        return model_from_file(kind, tree, device, code)
+        model = model_from_file(kind, tree, device, code)
+        if class_name == tree["estimator"]:
+            return model
+        from sklearn.pipeline import Pipeline
+
+        recipe = tree["metadata"]["recipe"]
+        columns = recipe["columns"] if recipe["named"] else None
+        first = Preprocessor(Preprocessing(**recipe["preprocessing"]), columns)
+        return Pipeline([("preprocessing", first), ("model", model)])
     except (LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} does not hold a whole model: {error!r}") from error

@@ -15,7 +15,6 @@ type Column = pa.Array | pa.ChunkedArray
 type Matrix = Rows | Chunked
 
 SAVED_INDEX = "saved index"
-MAX_VALUES = 2**28  # that are read at once; the features of a larger Parquet table stay on disk
 
 
 def row_number(row: int) -> str:

@@ -8,6 +8,7 @@ from umap_ext.data.blocks import Chunked
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.extras import require
 
+MAX_VALUES = 2**28  # that are read at once; the features of a larger Parquet table stay on disk
 PARQUET = (".parquet", ".parq", ".pq")
 
 

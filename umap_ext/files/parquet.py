@@ -11,10 +11,10 @@ import pyarrow as pa
 from numpy.typing import DTypeLike
 
 from umap_ext.data.blocks import BLOCK_VALUES
-from umap_ext.files.contents import MAX_VALUES, Column, Contents, Features, is_numeric, is_text
+from umap_ext.files.contents import Column, Contents, Features, is_numeric, is_text
 from umap_ext.files.errors import errors_naming
 from umap_ext.files.features import choose_features, take_features
-from umap_ext.files.on_disk import as_dask_array
+from umap_ext.files.on_disk import MAX_VALUES, as_dask_array
 from umap_ext.files.options import ReadOptions, listed
 from umap_ext.files.parquet_table import ParquetTable
 from umap_ext.files.vectors import as_lists, contains_vectors, flatten, is_vector, list_element

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from umap_ext.files.contents import MAX_VALUES, Column, is_numeric
+from umap_ext.files.contents import Column, is_numeric
+from umap_ext.files.on_disk import MAX_VALUES
 from umap_ext.runtime.arrays import Array
 
 # What Python prints round numbers, as in [np.float32(0.5), np.float32(1.0)] or tensor([[0.5, 1.0]]).
