@@ -116,3 +116,10 @@ def test_ctrl_c_leaves_nothing(command, table, monkeypatch):
     monkeypatch.setattr(umap_ext.UMAP, "fit", interrupt)
     assert command("embed a.csv --label-column digit -o b.npy", check=False).status == 130
     assert os.listdir() == ["a.csv"]
+
+
+def test_the_files_beside_a_10x_matrix_are_inputs_too(command, tmp_path):
+    (tmp_path / "matrix.mtx").write_text("%%MatrixMarket matrix array real general\n2 2\n1\n2\n3\n4\n")
+    for name in ("barcodes.tsv", "features.tsv"):
+        (tmp_path / name).write_text("a\nb\n")
+    assert "would overwrite the input" in command("embed matrix.mtx -o barcodes.tsv", check=False).err

@@ -60,12 +60,21 @@ def test_a_doubtful_column_is_the_users_to_settle(tmp_path, name, ending):
     np.testing.assert_array_equal(read(path, feature_columns=["*"]).X, table.astype(float))
 
 
+def test_many_columns_of_large_counts_are_no_ids(tmp_path):
+    counts = pd.DataFrame(np.random.default_rng(0).integers(10**6, size=(24, 30))).add_prefix("gene")
+    np.testing.assert_array_equal(read(save(MEASURES[:24].join(counts), tmp_path / "a.csv")).X[:, 2:], counts)
+    with pytest.raises(ValueError, match="--id-column 'gene0' "):
+        read(save(counts, tmp_path / "a.csv"))
+
+
 @pytest.mark.parametrize(
     "cells",
     [
         ["n.d."] * 40 + ["0.5", "0.7"] + ["n.d."] * 18,
         ["<0.1", "0.3", "<0.1"] * 20,
         [f"{n % 7} kg" for n in range(60)],
+        [f"{n % 7}.5 mg/dL" for n in range(60)],
+        [f"{n % 7},5 \u00b1 0,1" for n in range(60)],
         [f"{n % 7}%" for n in range(60)],
     ],
 )

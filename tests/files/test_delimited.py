@@ -187,6 +187,26 @@ def test_ambiguity_is_an_error_that_names_the_way_out(tmp_path, content, message
         np.testing.assert_array_equal(read(tmp_path / "a.csv", **options).X, X)
 
 
+@pytest.mark.parametrize(
+    "first",
+    [
+        "s1,0.1,1,10",
+        "s1,7157,672,1956",
+        "s1,101.2,233.15,90.1",
+        "s1,0 h,6 h,2 h",
+        "drug,5.5,4.5,6.5",
+        "s1,,,",
+    ],
+)
+def test_a_first_row_that_is_unlike_the_others_is_not_taken_for_data_or_a_title(tmp_path, first):
+    values = np.random.default_rng(0).normal(5, 2, (40, 3)).round(2)
+    rows = as_csv([f"s{n + 2}", *row] for n, row in enumerate(values))
+    np.testing.assert_array_equal(read(tmp_path / "a.csv", rows).X, values)
+    with pytest.raises(ValueError, match=r"Line 1 could be.*--header or --no-header"):
+        read(tmp_path / "a.csv", f"{first}\n{rows}")
+    np.testing.assert_array_equal(read(tmp_path / "a.csv", header=True).X, values)
+
+
 @pytest.mark.parametrize(("mark", "other"), [".,", ",."])
 def test_three_digits_after_a_mark_could_be_thousands(tmp_path, mark, other):
     with pytest.raises(ValueError, match="--decimal"):

@@ -64,7 +64,10 @@ class Input:
 
     @property
     def paths(self) -> list[Path | None]:
-        return [self.path, self.columns.metadata]
+        from umap_ext.files.single_cell import tenx_files
+
+        beside = tenx_files(self.path) if self.path.is_file() else None
+        return [self.path, self.columns.metadata, *(beside or ())]
 
 
 @dataclass(frozen=True)

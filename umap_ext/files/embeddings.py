@@ -3,13 +3,13 @@
 import io
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
-from pyarrow import csv
 
 from umap_ext.files.contents import Contents
 from umap_ext.files.errors import shown
@@ -83,26 +83,21 @@ def parse_word_vectors(text: bytes) -> Contents:
     width = int(counts[2]) if counts else text[: text.find(b"\n")].rstrip().count(b" ")
     if not 0 < width < len(text):
         raise ValueError("Its first line is neither a word and its vector, nor two counts")
-    X = np.empty((min(text.count(b"\n"), len(text) // (2 * width)), width), np.float32)
-    words, names = list[bytes](), list(map(str, range(width)))
-    typing = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.float32()), null_values=[])
-    while block := stream.readlines(BLOCK_BYTES // 4):
-        start, vectors = len(words), []
-        for line in filter(None, (line.rstrip(b" \r\n") for line in block)):
+    words = list[bytes]()
+
+    def vectors() -> Iterator[bytes]:
+        for line in filter(None, (line.rstrip(b" \r\n") for line in stream)):
             spaces = line.count(b" ") - width + 1  # some of GloVe's words hold spaces
             *parts, vector = line.split(b" ", max(spaces, 0))
             if spaces < 1 or (spaces > 1 and parts[-1].strip(b".") and NUMBER.fullmatch(parts[-1])):
                 raise ValueError(f"Word {len(words) + 1:,} lacks a vector of {width}: {shown(line.decode())}")
             words.append(b" ".join(parts))
-            vectors.append(vector)
-        if vectors:
-            reading = csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES)
-            source = pa.BufferReader(b"\n".join([*vectors, b""]))
-            table = csv.read_csv(source, reading, csv.ParseOptions(delimiter=" "), typing)
-            X[start : len(words)] = np.stack([column.to_numpy() for column in table.columns]).T
+            yield vector
+
+    X = np.loadtxt(vectors(), np.float32, comments=None, ndmin=2)
     if counts and int(counts[1]) != len(words):
         raise ValueError(f"Its first line announces {int(counts[1]):,} words, but it has {len(words):,}")
-    return Contents({"word": pa.array(words, pa.string())}, X[: len(words)], named=False)
+    return Contents({"word": pa.array(words, pa.string())}, X, named=False)
 
 
 def read_word_vectors(path: Path, options: ReadOptions) -> Contents:

@@ -19,6 +19,8 @@ ID_OR_LABEL = re.compile(r"(.* )?id|labels?|class|target")
 CODE_NAME = re.compile(r"id \D.*|index|level 0|cluster|category|batch|subject|patient|zip( ?code)?")
 DATE_NAME = re.compile(r"(.* )?(date|datetime|timestamp)|date .*|(created|updated) at")
 FEWEST_DISTINCT = 20  # fewer measurements are often all different
+ALL_DIFFERENT = "holds a different integer in every row"
+MOST_IDS = 8  # more such columns are large counts, as of genes in a few dozen samples
 
 
 def take_features(contents: Contents, names: list[str]) -> Array:
@@ -58,7 +60,7 @@ def choose_features(contents: Contents, taken: Collection[str], wanted: list[str
         )
     if not wanted:
         typed = not contents.delimiter
-        _stop_at({name: _doubt(name, free[name], values[name][:size], typed) for name in values})
+        _stop_at({name: _doubt(name, free[name], values[name][:size], typed) for name in values}, first)
     return Features(_column_stack(list(values.values())), list(values), left_out)
 
 
@@ -114,11 +116,13 @@ def _doubt(name: str, cells: Column, values: Array, typed: bool) -> str | None:
     if len(first) > 5 and np.count_nonzero(first[1:] == first[:-1] + 1) > 0.6 * (len(first) - 1):
         return "counts up by one"
     if len(set(first.tolist())) == len(first) >= FEWEST_DISTINCT and len(np.unique(values)) == len(values):
-        return "holds a different integer in every row"
+        return ALL_DIFFERENT
     return None
 
 
-def _stop_at(doubts: dict[str, str | None]) -> None:
+def _stop_at(doubts: dict[str, str | None], first: str) -> None:
+    if list(doubts.values()).count(ALL_DIFFERENT) > MOST_IDS:
+        doubts = {name: doubt for name, doubt in doubts.items() if doubt != ALL_DIFFERENT or name == first}
     if names := [name for name in doubts if doubts[name]]:
         also = f". So may {listed(names[1:])}" if names[1:] else ""
         raise OptionNeeded(

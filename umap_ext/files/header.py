@@ -1,5 +1,6 @@
 """Where a table starts in a text file or a sheet, and whether its first row holds names."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
@@ -46,15 +47,15 @@ def _is_value(cell: str) -> bool:
 def find_header(rows: list[Record], options: ReadOptions, expected: Collection[str]) -> Header:
     """Tell titles, names and data apart in the first rows. `expected` are names that the user gave."""
     body, header = _Body(rows, expected), True if options.header_rows else options.header
-    at = 0 if options.skip_rows is not None else body.first_row(header is not False)
+    at = body.first_row() if options.skip_rows is None and options.header is None else 0
     first, width = rows[at], body.width
     if header is None:
         header = body.holds_names(first)
     for title in rows[:at]:
         cells = [cell for cell in title.cells if cell.strip()]
-        is_wide = 2 * len(cells) > max(width, 2) and not cells[0].startswith("#")
+        is_wide = (2 * len(cells) > max(width, 2) or len(title.cells) == width) and cells[0][0] != "#"
         is_data = 2 * sum(map(is_number_like, cells)) > len(cells)
-        if is_data or (is_wide and not header and options.header is None):
+        if is_data or (is_wide and not header):
             raise ragged(title, width) if len(title.cells) != width else _ambiguous(title)
     if not header:
         return Header(None, width, first.line, rows[:at])
@@ -103,14 +104,12 @@ class _Body:
         found = self.expected.intersection(map(normalized, row.cells))
         return not all(map(is_number_like, found)) or (len(found) > 1 and found == self.expected)
 
-    def first_row(self, may_be_header: bool) -> int:
+    def first_row(self) -> int:
         """Return the place of the first row below any titles."""
         counts = enumerate(map(self.count, self.rows))
         data = next((at for at, (values, words) in counts if values > words), len(self.rows))
         ranks = [self._rank(row) for row in self.rows[:data]]
-        if may_be_header and any(ranks):
-            return ranks.index(max(ranks))
-        return next((at for at, rank in enumerate(ranks) if rank > 1), data % len(self.rows))
+        return ranks.index(max(ranks)) if any(ranks) else data % len(self.rows)
 
     def _rank(self, row: Record) -> int:
         """Say how much a row is like a header, from 0 for a title."""
@@ -147,19 +146,31 @@ class _Body:
             return words > values
         numbers, below = self._numbers(row.cells), self._numbers(self.lower[-1])
         no_corner = not row.cells[0].strip() and len(self.columns[0]) == len(self.lower)
-        steps, fractions = np.diff(numbers), bool(np.any(below % 1))
-        counts = len(numbers) > 1 and numbers[0] == 0 and bool(np.all(steps == 1))
-        if counts and (words or no_corner or fractions or len(numbers) > 7):
+        counts = len(numbers) > 1 and np.array_equal(numbers, np.arange(len(numbers)))
+        if counts and (words or no_corner or np.any(below % 1) or len(numbers) > 7):
             return True  # as pandas numbers its columns
-        distinct = len(set(numbers)) == len(numbers) > 1 and not np.any(numbers % 1)
-        stands_out = distinct and not any(
-            cell.isdecimal() for at in self.numeric for cell in self.columns[at]
-        )
         is_axis = is_scale(numbers) and not is_scale(below)
-        is_name = normalized(row.cells[0]) in ("id", "name", "sample", "gene") and 0 not in self.numeric
-        if words or no_corner or counts or is_axis or is_name or (stands_out and fractions):
+        if words or no_corner or counts or is_axis or self._has_name(row) or self._stands_out(numbers):
             raise _ambiguous(row)
         return False
+
+    def _has_name(self, row: Record) -> bool:
+        """Say whether a column of text starts with a word that it never holds again."""
+        others = [other.cells for other in self.rows if other is not row and len(other.cells) == self.width]
+        return self.expected.isdisjoint(map(unnamed, range(self.width))) and any(
+            re.fullmatch(r"\s*[^\W\d]\D*", row.cells[at])
+            and all(cells[at] != row.cells[at] for cells in others)
+            for at in set(range(self.width)) - set(self.numeric)
+        )
+
+    def _stands_out(self, numbers: np.ndarray) -> bool:
+        """Say whether they are unlike the data, as doses, masses and the numbers of genes are."""
+        data = np.concatenate([self._numbers(cells) for cells in self.lower])
+        if not (len(data) and len(numbers)):
+            return len(data) > 0  # they have units, as in "6 h"
+        is_whole = len(set(numbers)) == len(numbers) > 1 and np.mean(numbers % 1 == 0) > 0.5
+        is_far = len(data) >= 40 and np.ptp(np.r_[data, numbers]) > 3 * np.ptp(data)
+        return is_far or bool(is_whole and np.mean(data % 1 > 0) > 0.8)
 
     def _numbers(self, cells: list[str]) -> np.ndarray:
         try:

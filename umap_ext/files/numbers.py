@@ -25,6 +25,7 @@ _SIGNS = "-+\u2212$\u20ac\u00a3\u00a5 \u00a0'\""
 _NUMBER_LIKE = re.compile(
     rf"[{_SIGNS}(<>]*(({_DIGITS})(e[-+]?\d+)?( [^\W\d]{{1,3}})?|inf)[{_SIGNS})%]*|true|false", re.I
 )
+_FRACTION_WITH_UNIT = re.compile(r"\s*[-+<>~]?\d+[.,]\d+ ?[^\d\s.,/:_-].{0,11}")  # "5.2mg/dL", "5.2 ± 0.1"
 
 
 def is_missing(cell: str | None) -> bool:
@@ -71,7 +72,8 @@ def kind_of(column: Column) -> str:
         return "empty"
     if 2 * sum(map(is_printed_vector, cells)) >= len(cells):
         return "vectors"
-    return "numbers" if 2 * sum(map(is_number_like, cells)) >= len(cells) else "text"
+    measured = [cell for cell in cells if is_number_like(cell) or _FRACTION_WITH_UNIT.fullmatch(cell)]
+    return "numbers" if 2 * len(measured) >= len(cells) else "text"
 
 
 @dataclass
