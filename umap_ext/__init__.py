@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 from umap_ext.storage import migration
 
 if TYPE_CHECKING:
-    from umap_ext import metrics, plot, scale, study
+    from umap_ext import metrics, plot, scale, scanpy, study, umap_
     from umap_ext.estimators.aligned import AlignedUMAP
     from umap_ext.estimators.loading import load
     from umap_ext.estimators.transformer import KNeighborsTransformer
     from umap_ext.estimators.umap import UMAP
+    from umap_ext.installation import install, uninstall
     from umap_ext.neighbors.backends.base import Backend
     from umap_ext.neighbors.index import GeneralizedIndex
     from umap_ext.neural.neural_projection.estimator import NeuralProjection
@@ -33,11 +34,15 @@ __all__ = [
     "ParametricUMAP",
     "embed_graph",
     "fuzzy_graph",
+    "install",
     "load",
     "metrics",
     "plot",
     "scale",
+    "scanpy",
     "study",
+    "umap_",
+    "uninstall",
 ]
 
 # Nothing is imported until it is used: numba, Faiss and umap-learn each take seconds.
@@ -51,6 +56,8 @@ _HOMES = {
     "ParametricUMAP": "neural.parametric_umap.estimator",
     "embed_graph": "pipeline.stages",
     "fuzzy_graph": "pipeline.stages",
+    "install": "installation",
+    "uninstall": "installation",
     "load": "estimators.loading",
     # A user's backend may keep these, so its pickle may name them.
     "Task": "neighbors.backends.base",
@@ -62,6 +69,8 @@ _HOMES = {
     "Report": "metrics.report",
     "Scores": "metrics.projection",
 }
+# For `import umap_ext as umap`: the modules that `import umap` brings, and that we do not have.
+_UMAP_LEARN = ("aligned_umap", "layouts", "sparse", "spectral", "utils", "validation")
 # `import *` and `help` fetch every listed name, and must work without the torch extra.
 if importlib.util.find_spec("torch") is None:
     __all__.remove("NeuralProjection")
@@ -74,6 +83,8 @@ def __getattr__(name: str) -> Any:
         return getattr(importlib.import_module(f"umap_ext.{_HOMES[name]}"), name)
     if name in __all__:
         return importlib.import_module(f"umap_ext.{name}")
+    if name in _UMAP_LEARN:
+        return importlib.import_module(f"umap.{name}")
     raise AttributeError(f"module 'umap_ext' has no attribute {name!r}")
 
 

@@ -1,45 +1,133 @@
+"""scanpy's usual steps: stock, under `install`, and through `umap_ext.scanpy`."""
+
 import anndata
 import numpy as np
+import pandas as pd
 import pytest
-import scanpy
+import scanpy as sc
+from scipy import sparse
+from scipy.spatial import procrustes
 from sklearn.datasets import load_digits
 from sklearn.manifold import trustworthiness
-from sklearn.neighbors import NearestNeighbors
+from sklearn.metrics import adjusted_rand_score
+from sklearn.neighbors import kneighbors_graph
 
-from umap_ext import UMAP, KNeighborsTransformer
+import umap_ext
+from umap_ext import scanpy as ours
+
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
+ROWS, KINDS = (part[:700] for part in load_digits(return_X_y=True))
+ROWS = ROWS + np.random.default_rng(0).random(ROWS.shape)  # no ties
+
+
+def cells(rows=slice(600)):
+    adata = anndata.AnnData(ROWS[rows].astype(np.float32))
+    adata.obs["kind"] = pd.Categorical(KINDS[rows].astype(str))
+    return adata
+
+
+def analysed(neighbors, umap):
+    adata, new = cells(), cells(slice(600, None))
+    sc.pp.pca(adata)
+    neighbors(adata, n_pcs=20)
+    sc.tl.leiden(adata, flavor="igraph", n_iterations=2, resolution=0.3)
+    sc.tl.paga(adata, groups="leiden")
+    sc.pl.paga(adata, plot=False)
+    umap(adata, init_pos="paga")
+    sc.tl.ingest(new, adata, obs="kind")
+    return adata, new
 
 
 @pytest.fixture(scope="module")
-def cells():
-    X = load_digits().data[:400]
-    cells = anndata.AnnData(
-        (X + np.random.default_rng(0).normal(0, 0.1, X.shape)).astype(np.float32)
-    )  # no ties
-    scanpy.pp.neighbors(cells, use_rep="X", transformer=KNeighborsTransformer(n_neighbors=15))
-    return cells
+def stock():
+    return analysed(sc.pp.neighbors, sc.tl.umap)
 
 
-def test_neighbours_are_the_true_ones(cells):
-    found = cells.obsp["distances"].copy()
-    found.eliminate_zeros()
-    count = found[0].nnz
-    assert count in (14, 15)  # scanpy drops each cell itself
-    expected = NearestNeighbors(n_neighbors=count).fit(cells.X).kneighbors_graph(mode="distance")
-    np.testing.assert_allclose(found.toarray(), expected.toarray(), rtol=1e-4)
-
-
-def test_scanpys_graph_is_ours(cells):
-    ours = UMAP(n_neighbors=15, transform_mode="graph").fit_transform(cells.X)
-    np.testing.assert_allclose(cells.obsp["connectivities"].toarray(), ours.toarray(), atol=1e-2)
-
-
-def test_our_layout_goes_into_obsm_and_survives_a_file(cells, tmp_path):
-    model = UMAP(metric="precomputed", min_dist=0.5, random_state=0)
-    cells.obsm["X_umap"] = model.fit_transform(cells.obsp["distances"])
-    assert trustworthiness(cells.X, cells.obsm["X_umap"]) > 0.97
-    drawn = scanpy.pl.umap(cells, show=False).collections[0].get_offsets()
-    np.testing.assert_allclose(drawn, cells.obsm["X_umap"])
-    cells.write_h5ad(tmp_path / "cells.h5ad")
-    np.testing.assert_array_equal(
-        anndata.read_h5ad(tmp_path / "cells.h5ad").obsm["X_umap"], cells.obsm["X_umap"]
+@pytest.mark.parametrize("way", ["install", "functions", "both"])
+def test_the_usual_steps_agree_with_stock_scanpy(stock, way, request):
+    if way != "functions":
+        request.getfixturevalue("installed")
+    adata, new = analysed(
+        *((sc.pp.neighbors, sc.tl.umap) if way == "install" else (ours.neighbors, ours.umap))
     )
+    for key in ("connectivities", "distances"):
+        assert abs(adata.obsp[key] - stock[0].obsp[key]).max() < 2e-3
+    assert adata.uns["neighbors"].keys() == stock[0].uns["neighbors"].keys()
+    assert adata.uns["neighbors"]["params"] == stock[0].uns["neighbors"]["params"]
+    assert adjusted_rand_score(adata.obs["leiden"], stock[0].obs["leiden"]) > 0.98
+    assert not np.array_equal(adata.obsm["X_umap"], stock[0].obsm["X_umap"])
+    scores = [
+        trustworthiness(ROWS, np.vstack([part.obsm["X_umap"] for part in run]))
+        for run in ((adata, new), stock)
+    ]
+    assert scores[0] > scores[1] - 0.005
+    assert (new.obs["kind"].astype(int) == KINDS[600:]).mean() > 0.9
+
+
+def test_the_stored_graph_is_drawn_and_not_the_rows():
+    adata = ours.neighbors(cells(), use_rep="X", copy=True)
+    ours.neighbors(adata, use_rep="X", key_added="corrected")
+    other = np.random.default_rng(0).permutation(ROWS[:600])
+    adata.obsp["corrected_connectivities"] = kneighbors_graph(other, 10)
+    ours.umap(adata)
+    ours.umap(adata, neighbors_key="corrected", key_added="X_corrected")
+    assert (
+        trustworthiness(ROWS[:600], adata.obsm["X_umap"])
+        > 0.9
+        < trustworthiness(other, adata.obsm["X_corrected"])
+    )
+    assert adata.uns["X_corrected"]["params"]["a"] == pytest.approx(0.583, abs=1e-3)
+
+
+def test_the_map_keeps_pagas_arrangement():
+    adata = ours.neighbors(cells(), use_rep="X", copy=True)
+    places = np.random.default_rng(0).permutation(np.indices((3, 4)).reshape(2, -1).T)[: KINDS.max() + 1]
+    adata.uns["paga"] = {"pos": places, "groups": "kind"}
+    ours.umap(adata, init_pos="paga")
+    centres = pd.DataFrame(adata.obsm["X_umap"]).groupby(KINDS[:600]).mean()
+    assert procrustes(places, centres)[2] < 0.1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"n_pcs": 0}, {"n_pcs": 7}, {"use_rep": "mine", "n_pcs": 3}, {"use_rep": "X", "metric": "cosine"}],
+)
+def test_the_representation_is_the_one_that_scanpy_chooses(options, tmp_path):
+    adata = cells()
+    adata.obsm["mine"] = ROWS[:600, ::-1].copy()
+    expected = adata.copy()
+    ours.neighbors(adata, 8, **options)
+    sc.pp.neighbors(expected, 8, **options)
+    ours.umap(adata, maxiter=5)
+    adata.write_h5ad(tmp_path / "cells.h5ad")
+    found = anndata.read_h5ad(tmp_path / "cells.h5ad")
+    assert abs(found.obsp["distances"] - expected.obsp["distances"]).max() < 1e-3
+    assert found.uns["neighbors"]["params"] == expected.uns["neighbors"]["params"]
+
+
+def test_a_view_a_sparse_x_and_a_graph_without_rows():
+    adata = cells()
+    adata.X = sparse.csr_matrix(adata.X)
+    part = adata[:300, :40]
+    ours.neighbors(part)
+    assert not adata.obsp and part.obsp["distances"].nnz == 300 * 14
+    bare = anndata.AnnData(obs=part.obs, obsp=dict(part.obsp), uns=dict(part.uns))
+    ours.umap(bare)
+    assert trustworthiness(ROWS[:300, :40], bare.obsm["X_umap"]) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("step", "options", "cause"),
+    [
+        (ours.neighbors, {"use_rep": "X_scvi"}, "one of adata.obsm's keys"),
+        (ours.neighbors, {"use_rep": "mine", "n_pcs": 9}, "only 5 columns"),
+        (ours.umap, {"neighbors_key": "other"}, "no 'other'"),
+        (ours.umap, {"init_pos": "paga"}, "scanpy.pl.paga first"),
+        (ours.umap, {"init_pos": "X_tsne"}, "init must be"),
+    ],
+)
+def test_errors_name_their_cause(step, options, cause):
+    adata = umap_ext.scanpy.neighbors(cells(slice(60)), n_pcs=0, copy=True)
+    adata.obsm["mine"] = ROWS[:60, :5]
+    with pytest.raises(ValueError, match=cause):
+        step(adata, **options)

@@ -1,11 +1,14 @@
 """The commands and their arguments. Each imports its work when it runs, so that --help answers at once."""
 
+import runpy
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from umap_ext import __version__
+from umap_ext import __version__, install
 from umap_ext.cli.groups import with_groups
 from umap_ext.cli.options import (
     Input,
@@ -130,3 +133,18 @@ def demo(outputs: Outputs) -> None:
     from umap_ext.cli.demo import embed_digits
 
     embed_digits(outputs)
+
+
+@app.command("run", context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})
+def run_script(
+    script: Annotated[Path, typer.Argument(exists=True)],
+    arguments: Annotated[list[str] | None, typer.Argument(help="They go to the script.")] = None,
+) -> Callable[[], None]:
+    """Run a Python script in which `import umap` gives umap_ext."""
+
+    def start() -> None:
+        install()
+        sys.argv[:], sys.path[0] = [str(script), *(arguments or [])], str(script.resolve().parent)
+        runpy.run_path(str(script), run_name="__main__")
+
+    return start

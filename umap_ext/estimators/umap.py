@@ -6,14 +6,14 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clon
 
 from umap_ext.data.blocks import Chunked
 from umap_ext.data.rows import check_unread, output_dtype
-from umap_ext.estimators.base import Estimator, index_in
+from umap_ext.estimators.attributes import UmapLearnAttributes
+from umap_ext.estimators.base import index_in
 from umap_ext.estimators.lazy import lazy_on_dask
-from umap_ext.parameters import Parameters
 from umap_ext.pipeline.combine import WITHOUT_ROWS, combine_maps
 from umap_ext.pipeline.fit import fit, update
 from umap_ext.pipeline.fitted import FittedMap
 from umap_ext.pipeline.settings import check_parameters, hardware
-from umap_ext.pipeline.state import attributes, map_state, restore_map, with_attribute
+from umap_ext.pipeline.state import map_state, restore_map
 from umap_ext.pipeline.transform import inverse_transform, novelty, transform
 from umap_ext.runtime.arrays import Floats, Rows
 from umap_ext.storage.archive import State
@@ -22,24 +22,7 @@ if TYPE_CHECKING:
     from umap_ext.metrics.report import Report
 
 
-class FittedAttribute:
-    """One of umap-learn's attributes. As there, it is absent if the fit has no such part, and may be set."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, model: UMAP | None, owner: type) -> Any:
-        if model is None:
-            return self
-        if self.name not in (found := attributes(model._fitted)):
-            raise AttributeError(f"This fit gave no {self.name}")
-        return found[self.name]
-
-    def __set__(self, model: UMAP, value: Any) -> None:
-        model._record = with_attribute(model._fitted, self.name, value)
-
-
-class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[FittedMap], Parameters):
+class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UmapLearnAttributes):
     """Uniform Manifold Approximation and Projection, with umap-learn's interface.
 
     It takes every parameter of `umap.UMAP`, and adds those from `use_pynndescent` on.
@@ -171,20 +154,9 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[FittedMa
 
     _only_for_fitting = ("checkpoint",)
 
-    embedding_, embedding_list_ = FittedAttribute(), FittedAttribute()
-    graph_ = FittedAttribute()
-    rad_orig_, rad_emb_ = FittedAttribute(), FittedAttribute()
-    umato_hubs_, umato_hub_info_ = FittedAttribute(), FittedAttribute()
-    _a, _b, _sigmas, _rhos = FittedAttribute(), FittedAttribute(), FittedAttribute(), FittedAttribute()
-    _unique_inverse_ = property(lambda self: self._fitted.vertex_of_row)
-    _n_features_out = property(lambda self: attributes(self._fitted)["_n_features_out"])
-    recall_ = property(lambda self: self.index_.recall)
     index_ = property(lambda self: self._fitted.index)
+    recall_ = property(lambda self: self.index_.recall)
     times = property(lambda self: self._fitted.times)
-    # umap-learn's documentation passes these three on as `precomputed_knn`.
-    _knn_indices = property(lambda self: self.index_.neighbor_graph.indices)
-    _knn_dists = property(lambda self: self.index_.neighbor_graph.distances)
-    _knn_search_index = index_
 
     def fit(self, X: Any, y: Any = None, ensure_all_finite: bool | str = True) -> Self:
         """Map the rows of `X`, guided by `y` as far as the rows predict it. A warning names what is left out.

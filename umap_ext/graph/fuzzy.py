@@ -1,6 +1,6 @@
 """The symmetric fuzzy graph of a set of neighbour lists."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,11 +34,14 @@ def disconnect(neighbors: Neighbors, limit: float, undefined: Array, undefined_n
 def build_fuzzy_graph(
     neighbors: Neighbors, local_connectivity: float = 1.0, union_share: float = 1.0
 ) -> FuzzyGraph:
+    graph = directed_graph(neighbors, local_connectivity)
+    return replace(graph, edges=symmetrise(graph.edges, union_share))
+
+
+def directed_graph(neighbors: Neighbors, local_connectivity: float) -> FuzzyGraph:
     weights, sigmas, rhos = memberships(neighbors.distances, local_connectivity)
     weights[neighbors.indices == np.arange(len(weights), dtype=np.int32)[:, None]] = 0
-    directed = as_matrix(neighbors.indices, weights, len(weights))
-    del weights
-    return FuzzyGraph(symmetrise(directed, union_share), sigmas, rhos)
+    return FuzzyGraph(as_matrix(neighbors.indices, weights, len(weights)), sigmas, rhos)
 
 
 def as_matrix(indices: Ids, values: Floats, columns: int) -> Csr:

@@ -9,11 +9,16 @@ from umap_ext.neighbors.index import GeneralizedIndex
 from umap_ext.runtime.arrays import Array, Csr, Floats
 
 
-def edge_lengths(neighbors: Neighbors, edges: Csr) -> Csr:
-    """Return the distance along each edge. One that only the targets added counts as 0."""
+def neighbor_distances(neighbors: Neighbors) -> Csr:
+    """Return a symmetric matrix of the distance between each two rows of which one lists the other."""
     finite = np.where(np.isfinite(neighbors.distances), neighbors.distances, np.float32(0))
     directed = as_matrix(np.ascontiguousarray(neighbors.indices), finite, len(finite))
-    return sparse.csr_matrix(directed.maximum(directed.T).multiply(edges > 0))
+    return directed.maximum(directed.T)
+
+
+def edge_lengths(neighbors: Neighbors, edges: Csr) -> Csr:
+    """Return the distance along each edge. One that only the targets added counts as 0."""
+    return sparse.csr_matrix(neighbor_distances(neighbors).multiply(edges > 0))
 
 
 def log_radii(neighbors: Neighbors, edges: Csr, power: int) -> Array:

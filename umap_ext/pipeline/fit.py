@@ -16,7 +16,7 @@ from umap_ext.graph.vertices import Vertices
 from umap_ext.layout.settings import Layout, LayoutSettings
 from umap_ext.neighbors.given import check_given, with_new_rows
 from umap_ext.neighbors.index import add_rows, build_index
-from umap_ext.parameters import Parameters
+from umap_ext.parameters import DEFAULTS, Parameters
 from umap_ext.pipeline.checkpoint import Checkpoint
 from umap_ext.pipeline.fitted import FittedMap, follows_targets, stage_times
 from umap_ext.pipeline.layout import by_row, lay_out_graph
@@ -29,6 +29,7 @@ from umap_ext.pipeline.settings import (
     options_of_index,
     supervision,
 )
+from umap_ext.pipeline.state import with_attributes
 from umap_ext.pipeline.transform import find_neighbors, place_rows, require_metric
 from umap_ext.runtime.arrays import Rows
 from umap_ext.runtime.progress import Stopwatch
@@ -100,6 +101,13 @@ def update(fitted: FittedMap, rows: Rows, y: Any, parameters: Parameters) -> Fit
                 graph.edges, vertices.locate, parameters, settings, watch, vertices, label_model, known
             )
     return _record(vertices, graph, targets, label_model, layout, parameters, settings, watch)
+
+
+def adopt(rows: Rows, given: dict[str, Any], parameters: Parameters) -> FittedMap:
+    """Return a map of `rows` whose positions, and any other of `UMAP`'s attributes, are `given`."""
+    options = {name: getattr(parameters, name) for name in DEFAULTS}
+    fitted = fit(rows, None, Parameters(**options | {"transform_mode": "graph", "checkpoint": None}))
+    return with_attributes(fitted, given)
 
 
 def _graph(

@@ -10,6 +10,7 @@ from umap_ext.distances.table import resolve_metric
 from umap_ext.graph.checks import check_graph
 from umap_ext.graph.fuzzy import build_fuzzy_graph, disconnect
 from umap_ext.graph.vertices import locator
+from umap_ext.layout.settings import Layout
 from umap_ext.neighbors.contract import Neighbors, nearest_of
 from umap_ext.neighbors.given import ROUNDING, check_lists
 from umap_ext.neighbors.opening import open_space
@@ -135,9 +136,13 @@ def embed_graph(
         n_epochs=n_epochs,
         **parameters,
     )
-    check_parameters(options)
     if np.ndim(options.n_epochs):
         raise ValueError("n_epochs must be one number, as embed_graph returns one map")
+    return layout_of_graph(graph, X, options).positions
+
+
+def layout_of_graph(graph: Any, X: Any, options: Parameters) -> Layout:
+    check_parameters(options)
     with hardware(options):
         edges, locate = check_graph(graph), None
         if X is not None:
@@ -148,10 +153,12 @@ def embed_graph(
                 rows, resolve_metric(options.metric, options.metric_kwds), options.n_neighbors, None
             )
             locate = locator(space, space.repeats.inverse)
-        elif isinstance(init, str) and init == "pca":
+        elif isinstance(options.init, str) and options.init == "pca":
             raise ValueError("init='pca' needs the rows, as X")
-        settings = layout_settings(options, draw_seed(random_state), checked_init(options, edges.shape[0]))
-        return lay_out_graph(edges, locate, options, settings, Stopwatch(bool(options.verbose))).positions
+        settings = layout_settings(
+            options, draw_seed(options.random_state), checked_init(options, edges.shape[0])
+        )
+        return lay_out_graph(edges, locate, options, settings, Stopwatch(bool(options.verbose)))
 
 
 def _self_first(neighbors: Neighbors) -> Neighbors:

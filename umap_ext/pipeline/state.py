@@ -2,7 +2,6 @@
 
 import dataclasses
 import warnings
-from typing import Any
 
 import numpy as np
 
@@ -90,14 +89,13 @@ def restore_map(tree: State, index: GeneralizedIndex | None, parameters: Paramet
     )
 
 
-def with_attribute(fitted: FittedMap, name: str, value: Any) -> FittedMap:
-    if name == "embedding_":
-        value = np.asarray(value)
-        if value.ndim != 2 or len(value) != len(fitted.original):
-            raise ValueError(
-                f"embedding_ must have {len(fitted.original):,} rows, not the shape {value.shape}"
-            )
-    return dataclasses.replace(fitted, **_fields(attributes(fitted) | {name: value}))
+def with_attributes(fitted: FittedMap, given: State) -> FittedMap:
+    stored, count = attributes(fitted) | given, len(fitted.original)
+    if "embedding_" in given:
+        stored["embedding_"] = positions = np.asarray(given["embedding_"])
+        if positions.ndim != 2 or len(positions) != count:
+            raise ValueError(f"embedding_ must have {count:,} rows, not the shape {positions.shape}")
+    return dataclasses.replace(fitted, **_fields(stored))
 
 
 def _fields(stored: State) -> State:

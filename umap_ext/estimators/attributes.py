@@ -1,0 +1,126 @@
+"""The fitted attributes of umap-learn's `UMAP`, which other libraries read and set, private or not."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from umap_ext.data.rows import check_rows
+from umap_ext.distances.compiled import metric_function
+from umap_ext.estimators.base import TREE, Estimator
+from umap_ext.graph.radii import neighbor_distances
+from umap_ext.neighbors.contract import Neighbors
+from umap_ext.parameters import Parameters
+from umap_ext.pipeline.fit import adopt
+from umap_ext.pipeline.fitted import FittedMap
+from umap_ext.pipeline.settings import check_parameters, disconnection_limit
+from umap_ext.pipeline.state import attributes, with_attributes
+from umap_ext.runtime.arrays import Rows
+
+
+class Stored:
+    """A part of the record. It is absent if the fit has no such part, and setting it changes the model."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, model: UmapLearnAttributes | None, owner: type) -> Any:
+        if model is None:
+            return self
+        found = (
+            vars(model) if model._record is None and self.name in vars(model) else attributes(model._fitted)
+        )
+        if self.name not in found:
+            raise AttributeError(f"This fit gave no {self.name}")
+        return found[self.name]
+
+    def __set__(self, model: UmapLearnAttributes, value: Any) -> None:
+        if model._record is None:
+            vars(model)[self.name] = value
+        else:
+            model._record = with_attributes(model._record, {self.name: value})
+
+
+class Derived:
+    """Computed from the record when it is read. Setting it has no effect on the model."""
+
+    def __init__(self, get: Callable[[FittedMap, Parameters], Any]) -> None:
+        self.get = get
+
+    def __get__(self, model: UmapLearnAttributes | None, owner: type) -> Any:
+        return self if model is None else self.get(model._fitted, model)
+
+
+def _neighbors(fitted: FittedMap, _: Parameters) -> Neighbors:
+    return fitted.indexed.given or fitted.index.neighbor_graph
+
+
+def _rows(fitted: FittedMap, _: Parameters) -> Rows:
+    space = fitted.index.space
+    if space.metric.is_precomputed:
+        raise AttributeError("The model does not keep all precomputed distances")
+    if sparse.issparse(stored := space.rows if space.residue is None else space.residue):
+        return stored[space.repeats.inverse]
+    return space.restore(space.repeats.inverse).astype(
+        np.uint8 if space.metric.info.packed_bits else np.float32
+    )
+
+
+def _distance_function(fitted: FittedMap, _: Parameters) -> Callable[..., Any]:
+    space = fitted.index.space
+    return metric_function(space.metric, fitted.index.n_features, sparse.issparse(space.rows))[0]
+
+
+class UmapLearnAttributes(Estimator[FittedMap], Parameters):
+    embedding_, embedding_list_, graph_ = Stored(), Stored(), Stored()
+    rad_orig_, rad_emb_, umato_hubs_, umato_hub_info_ = Stored(), Stored(), Stored(), Stored()
+    _a, _b, _sigmas, _rhos = Stored(), Stored(), Stored(), Stored()
+    graph_dists_ = Derived(lambda *model: neighbor_distances(_neighbors(*model)))
+    _raw_data = Derived(_rows)
+    _sparse_data = Derived(lambda fitted, _: sparse.issparse(fitted.index.space.rows))
+    _small_data = Derived(lambda fitted, _: False)  # so that readers ask the index, which is always there
+    _knn_indices = Derived(lambda *model: _neighbors(*model).indices)
+    _knn_dists = Derived(lambda *model: _neighbors(*model).distances)
+    _knn_search_index = Derived(lambda fitted, _: fitted.index)
+    _n_neighbors = Derived(lambda fitted, _: min(fitted.index.n_neighbors, len(fitted.original)))
+    _metric_kwds = Derived(lambda fitted, _: fitted.index.space.metric.kwds)
+    _input_distance_func = Derived(_distance_function)
+    _disconnection_distance = Derived(lambda _, parameters: disconnection_limit(parameters))
+    _initial_alpha = Derived(lambda _, parameters: parameters.learning_rate)
+    _supervised = Derived(lambda fitted, _: bool(fitted.supervised_rows.any()))
+    _unique_index_ = Derived(lambda fitted, _: fitted.first_rows)
+    _unique_inverse_ = Derived(lambda fitted, _: fitted.vertex_of_row)
+    _n_features_out = Derived(lambda fitted, _: attributes(fitted)["_n_features_out"])
+
+    def _validate_parameters(self) -> None:
+        check_parameters(self)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._record is not None or {"_raw_data", "embedding_"} <= vars(self).keys()
+
+    @property
+    def _fitted(self) -> FittedMap:
+        """Rows and positions that were set by hand, as by scanpy's `ingest`, become a map on first use."""
+        if self._record is None and self.__sklearn_is_fitted__():
+            given = {name: vars(self)[name] for name in STORED if name in vars(self)}
+            rows = check_rows(self._raw_data)
+            self._keep(adopt(rows, given, self), rows, rows)
+        return super()._fitted
+
+    def __setstate__(self, state: State) -> None:
+        """Under `install`, a pickle of umap-learn's model comes here too. Its rows and its map are kept."""
+        if TREE in state or "faiss_kwds" in state:
+            return super().__setstate__(state)
+        vars(self).update(
+            DEFAULTS | {name: state[name] for name in state.keys() & {*DEFAULTS, *STORED, "_raw_data"}}
+        )
+
+    def _keep(self, record: FittedMap, X: Any, rows: Any) -> None:
+        super()._keep(record, X, rows)
+        for name, attribute in vars(UmapLearnAttributes).items():
+            if isinstance(attribute, Stored | Derived):
+                vars(self).pop(name, None)
+
+
+STORED = [name for name, attribute in vars(UmapLearnAttributes).items() if isinstance(attribute, Stored)]

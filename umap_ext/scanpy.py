@@ -1,0 +1,204 @@
+"""scanpy's `pp.neighbors` and `tl.umap` on our stages. They read and write the same keys of an AnnData."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from umap_ext.graph.fuzzy import build_fuzzy_graph
+from umap_ext.neighbors.index import GeneralizedIndex
+from umap_ext.pipeline.stages import embed_graph
+from umap_ext.runtime.arrays import Array
+from umap_ext.runtime.extras import require
+from umap_ext.runtime.seeds import draw_seed
+from umap_ext.runtime.threads import use_threads
+from umap_ext.umap_ import find_ab_params
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+__all__ = ["neighbors", "umap"]
+PCS = 50  # scanpy takes this many principal components of wider data
+
+
+def neighbors(
+    adata: AnnData,
+    n_neighbors: int = 15,
+    n_pcs: int | None = None,
+    *,
+    use_rep: str | None = None,
+    metric: Any = "euclidean",
+    metric_kwds: Mapping[str, Any] | None = None,
+    random_state: Any = 0,
+    key_added: str | None = None,
+    copy: bool = False,
+    **index_options: Any,
+) -> AnnData | None:
+    """Find the neighbour graph of the cells, for Leiden clustering, PAGA, UMAP and `ingest`.
+
+    Parameters
+    ----------
+    adata : AnnData
+    n_neighbors : int, default=15
+        Counts the cell itself.
+    n_pcs : int, optional
+        Use only this many columns of the representation. 0 means `X`.
+    use_rep : str, optional
+        "X" or a key of `obsm`. By default it is `X` up to 50 genes, and beyond that `obsm["X_pca"]`, which
+        scanpy computes if it is absent.
+    metric, metric_kwds, random_state
+        As for `GeneralizedIndex`.
+    key_added : str, optional
+        Write `uns[key_added]`, and that key and "_" before "distances" and "connectivities" in `obsp`.
+        By default the keys are "neighbors", "distances" and "connectivities".
+    copy : bool, default=False
+        Return a copy with the results, and leave `adata` as it is.
+    **index_options
+        For `GeneralizedIndex`, such as `faiss_index_factory_str`, `target_recall` or `n_jobs`.
+
+    Examples
+    --------
+    >>> import anndata, umap_ext
+    >>> from sklearn.datasets import load_iris
+    >>> adata = anndata.AnnData(load_iris().data)
+    >>> umap_ext.scanpy.neighbors(adata)
+    >>> sorted(adata.obsp)
+    ['connectivities', 'distances']
+    """
+    adata = adata.copy() if copy else adata
+    rows, kwds = _representation(adata, use_rep, n_pcs), dict(metric_kwds or {})
+    index = GeneralizedIndex(rows, n_neighbors, metric, kwds, random_state=random_state, **index_options)
+    (indices, distances), prefix = index.neighbor_graph, f"{key_added}_" if key_added else ""
+    count, k = indices.shape
+    with use_threads(index.n_jobs):
+        adata.obsp[f"{prefix}connectivities"] = build_fuzzy_graph(index.neighbor_graph).edges
+    entries = distances[:, 1:].ravel(), indices[:, 1:].ravel(), np.arange(count + 1) * (k - 1)
+    adata.obsp[f"{prefix}distances"] = sparse.csr_matrix(entries, (count, count))
+    given = {"metric_kwds": kwds or None, "use_rep": use_rep, "n_pcs": n_pcs}
+    adata.uns[key_added or "neighbors"] = {
+        "connectivities_key": f"{prefix}connectivities",
+        "distances_key": f"{prefix}distances",
+        "params": {"n_neighbors": k, "method": "umap", "metric": metric, "random_state": index.seed}
+        | {name: value for name, value in given.items() if value is not None},
+    }
+    return adata if copy else None
+
+
+def umap(
+    adata: AnnData,
+    *,
+    min_dist: float = 0.5,
+    spread: float = 1.0,
+    n_components: int = 2,
+    maxiter: int | None = None,
+    alpha: float = 1.0,
+    gamma: float = 1.0,
+    negative_sample_rate: int = 5,
+    init_pos: Any = "auto",
+    random_state: Any = 0,
+    a: float | None = None,
+    b: float | None = None,
+    key_added: str | None = None,
+    neighbors_key: str | None = None,
+    copy: bool = False,
+    **parameters: Any,
+) -> AnnData | None:
+    """Lay out the neighbour graph that `adata` has, whether from `neighbors`, scanpy, BBKNN or muon.
+
+    Parameters
+    ----------
+    adata : AnnData
+    min_dist, spread, n_components, negative_sample_rate, random_state, a, b
+        As for `UMAP`.
+    maxiter, alpha, gamma
+        `UMAP`'s `n_epochs`, `learning_rate` and `repulsion_strength`.
+    init_pos : str or array, default="auto"
+        As `UMAP`'s `init`; or a key of `obsm`; or "paga", for the positions from `scanpy.pl.paga`.
+    key_added : str, optional
+        Write `obsm[key_added]` and `uns[key_added]`, in place of `obsm["X_umap"]` and `uns["umap"]`.
+    neighbors_key : str, optional
+        The `key_added` under which the graph was stored.
+    copy : bool, default=False
+        Return a copy with the results, and leave `adata` as it is.
+    **parameters
+        For `embed_graph`, such as `n_jobs` or `device`.
+
+    Examples
+    --------
+    >>> import anndata, umap_ext
+    >>> from sklearn.datasets import load_iris
+    >>> adata = umap_ext.scanpy.neighbors(anndata.AnnData(load_iris().data), copy=True)
+    >>> umap_ext.scanpy.umap(adata)
+    >>> adata.obsm["X_umap"].shape
+    (150, 2)
+    """
+    if (stored := adata.uns.get(key := neighbors_key or "neighbors")) is None:
+        raise ValueError(f"adata.uns has no {key!r}: run umap_ext.scanpy.neighbors first")
+    adata, seed = adata.copy() if copy else adata, draw_seed(random_state)
+    graph = sparse.csr_matrix(adata.obsp[stored.get("connectivities_key", "connectivities")])
+    if a is None or b is None:
+        a, b = find_ab_params(spread, min_dist)
+    adata.obsm[key_added or "X_umap"] = embed_graph(
+        graph.maximum(graph.T),
+        _rows_of_graph(adata, stored.get("params", {})),
+        n_components,
+        _initial_positions(adata, init_pos, seed),
+        random_state=seed,
+        n_epochs=maxiter,
+        a=a,
+        b=b,
+        learning_rate=alpha,
+        repulsion_strength=gamma,
+        negative_sample_rate=negative_sample_rate,
+        **parameters,
+    )
+    adata.uns[key_added or "umap"] = {"params": {"a": a, "b": b, "random_state": seed}}
+    return adata if copy else None
+
+
+def _representation(adata: AnnData, use_rep: str | None, n_pcs: int | None) -> Any:
+    if use_rep == "X" or (use_rep is None and (n_pcs == 0 or adata.n_vars <= PCS)):
+        return adata
+    if use_rep is None and "X_pca" not in adata.obsm:
+        require("scanpy", "scanpy").pp.pca(
+            adata, n_comps=min(n_pcs or PCS, adata.n_obs - 1, adata.n_vars - 1)
+        )
+    if (key := use_rep or "X_pca") not in adata.obsm:
+        raise ValueError(
+            f"use_rep must be 'X' or one of adata.obsm's keys {list(adata.obsm)}, not {use_rep!r}"
+        )
+    rows = adata.obsm[key]
+    if n_pcs and n_pcs > rows.shape[1]:
+        raise ValueError(f"n_pcs is {n_pcs}, but adata.obsm[{key!r}] has only {rows.shape[1]} columns")
+    return getattr(rows, "iloc", rows)[:, :n_pcs] if n_pcs else rows
+
+
+def _rows_of_graph(adata: AnnData, params: Mapping[str, Any]) -> Any:
+    """Return the rows that the graph was made from, if they are at hand. They orient the map."""
+    use_rep, n_pcs = params.get("use_rep"), params.get("n_pcs")
+    if (
+        not params or "bbknn" in params or not isinstance(use_rep, str | None)
+    ):  # rows would set the batches apart
+        return None
+    in_x = use_rep == "X" or (use_rep is None and (n_pcs == 0 or adata.n_vars <= PCS))
+    at_hand = adata.X is not None and adata.n_vars > 0 if in_x else (use_rep or "X_pca") in adata.obsm
+    return _representation(adata, use_rep, n_pcs) if at_hand else None
+
+
+def _initial_positions(adata: AnnData, init_pos: Any, seed: int) -> str | Array:
+    if not isinstance(init_pos, str):
+        return "auto" if init_pos is None else init_pos
+    if init_pos in adata.obsm:
+        return np.asarray(adata.obsm[init_pos])
+    if init_pos != "paga":
+        return init_pos
+    if "pos" not in (paga := adata.uns.get("paga", {})):
+        raise ValueError(
+            "init_pos='paga' needs adata.uns['paga']['pos']: run scanpy.tl.paga and scanpy.pl.paga first"
+        )
+    centres, codes = np.asarray(paga["pos"], float), adata.obs[paga["groups"]].cat.codes.to_numpy()
+    radius = centres.std() / np.sqrt(len(centres)) / 2  # so the groups have room, but hardly overlap
+    return centres[codes] + radius * np.random.default_rng(seed).standard_normal(
+        (len(codes), centres.shape[1])
+    )
