@@ -11,12 +11,13 @@ from umap_ext.distances.compiled import metric_function
 from umap_ext.estimators.base import TREE, Estimator
 from umap_ext.graph.radii import neighbor_distances
 from umap_ext.neighbors.contract import Neighbors
-from umap_ext.parameters import Parameters
+from umap_ext.parameters import DEFAULTS, Parameters
 from umap_ext.pipeline.fit import adopt
 from umap_ext.pipeline.fitted import FittedMap
 from umap_ext.pipeline.settings import check_parameters, disconnection_limit
 from umap_ext.pipeline.state import attributes, with_attributes
 from umap_ext.runtime.arrays import Rows
+from umap_ext.storage.archive import State
 
 
 class Stored:

@@ -16,7 +16,7 @@ KEYWORDS = {
 
 
 def named_distance(name: str) -> Any:
-    from umap_ext.upstream.library import named_distances
+    from umap.distances import named_distances
 
     return named_distances[name]
 
@@ -32,7 +32,7 @@ def discrete_distances(
     if metric == "hierarchical_categorical":
         function, settings = _uncompiled(metric), {"cat_hierarchy": _checked_hierarchy(kwds, classes)}
     else:
-        from umap_ext.upstream.library import get_discrete_params
+        from umap.distances import get_discrete_params
 
         values = _checked_values(metric, classes)
         # Myers' method gives the same edit distance, but for ASCII alone.
