@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 import scanpy as sc
 from scipy import sparse
-from scipy.spatial import procrustes
 from sklearn.datasets import load_digits
 from sklearn.manifold import trustworthiness
 from sklearn.metrics import adjusted_rand_score
@@ -60,7 +59,8 @@ def test_the_usual_steps_agree_with_stock_scanpy(stock, way, request):
     assert (new.obs["kind"] == stock[1].obs["kind"]).mean() > 0.95
     if way != "functions":
         on_the_map = KNeighborsClassifier().fit(adata.obsm["X_umap"], adata.obs["kind"])
-        assert on_the_map.score(new.obsm["X_umap"], new.obs["kind"]) > 0.9
+        in_the_data = (stock[1].obs["kind"].astype(int) == KINDS[600:]).mean()
+        assert on_the_map.score(new.obsm["X_umap"], KINDS[600:].astype(str)) > in_the_data - 0.05
 
 
 def test_the_stored_graph_is_drawn_and_not_the_rows():
@@ -78,12 +78,13 @@ def test_the_stored_graph_is_drawn_and_not_the_rows():
     assert adata.uns["X_corrected"]["params"]["a"] == pytest.approx(0.583, abs=1e-3)
 
 
-def test_the_map_keeps_pagas_arrangement_as_well_as_scanpy_does(stock):
-    def distance(adata):
-        centres = pd.DataFrame(adata.obsm["X_umap"]).groupby(adata.obs["leiden"].cat.codes.to_numpy()).mean()
-        return procrustes(adata.uns["paga"]["pos"], centres)[2]
-
-    assert distance(ours.umap(stock[0], init_pos="paga", copy=True)) < distance(stock[0]) + 0.03
+@pytest.mark.parametrize("mirror", [[1, 1], [-1, 1], [1, -1]])
+def test_the_groups_lie_as_paga_has_them(stock, mirror):
+    adata = stock[0].copy()
+    adata.uns["paga"]["pos"] = places = adata.uns["paga"]["pos"] * mirror
+    ours.umap(adata, init_pos="paga")
+    centres = pd.DataFrame(adata.obsm["X_umap"]).groupby(adata.obs["leiden"].cat.codes.to_numpy()).mean()
+    assert centres.corrwith(pd.DataFrame(places)).min() > 0.8
 
 
 @pytest.mark.parametrize(
