@@ -59,3 +59,20 @@ def test_partly_labelled_fit():
     model = topic_model().fit(documents, embeddings, y=np.where(np.arange(240) < 100, themes, -1))
     assert adjusted_rand_score(themes, model.topics_) == 1
     assert (model.umap_model.graph_ != topic_model().umap_model.fit(embeddings).graph_).nnz
+
+
+def test_the_default_model_under_install_finds_the_topics_that_umap_learns_does(request, tmp_path):
+    from bertopic import BERTopic
+
+    def topics():
+        BERTopic(min_topic_size=30).fit(*corpus(240, 0)[:2]).save(
+            str(tmp_path / "topics"), serialization="pickle"
+        )
+        loaded = BERTopic.load(str(tmp_path / "topics"))
+        return type(loaded.umap_model), [*loaded.topics_, *loaded.transform(*corpus(30, 1)[:2])[0]]
+
+    stock_kind, stock = topics()
+    request.getfixturevalue("installed")
+    kind, found = topics()
+    assert kind is UMAP is not stock_kind
+    assert adjusted_rand_score(stock, found) == 1

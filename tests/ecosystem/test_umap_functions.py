@@ -148,3 +148,17 @@ def test_rows_and_positions_that_are_set_by_hand_make_a_model():
     for each in (pickle.loads(pickle.dumps(model)), model):
         np.testing.assert_array_equal(each.transform(NEW), fitted.transform(NEW))
     assert model.fit(NEW)._raw_data.shape == NEW.shape
+
+
+def test_infinity_reaches_a_metric_function_only_if_asked(tmp_path):
+    def over_finite_columns(one, other):
+        return np.abs(np.where(np.isfinite(one - other), one - other, 0)).sum()
+
+    rows = np.column_stack([X, np.where(np.arange(300) % 2, np.inf, np.nan)])
+    model = umap_ext.UMAP(metric=over_finite_columns, n_epochs=5)
+    with pytest.raises(ValueError, match="infinity"):
+        model.fit(rows, ensure_all_finite="allow-nan")
+    model.fit(rows[:200], ensure_all_finite=False).save(tmp_path / "model")
+    model = umap_ext.load(tmp_path / "model", metric=over_finite_columns).update(rows[200:])
+    np.testing.assert_allclose(model._knn_dists, np.sort(cdist(X, X, "cityblock"))[:, :15], atol=1e-3)
+    assert np.isfinite(model.transform(rows + 1)).all()

@@ -41,9 +41,11 @@ class FunctionEncoding(Encoding[Rows]):
                 rows = as_canonical_csr(X, np.float32)
             else:
                 rows = as_dense(X if self.centre is None else as_dense(X) - self.centre, np.float32)
-        reject_non_finite(X, self.metric.allow_nan)
-        if np.isinf(values := rows if isinstance(rows, np.ndarray) else rows.data).any():
-            raise ValueError("Input X has values that are too large for float32")
+        values = rows if isinstance(rows, np.ndarray) else rows.data
+        if not self.metric.allow_infinity:
+            reject_non_finite(X, self.metric.allow_nan)
+            if np.isinf(values).any():
+                raise ValueError("Input X has values that are too large for float32")
         if not self.metric.info.packed_bits:
             return rows
         if values.min() < 0 or values.max() > 255 or (values % 1).any():

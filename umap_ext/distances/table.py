@@ -114,6 +114,7 @@ class Metric:
     name: MetricName
     kwds: dict[str, Any]
     allow_nan: bool = False
+    allow_infinity: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return umap_ext._new, ("Metric",), vars(self)  # as for `Space`
@@ -134,11 +135,13 @@ class Metric:
         return reduction(str(self.name), self.kwds, width) if callable(reduction) else reduction
 
 
-def resolve_metric(metric: object, metric_kwds: Mapping[str, Any] | None, allow_nan: bool = False) -> Metric:
-    """`allow_nan` counts only for a function."""
+def resolve_metric(
+    metric: object, metric_kwds: Mapping[str, Any] | None, ensure_all_finite: bool | str = True
+) -> Metric:
+    """`ensure_all_finite` counts only for a function."""
     kwds = copy.deepcopy(dict(metric_kwds or {}))
     if callable(metric):
-        return Metric(metric, kwds, allow_nan)
+        return Metric(metric, kwds, ensure_all_finite is not True, not ensure_all_finite)
     if not isinstance(metric, str):
         raise ValueError(f"metric must be a name or a function of two rows, not {metric!r}")
     by_power = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}

@@ -93,7 +93,7 @@ class GeneralizedIndex(IndexOptions, _FirstArgument):
     force_approximation_algorithm : bool, default=False
         Never let "auto" choose exact search.
     ensure_all_finite : bool or "allow-nan", default=True
-        Anything but True lets NaN through to a metric function of your own.
+        "allow-nan" lets NaN through to a metric function of your own, and False infinity too.
     random_state : int, RandomState or Generator, optional
     n_jobs : int, default=-1
         Threads. They never change the result.
@@ -127,7 +127,7 @@ class GeneralizedIndex(IndexOptions, _FirstArgument):
 
     def _build(self, rows: Rows | Chunked) -> None:
         check_fields(self)
-        metric = resolve_metric(self.metric, self.metric_kwds, self.ensure_all_finite is not True)
+        metric = resolve_metric(self.metric, self.metric_kwds, self.ensure_all_finite)
         named, watch = named_backend(self), Stopwatch()
         # A given graph serves the first rows only, so an update chooses afresh.
         self.automatic = named is None or isinstance(named, GivenBackend)

@@ -182,6 +182,7 @@ class Space:
     def to_plain(self) -> State:
         metric, rows = self.metric, self.rows
         state: State = {"metric": metric.name, "kwds": metric.kwds, "allow_nan": metric.allow_nan}
+        state["allow_infinity"] = metric.allow_infinity
         state |= self.encoding.to_plain() | {"residue": self.residue, "inverse": self.repeats.inverse}
         if not isinstance(rows, LazyRows):
             return state | {"rows": rows}
@@ -223,7 +224,7 @@ def landmarks(count: int) -> Ids:
 
 
 def saved_metric(state: State) -> Metric:
-    return Metric(state["metric"], state["kwds"], state["allow_nan"])
+    return Metric(state["metric"], state["kwds"], state["allow_nan"], state.get("allow_infinity", False))
 
 
 def saved_inverse(state: State) -> Ids:

@@ -66,7 +66,8 @@ class Checkpoint:
     def index(self, make: Callable[[], GeneralizedIndex]) -> GeneralizedIndex:
         def state_of(index: GeneralizedIndex) -> State:
             state = index_to_file(index)
-            return state | {"space": {key: state["space"][key] for key in ("metric", "kwds", "allow_nan")}}
+            of_metric = "metric", "kwds", "allow_nan", "allow_infinity"
+            return state | {"space": {key: state["space"][key] for key in of_metric}}
 
         def restore(state: State) -> GeneralizedIndex:
             code = {name: value for name, value in self.parameters.items() if not is_plain(value)}
