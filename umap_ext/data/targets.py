@@ -67,7 +67,7 @@ def are_signs(labels: Collection[Any]) -> bool:
     return len(others) == 1 < len(labels) and others[0] in (1, "1", "+1")
 
 
-def _is_missing(label: Any) -> bool:
+def is_missing(label: Any) -> bool:
     try:
         return label is None or bool(label != label)
     except TypeError:  # pandas.NA has no truth value
@@ -96,7 +96,7 @@ def _read_labels(y: Any, earlier: Labels | None) -> Labels:
     if labels.dtype.kind != "O":
         labels, places = np.unique(labels, return_inverse=True)
     known = [] if earlier is None else earlier.classes
-    names = known + [None if _is_missing(label) else _plain(label) for label in labels.tolist()]
+    names = known + [None if is_missing(label) else _plain(label) for label in labels.tolist()]
     classes = _classes(list(dict.fromkeys(name for name in names if name is not None)), known, labels.dtype)
     numbers = {name: number for number, name in enumerate(classes)}
     codes = np.array([numbers.get(name, UNLABELLED) for name in names], np.int32)

@@ -88,14 +88,14 @@ def embedding(
 def _draw(ax: Axes, Y: Array, coloring: Coloring, point_size: float | None) -> None:
     order = coloring.drawing_order()
     if len(Y) > MAX_SCATTER_POINTS and point_size is None:
-        _draw_image(ax, Y[order, :2], coloring, order)
+        draw_image(ax, Y[order, :2], coloring, order)
     else:
         side = min(ax.bbox.size) * 72 / ax.figure.dpi  # in points
         size = np.clip(side**2 / 1200 / np.sqrt(len(Y) / 20), 0.7, 30) if point_size is None else point_size
         scatter(ax, Y[order], s=size, c=coloring.colors(order))
 
 
-def _draw_image(ax: Axes, points: Array, coloring: Coloring, order: Array) -> None:
+def draw_image(ax: Axes, points: Array, coloring: Coloring, order: Array) -> None:
     """Bin the `points`, which are the map's rows in the drawing `order`."""
     # Bins of about a pixel each, but not so many that most rows would have one to themselves.
     resolution = np.clip(min(min(ax.bbox.size), np.sqrt(len(points))), 100, 1000)
