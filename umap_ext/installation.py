@@ -33,7 +33,7 @@ def install() -> None:
         "umap.umap_": _ours(".umap_", "UMAP", "find_ab_params", "INT32_MIN", "INT32_MAX", *functions),
         "umap.aligned_umap": _ours("", "AlignedUMAP"),
         "umap.parametric_umap": networks,
-        "umap.plot": _ours(".plot", "points", "connectivity", "diagnostic"),
+        "umap.plot": _ours(".plot", "points", "connectivity", "diagnostic", "show"),
     }
     if any(
         found.version.startswith(("1.10.", "1.11."))
