@@ -193,6 +193,7 @@ def test_copies_under_unique_and_rows_of_two_columns():
         (plot.points, {"labels": list("abab"), "color_key": {"a": "r"}}, "these labels: b"),
         (plot.points, {"labels": list("abab"), "color_key": ["r"]}, "1 colours for 2 labels"),
         (plot.points, {"subset_points": [0, 1, 2, 3]}, "True or False"),
+        (plot.points, {"labels": list("abab"), "color_key": "Spectral"}, "color_key_cmap"),
         (plot.points, {"alpha": 2}, "alpha"),
         (plot.points, {"width": 0}, "width"),
         (plot.points, {"background": "nocolour"}, "nocolour"),

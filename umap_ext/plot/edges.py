@@ -69,27 +69,27 @@ def connectivity(
         _add_lines(weights, *part)
     image, crossed = np.zeros((*weights.shape, 4), np.float32), weights > 0
     levels = equalized(weights[crossed])
-    image[crossed] = shades(levels**2 / 2 if show_points else levels)  # fainter behind points
+    image[crossed] = shades(0.55 * levels if show_points else levels)  # fainter behind points
     (left, bottom), (right, top) = low, low + spans
     ax.imshow(image, origin="lower", extent=(left, right, bottom, top))
     if rows is not None:
-        draw_rows(ax, Y, *rows[:2], None if len(Y) > MAX_SCATTER_POINTS else dot_size(len(Y)) / 4)
+        draw_rows(ax, Y, *rows[:2], None if len(Y) > MAX_SCATTER_POINTS else dot_size(len(Y)) / 2)
     ax.set(xlim=(left, right), ylim=(bottom, top))
     return finish(ax, umap_object, style.background)
 
 
 def _graph(model: Any, Y: Array) -> tuple[Array, sparse.coo_matrix[Any]]:
-    """Return the vertices' positions and the edges. Under `unique=True`, equal rows are one vertex."""
+    """Return the vertices' positions, and each edge once. Under `unique=True`, equal rows are one vertex."""
     if (graph := getattr(model, "graph_", None)) is None:
         raise ValueError(f"This {type(model).__name__} has no graph_, so there are no edges to draw")
-    graph = sparse.coo_matrix(graph)
+    graph = sparse.csr_matrix(graph)
     if graph.shape[0] < len(Y) == len(vertex_of_row := np.ravel(getattr(model, "_unique_inverse_", ()))):
         Y = Y[np.unique(vertex_of_row, return_index=True)[1]]
     if graph.shape != (len(Y), len(Y)):
         raise ValueError(f"graph_ has shape {graph.shape}, but the embedding has {len(Y)} rows")
     if not np.isfinite(Y).all(axis=1).any():
         raise ValueError("No row of the embedding has a finite position")
-    return Y, graph
+    return Y, sparse.coo_matrix(sparse.triu(graph + graph.T, 1))
 
 
 @kernel
@@ -102,15 +102,16 @@ def _add_lines(image: Array, nodes: Array, heads: Array, tails: Array, weights: 
         length = np.hypot(way.real * width, way.imag * height)
         if np.isfinite(length):
             steps = int(length) + 1
-            for step in range(steps):
-                at = start + way * ((step + 0.5) / steps)
+            stride, weight = way / steps, weights[edge] * length / steps
+            at = start - stride / 2
+            for _ in range(steps):
+                at += stride
                 row, column = min(int(at.imag * height), height - 1), min(int(at.real * width), width - 1)
-                image[row, column] += weights[edge] * length / steps
+                image[row, column] += weight
 
 
 def _bundled(places: Array, graph: sparse.coo_matrix[Any]) -> list[Lines]:
     """Return the short edges as they are, and the long ones as the segments of their bundled paths."""
-    graph = sparse.coo_matrix(sparse.triu(graph + graph.T, 1))
     long = (abs(places[graph.row] - places[graph.col]) > 3 / GRID) & (graph.data > 0)
     chosen, weights = np.flatnonzero(long), graph.data[long].astype(np.float64)
     if len(chosen) > MAX_BUNDLED_EDGES:

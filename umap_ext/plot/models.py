@@ -194,6 +194,8 @@ def _classes(labels: Array) -> tuple[Array, list[Any]]:
 def _label_colors(names: list[Any], color_key: Any, cmap: Any) -> Array:
     if color_key is None:
         return colormap(cmap)(np.linspace(0, 1, len(names)))
+    if isinstance(color_key, str):
+        raise ValueError("color_key must be a dict or a list of colours. A colour map goes in color_key_cmap")
     if isinstance(color_key, Mapping):
         if absent := [str(name) for name in names if name not in color_key]:
             raise ValueError(f"color_key has no colour for these labels: {', '.join(absent[:10])}")
