@@ -105,9 +105,9 @@ def update(fitted: FittedMap, rows: Rows, y: Any, parameters: Parameters) -> Fit
 
 def adopt(rows: Rows, given: dict[str, Any], parameters: Parameters) -> FittedMap:
     """Return a map of `rows` whose positions, and any other of `UMAP`'s attributes, are `given`."""
-    options = {name: getattr(parameters, name) for name in DEFAULTS}
-    fitted = fit(rows, None, Parameters(**options | {"transform_mode": "graph", "checkpoint": None}))
-    return with_attributes(fitted, given)
+    for_graph = Parameters(**{name: getattr(parameters, name) for name in DEFAULTS})
+    for_graph.transform_mode, for_graph.checkpoint = "graph", None
+    return with_attributes(fit(rows, None, for_graph), given)
 
 
 def _graph(

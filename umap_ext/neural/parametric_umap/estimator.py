@@ -31,9 +31,9 @@ REPLAY_KEYS = {"rows": "rows", "targets": "targets", "positions": "positions", "
 class ParametricUMAP(NetworkEstimator[FittedParametric], ParametricParameters):
     """UMAP as a neural network, which places new rows without a neighbour search.
 
-    The network first regresses on `UMAP`'s layout, then is fine-tuned on UMAP's loss. It takes `UMAP`'s
-    parameters for the graph, the labels, the index and the forces, and those below. Sizes and training
-    settings that are None come from the preset.
+    The network first regresses on `UMAP`'s layout, then is fine-tuned on UMAP's loss. It takes all of
+    `UMAP`'s parameters, which shape that graph and layout, and those below. Sizes and training settings that
+    are None come from the preset.
 
     Parameters
     ----------
@@ -106,7 +106,7 @@ class ParametricUMAP(NetworkEstimator[FittedParametric], ParametricParameters):
     (75, 2)
     """
 
-    _only_for_fitting = ("reconstruction_validation",)
+    _only_for_fitting = ("reconstruction_validation", "checkpoint")
     _check_parameters = check_all
     network_: MapNetwork = fitted_attribute("network")
     graph_: Csr = fitted_attribute("graph")

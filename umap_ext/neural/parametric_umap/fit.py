@@ -63,7 +63,7 @@ def fit_network(
     with torch_threads(parameters.n_jobs), seeded(seed, device):
         if previous:
             network, data = copy.deepcopy(previous.network).to(device), previous.replay.concatenate(data)
-            for_map.init, for_map.precomputed_knn = network.predict(data.rows), None
+            for_map.init, for_map.precomputed_knn, for_map.checkpoint = network.predict(data.rows), None, None
             network.preprocessor.partial_fit(data.rows, len(data) - count, rng)
         else:
             shape = architecture(parameters, width)

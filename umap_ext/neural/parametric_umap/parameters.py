@@ -1,10 +1,9 @@
-# ruff: noqa: RUF009  (`umap_parameter` returns a dataclass field)
 """`ParametricUMAP`'s parameters, which it documents: their defaults, their checks and what they describe."""
 
 import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
@@ -23,16 +22,13 @@ from umap_ext.data.constraints import (
     whole,
 )
 from umap_ext.distances.table import metric_info
-from umap_ext.neighbors.backends.base import Backend
-from umap_ext.neighbors.options import BackendOptions
 from umap_ext.neural.base import umap_parameter
 from umap_ext.neural.parametric_umap import tuning
 from umap_ext.neural.parametric_umap.encoders import SIZES, Sizes
 from umap_ext.neural.parametric_umap.losses import Loss
 from umap_ext.neural.parametric_umap.network import Architecture
-from umap_ext.parameters import FACTOR, Keywords, Parameters
+from umap_ext.parameters import FACTOR, Parameters, is_flat
 from umap_ext.pipeline.settings import check_parameters
-from umap_ext.runtime.devices import Device
 
 ENCODERS = tuple(SIZES["default"])
 MAX_DIRECTIONS = 4096  # wider rows are projected under any preset
@@ -75,37 +71,21 @@ class NetworkParameters:
     n_remembered: int = parameter(2048, whole(0))
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
-class MapParameters(BackendOptions):
-    """Those of `UMAP` that go to the pipeline. A line here is all that it takes to offer another."""
+# All of `UMAP`'s, by keyword. `learning_rate` is the network's here.
+SHARED = [field for field in dataclasses.fields(Parameters) if field.name != "learning_rate"]
+if TYPE_CHECKING:
 
-    n_neighbors: int = umap_parameter("n_neighbors")
-    n_components: int = umap_parameter("n_components")
-    metric: Any = umap_parameter("metric")
-    metric_kwds: Keywords = umap_parameter("metric_kwds")
-    min_dist: float = umap_parameter("min_dist")
-    spread: float = umap_parameter("spread")
-    a: float | None = umap_parameter("a")
-    b: float | None = umap_parameter("b")
-    n_epochs: int | None = umap_parameter("n_epochs")
-    init: Any = umap_parameter("init")
-    set_op_mix_ratio: float = umap_parameter("set_op_mix_ratio")
-    local_connectivity: float = umap_parameter("local_connectivity")
-    repulsion_strength: float = umap_parameter("repulsion_strength")
-    negative_sample_rate: int = umap_parameter("negative_sample_rate")
-    disconnection_distance: float | None = umap_parameter("disconnection_distance")
-    target_n_neighbors: int = umap_parameter("target_n_neighbors")
-    target_metric: Any = umap_parameter("target_metric")
-    target_metric_kwds: Keywords = umap_parameter("target_metric_kwds")
-    target_weight: float = umap_parameter("target_weight")
-    precomputed_knn: Any = umap_parameter("precomputed_knn")
-    nearest_neighbor_backend: str | Backend = umap_parameter("nearest_neighbor_backend")
-    low_memory: bool = umap_parameter("low_memory")
-    random_state: Any = umap_parameter("random_state")
-    n_jobs: int | None = umap_parameter("n_jobs")
-    device: Device = umap_parameter("device")
-    verbose: bool = umap_parameter("verbose")
-    tqdm_kwds: Keywords = umap_parameter("tqdm_kwds")
+    class MapParameters(Parameters):
+        learning_rate: Any
+
+else:
+    MapParameters = dataclasses.make_dataclass(
+        "MapParameters",
+        [(field.name, field.type, umap_parameter(field.name)) for field in SHARED],
+        kw_only=True,
+        repr=False,
+        eq=False,
+    )
 
 
 @dataclass(repr=False, eq=False)
@@ -116,6 +96,13 @@ class ParametricParameters(MapParameters, NetworkParameters):
 def check_all(parameters: ParametricParameters) -> None:
     check_fields(parameters)
     check_parameters(map_parameters(parameters))
+    if not is_flat(parameters) or parameters.output_dens or parameters.transform_mode == "graph":
+        raise ValueError(
+            "A network gives positions in a Euclidean space and nothing else: for another output_metric, "
+            "output_dens or transform_mode='graph', use UMAP"
+        )
+    if parameters.n_warm_steps == 0 and (parameters.densmap or parameters.umato):
+        raise ValueError("densmap and umato shape only the layout, which n_warm_steps=0 leaves out")
     built_in = isinstance(parameters.encoder, str)
     if not built_in and (sizes := _given_sizes(parameters)):
         raise ValueError(f"{', '.join(sizes)} can size only a built-in encoder")
@@ -128,8 +115,7 @@ def check_all(parameters: ParametricParameters) -> None:
 
 
 def map_parameters(parameters: MapParameters, **changes: Any) -> Parameters:
-    names = [field.name for field in dataclasses.fields(MapParameters)]
-    return Parameters(**{name: getattr(parameters, name) for name in names} | changes)
+    return Parameters(**{field.name: getattr(parameters, field.name) for field in SHARED} | changes)
 
 
 def architecture(parameters: ParametricParameters, width: int, few_labelled: bool = False) -> Architecture:

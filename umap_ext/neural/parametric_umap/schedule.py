@@ -42,6 +42,7 @@ def make_schedule(fitted: FittedMap, parameters: ParametricParameters, pretraine
         first_noise, rate = last_noise, usual.learning_rate * tuning.FINE_TUNING_RATE
         # These two losses ask for another map than the layout, which takes all the steps.
         if not (parameters.autoencoder_loss or parameters.global_correlation_loss_weight):
-            steps = math.ceil(steps * tuning.FINE_TUNING_STEPS)
+            undone = parameters.densmap or parameters.umato  # UMAP's loss would undo what these add
+            steps = 0 if undone else math.ceil(steps * tuning.FINE_TUNING_STEPS)
     steps = steps if parameters.n_steps is None else int(parameters.n_steps)
     return Schedule(warm_start, Phase(steps, rate, (first_noise, last_noise)), batch_size, gaussian)
