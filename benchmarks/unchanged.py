@@ -122,7 +122,7 @@ CASES: dict[str, Callable[[], Results]] = {
     "sphere": partial(of_map, {"output_metric": "haversine"}, X[:300]),
     "upstream layout": partial(of_map, {"compatibility_layout": True, "n_epochs": 20}, X[:300]),
     "upstream hubs": partial(of_map, {"umato": True, "n_epochs": 20}, X[:300]),
-    "upstream aligned": of_slices,
+    "aligned": of_slices,
     "operators": of_operators,
     "scores": of_scores,
     "index partition": partial(of_index, {"nearest_neighbor_backend": "partition"}, WIDE),

@@ -12,7 +12,6 @@ settings.load_profile("quick")
 # umap-learn and pynndescent compile for minutes in each process that uses them, so one worker has them all.
 ON_UMAP_LEARN = (
     "tests/bridge/",
-    "umap_ext/estimators/aligned.py",
     "tests/ecosystem/",
     "tests/graph/test_fuzzy.py",
     "tests/test_docs.py",

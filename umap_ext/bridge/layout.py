@@ -4,7 +4,6 @@ import dataclasses
 from typing import Any
 
 import numpy as np
-from scipy.linalg import orthogonal_procrustes
 
 from umap_ext.bridge.hubs import lay_out_hubs
 from umap_ext.bridge.options import (
@@ -21,12 +20,12 @@ from umap_ext.graph.operations import edge_heads
 from umap_ext.graph.radii import edge_lengths
 from umap_ext.graph.vertices import Vertices
 from umap_ext.layout.embedding import lay_out
-from umap_ext.layout.initialization import Locator
+from umap_ext.layout.initialization import Locator, superposed
 from umap_ext.layout.placement import move_isolated_aside
 from umap_ext.layout.settings import Layout, LayoutSettings
 from umap_ext.layout.tuning import UPDATE_EPOCHS
 from umap_ext.parameters import Parameters, is_flat
-from umap_ext.runtime.arrays import Array, Csr, Floats
+from umap_ext.runtime.arrays import Csr, Floats
 from umap_ext.runtime.progress import Stopwatch
 
 CURVED_COST = 8  # a vertex under a general output metric takes at least as long as this many flat ones
@@ -163,10 +162,3 @@ def _tidied(
     return dataclasses.replace(
         layout, positions=tidy(layout.positions), snapshots=[tidy(kept) for kept in layout.snapshots]
     )
-
-
-def superposed(positions: Floats, anchors: Array, targets: Array) -> Floats:
-    """Turn and shift `positions` so that `anchors`, some of them, come nearest to `targets`."""
-    source, target = anchors.mean(axis=0), targets.mean(axis=0)
-    rotation = orthogonal_procrustes(anchors - source, targets - target)[0]
-    return np.ascontiguousarray((positions - source) @ rotation + target, np.float32)

@@ -37,12 +37,14 @@ class AlignedUMAP(Estimator[AlignedMaps], BackendOptions):
     Parameters
     ----------
     alignment_regularisation : float, default=0.01
-        How strongly related rows are pulled together.
+        How strongly related rows are pulled together. At 1 they all but coincide, and more adds nothing.
     alignment_window_size : int, default=3
         Over how many slices that pull reaches.
     n_epochs : int, optional
-        By default the joint layout takes 200.
-    init, compatibility_layout, recursive_coarsening_ratio
+        Of a slice's own map, and again of the joint layout. By default it follows the slice's size.
+    compatibility_layout : bool, optional
+        True runs umap-learn's 0.5 layout and its joint optimiser, at their speed.
+    init, recursive_coarsening_ratio
         These shape the slices' own maps, from which the joint layout starts.
 
     Attributes

@@ -24,7 +24,7 @@ def lay_out(edges: Csr, locate: Locator | None, settings: LayoutSettings, watch:
     """Embed a symmetric graph. With `locate`, the vertices' rows inform the initialisation."""
     rng = np.random.default_rng(settings.seed)
     with watch.stage("init"), serial_blas:
-        linked, edges, settings = _without_isolated(edges, settings)
+        linked, edges, settings = without_isolated(edges, settings)
         if locate and not linked.all():
             locate = partial(_locate_linked, locate, linked)
         if isinstance(settings.init, str):
@@ -33,7 +33,7 @@ def lay_out(edges: Csr, locate: Locator | None, settings: LayoutSettings, watch:
             start = given_init(settings.init / settings.curve.unit, rng)
             order, stiffness = order_and_stiffness(edges, rng)
     with watch.stage("layout"):
-        schedule = _final_schedule(edges, settings, _default_epochs(edges))
+        schedule = final_schedule(edges, settings, default_epochs(edges))
         return _optimize(Optimizer(edges, start, order, schedule, settings, rng, stiffness), linked)
 
 
@@ -41,21 +41,21 @@ def update_layout(edges: Csr, known: int, settings: LayoutSettings, watch: Stopw
     """Go on from `settings.init`, in which the vertices after the first `known` are new."""
     rng = np.random.default_rng(settings.seed)
     with watch.stage("layout"):
-        linked, edges, settings = _without_isolated(edges, settings)
+        linked, edges, settings = without_isolated(edges, settings)
         known = int(linked[:known].sum())
         start = (np.asarray(settings.init) / settings.curve.unit).astype(np.float32)
         start[known:] += 0.01 * rng.standard_normal(start[known:].shape, np.float32)
         added, rates = len(start) - known, np.ones(len(start), np.float32)
         rates[:known] = _fitted_rate(edges, known)
         order, stiffness = order_and_stiffness(edges, rng)
-        schedule = _final_schedule(edges, settings, UPDATE_EPOCHS)
+        schedule = final_schedule(edges, settings, UPDATE_EPOCHS)
         schedule = schedule._replace(first_repulsion=schedule.last_repulsion)
         optimizer = Optimizer(edges, start, order, schedule, settings, rng, stiffness, rates)
         limit = max(tuning.MOVE_PER_ROW * added, tuning.MOVE_PER_SHARE * (added / len(start)) ** 2)
         return _optimize(optimizer, linked, lambda now: _clip_moves(now, start[:known], limit))
 
 
-def _without_isolated(edges: Csr, settings: LayoutSettings) -> tuple[Array, Csr, LayoutSettings]:
+def without_isolated(edges: Csr, settings: LayoutSettings) -> tuple[Array, Csr, LayoutSettings]:
     """Return which vertices are laid out, with their graph and settings. Those without edges only repel."""
     linked = (np.diff(edges.indptr) > 0) | (edges.nnz == 0)
     if linked.all():
@@ -73,11 +73,14 @@ def _locate_linked(locate: Locator, linked: Array, groups: Groups) -> Floats:
     return locate(Groups.of(labels, len(groups)))
 
 
-def _with_isolated(positions: Floats, linked: Array) -> Floats:
-    if linked.all():
-        return positions
-    everyone = np.tile(outside_point(positions), (len(linked), 1))
-    everyone[linked] = positions
+def finished_map(positions: Floats, linked: Array, settings: LayoutSettings) -> Floats:
+    """Convert an optimiser's positions from the curve's unit, and add the isolated vertices."""
+    everyone = positions = positions * np.float32(settings.curve.unit)
+    if not linked.all():
+        everyone = np.tile(outside_point(positions), (len(linked), 1))
+        everyone[linked] = positions
+    if not np.isfinite(everyone).all():
+        raise ValueError("The layout left the range of float32: check learning_rate, spread, a and b")
     return everyone
 
 
@@ -101,19 +104,19 @@ def _clip_moves(positions: Floats, former: Floats, limit: float) -> Floats:
     return np.vstack([former + moves, positions[len(former) :]])
 
 
-def _default_epochs(edges: Csr) -> float:
+def default_epochs(edges: Csr) -> float:
     count, usual = edges.shape[0], tuning.FINAL.epochs
     fewest = np.interp(count, [200_000, 1_000_000], [usual, 140])  # the coarse levels have done more
     fewest *= 1.5 if edges.nnz > tuning.HIGH_DEGREE * count else 1
     return float(np.clip(usual * (50_000 / count) ** 0.5, fewest, 700))
 
 
-def _final_schedule(edges: Csr, settings: LayoutSettings, default_epochs: float) -> Schedule:
+def final_schedule(edges: Csr, settings: LayoutSettings, usual_epochs: float) -> Schedule:
     epochs, (_, learning_rate, first, last) = settings.epochs, tuning.FINAL
     if epochs is None:
         # In more dimensions rows can pass each other, and so settle sooner; not after densMAP's long steps.
         share = 1 if settings.density else np.clip((2 / settings.n_components) ** 0.5, 0.3, 1)
-        epochs = int(default_epochs * share)
+        epochs = int(usual_epochs * share)
     # The same sampled repulsion spreads over more rows in a larger map, and would let neighbours crowd.
     crowding = (np.clip(edges.shape[0], 4_000, 100_000) / 20_000) ** 0.2
     return Schedule(epochs, learning_rate, first * crowding, last * crowding)
@@ -126,8 +129,5 @@ def _optimize(
     with progress_bar(epochs, settings.verbose, **{"desc": "Epochs", **settings.tqdm_kwds}) as advance:
         for epoch in (*(settings.snapshots or ()), epochs):
             with np.errstate(over="ignore", invalid="ignore"):
-                positions = adjust(optimizer.run(epoch, advance)) * np.float32(settings.curve.unit)
-                maps.append(_with_isolated(positions, linked))
-    if not np.isfinite(maps[-1]).all():
-        raise ValueError("The layout left the range of float32: check learning_rate, spread, a and b")
+                maps.append(finished_map(adjust(optimizer.run(epoch, advance)), linked, settings))
     return Layout(maps[-1], maps[:-1])

@@ -31,6 +31,7 @@ class State(NamedTuple):
     rates: Floats  # a factor on each vertex's learning rate
     stiffness: Floats  # of the springs on each vertex's edges, which add to UMAP's attraction
     other_forces: Floats  # blocks x dimensions x LANES, or empty
+    anchor_stiffness: Floats  # or empty; `other_forces` then holds it times each anchor's position
 
 
 class EpochSettings(NamedTuple):
@@ -66,6 +67,7 @@ class Epochs:
             np.zeros(padded, np.float32),
             np.zeros(padded, np.float32),
             np.zeros((0, dims, LANES), np.float32),
+            np.zeros(0, np.float32),
         )
         self.state.positions[0, : self.count] = problem.positions
         self.state.rates[: self.count] = problem.rates
@@ -73,6 +75,14 @@ class Epochs:
 
     def positions(self, epoch: int) -> Floats:
         return self.state.positions[epoch % 2, : self.count]
+
+    def set_anchors(self, stiffness: Floats, weighted_anchors: Floats) -> None:
+        """Tie each vertex by a spring to a point, which is given multiplied by the spring's `stiffness`."""
+        blocks, dims = len(self.state.moments), weighted_anchors.shape[1]
+        padded, forces = np.zeros(blocks * LANES, np.float32), np.zeros((blocks * LANES, dims), np.float32)
+        padded[: self.count], forces[: self.count] = stiffness, weighted_anchors
+        by_block = np.ascontiguousarray(forces.reshape(blocks, LANES, dims).transpose(0, 2, 1))
+        self.state = self.state._replace(other_forces=by_block, anchor_stiffness=padded)
 
     def run(self, first_epoch: int, schedule: Floats) -> None:
         """Run an epoch for each (learning rate, repulsion strength) of `schedule`."""
@@ -157,6 +167,8 @@ def _move_tile(
             store(force, axis * LANES, splat(np.float32(TINY)))
         if len(state.other_forces):
             add_scaled(dims, force, state.other_forces[block], splat(np.float32(1)))
+        if len(state.anchor_stiffness):
+            add_scaled(dims, force, own, load(state.anchor_stiffness, block * LANES) * -1.0)
 
         for number in range(0, settings.negative_samples, NEGATIVE_BATCH):
             _add_repulsions(dims, own, far[number * dims :], settings.repulsion_exponent, strength, force)

@@ -142,3 +142,10 @@ def given_init(start: Array, rng: np.random.Generator) -> Floats:
         start = normalize_init(start)
     # Points that coincide, or lie on one line, would never leave it.
     return (start + 1e-4 * rng.standard_normal(start.shape)).astype(np.float32)
+
+
+def superposed(positions: Floats, anchors: Array, targets: Array) -> Floats:
+    """Turn and shift `positions` so that `anchors`, some of them, come nearest to `targets`."""
+    source, target = anchors.mean(axis=0), targets.mean(axis=0)
+    rotation = linalg.orthogonal_procrustes(anchors - source, targets - target)[0]
+    return np.ascontiguousarray((positions - source) @ rotation + target, np.float32)

@@ -50,6 +50,11 @@ UPDATE_EPOCHS = 200
 RATE_PER_EXCESS, USUAL_MAX_RATE = 6.0, 0.13  # factors on the fitted vertices' learning rate
 MOVE_PER_ROW, MOVE_PER_SHARE = 0.02, 40.0  # the longest move, for each new row or for their squared share
 
+# AlignedUMAP
+ALIGNMENT_STIFFNESS = 2.0  # times alignment_regularisation; more aligns closer, and keeps fewer neighbours
+MAX_ALIGNMENT = 1.0  # on alignment_regularisation; more aligns hardly closer, and loses neighbours
+ALIGNMENT_PERIOD = 8  # epochs in a slice's turn; more is faster, and follows the other slices later
+
 # transform
 START_CANDIDATES = 16  # neighbours tried as a start; more finds the right cluster more often, and costs time
 PLACEMENT_STEPS = 8  # more converges further, and costs time

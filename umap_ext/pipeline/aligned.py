@@ -1,6 +1,5 @@
 """Align the maps of a sequence of related data sets, called slices."""
 
-import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
 from numbers import Integral
@@ -8,13 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umap_ext.bridge.alignment import Slice, align
-from umap_ext.bridge.running import upstream_threads
+from umap_ext.bridge.alignment import align_upstream
+from umap_ext.layout.alignment import Slice, align
+from umap_ext.layout.settings import LayoutSettings
 from umap_ext.parameters import Parameters
 from umap_ext.pipeline.fitted import FittedMap
 from umap_ext.pipeline.settings import layout_settings
 from umap_ext.runtime.arrays import Floats
 from umap_ext.runtime.seeds import draw_seed
+from umap_ext.runtime.threads import use_threads
 
 type Relation = dict[int, int]  # from rows of one slice to the rows of the next that they become
 
@@ -62,19 +63,20 @@ def align_maps(
         start = positions[number] if number < len(positions) else fitted.positions
         sources = maps[number - 1].fitted.vertex_of_row[list(relation)].tolist()
         targets = fitted.vertex_of_row[list(relation.values())].tolist()
-        return Slice(edges, start[first], dict(zip(sources, targets, strict=True)))
+        seed = np.random.SeedSequence([fitted.seed, draw_seed(parameters.transform_seed)]).generate_state(1)
+        settings = layout_settings(parameters, int(seed[0]), "auto")
+        return Slice(edges, start[first], dict(zip(sources, targets, strict=True)), settings)
 
-    # The joint optimiser has one set of forces, so slices with another set follow those before them.
-    runs = itertools.groupby(maps[len(settled) :], lambda each: layout_settings(each.parameters, 0, "auto"))
-    for settings, group in runs:
+    for upstream, group in itertools.groupby(maps[len(settled) :], _upstream_settings):
         run, done = list(group), len(positions)
         earlier = [over_vertices(number) for number in range(max(done - window, 0), done)]
         new = [over_vertices(done + number) for number in range(len(run))]
-        seeds = np.random.SeedSequence([run[0].fitted.seed, draw_seed(run[0].parameters.transform_seed)])
-        seeded = dataclasses.replace(settings, seed=int(seeds.generate_state(1)[0]))
-        with upstream_threads(0):  # the joint optimiser is serial
-            aligned = align(earlier, new, seeded, strength, window)
-        if not all(np.isfinite(part).all() for part in aligned):
-            raise ValueError("The joint layout is not finite: check learning_rate, spread, a and b")
+        with use_threads(run[0].parameters.n_jobs):
+            aligned = (align_upstream if upstream else align)(earlier, new, strength, window)
         positions += [part[each.fitted.vertex_of_row] for part, each in zip(aligned, run, strict=True)]
     return positions
+
+
+def _upstream_settings(each: SliceMap) -> LayoutSettings | None:
+    """Return what a slice asks of umap-learn's joint optimiser, or None if it is for ours."""
+    return layout_settings(each.parameters, 0, "auto") if each.parameters.compatibility_layout else None

@@ -1,6 +1,8 @@
 import copy
 import inspect
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -15,8 +17,8 @@ SHARED = {row + 50: row for row in range(100)}
 
 
 @pytest.fixture(scope="module")
-def slices(few_digits):
-    return [few_digits[0][start : start + 150] for start in (0, 50, 100)]
+def slices(digits):
+    return [digits[0][start : start + 150] for start in (0, 50, 100)]
 
 
 @pytest.fixture(scope="module")
@@ -50,8 +52,69 @@ def test_maps_are_good_and_aligned(model, slices):
 
 
 def test_regularisation_pulls_related_rows_together(slices):
-    loose, tight = (drift(*two_maps(slices, alignment_regularisation=pull)) for pull in (0, 0.3))
-    assert tight < loose / 2
+    loose, usual, tight = (drift(*two_maps(slices, alignment_regularisation=pull)) for pull in (0, 0.01, 0.3))
+    assert tight < usual / 2 < loose / 4
+
+
+def test_window_reaches_past_an_unlike_slice(slices):
+    X, same = slices[0], {row: row for row in range(150)}
+    noise = np.random.default_rng(0).normal(size=X.shape)
+
+    def gap(window):
+        model = AlignedUMAP(alignment_window_size=window, alignment_regularisation=0.1, random_state=0)
+        first, _, last = model.fit_transform([X, noise, X], relations=[same, same])
+        return np.linalg.norm(first - last, axis=1).mean()
+
+    assert gap(2) < gap(1) / 2
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"n_components": 5},
+        {"n_components": 20},
+        {"n_epochs": [30, 300]},
+        {"min_dist": [0.0, 0.5]},
+        {"spread": 100.0, "min_dist": 10.0},
+        {"alignment_regularisation": 1e4},
+    ],
+    ids=str,
+)
+def test_maps_stay_good_and_aligned(slices, params):
+    maps = two_maps(slices, **params)
+    assert min(map(trustworthiness, slices[:2], maps, strict=True)) > 0.96
+    assert drift(*maps) < 0.2
+
+
+def test_a_cluster_splits_while_the_others_stay():
+    rng, kinds = np.random.default_rng(0), np.arange(400) % 4
+    before = rng.normal(size=(400, 10)) + 20 * np.eye(10)[np.minimum(kinds, 2)]
+    after = before + 20 * np.outer(kinds == 3, np.eye(10)[3])
+    same = {row: row for row in range(400)}
+    first, second = AlignedUMAP(random_state=0).fit_transform([before, after], relations=[same])
+    mixed, parted = (np.mean(kinds == kinds[KDTree(each).query(each, 10)[1]].T) for each in (first, second))
+    assert mixed < 0.85 and parted > 0.99
+    assert np.linalg.norm(first - second, axis=1)[kinds < 2].mean() < 0.1 * np.linalg.norm(first.std(axis=0))
+
+
+def test_any_number_of_threads_gives_the_same_maps(digits):
+    X, shared = digits[0], {row + 300: row for row in range(1100)}
+    one, three = (
+        AlignedUMAP(n_epochs=30, n_jobs=jobs, random_state=0).fit_transform(
+            [X[:1400], X[300:1700]], relations=[shared]
+        )
+        for jobs in (1, 3)
+    )
+    np.testing.assert_array_equal(one, three)
+
+
+def test_umap_learn_is_not_imported():
+    script = (
+        "import sys, numpy, umap_ext; X = numpy.random.default_rng(0).random((40, 3));"
+        "umap_ext.AlignedUMAP().fit([X, X], relations=[{0: 0}]).update(X, relations={1: 1});"
+        "print('umap' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
 
 
 def test_clone_and_pickle(model, slices):
@@ -60,8 +123,8 @@ def test_clone_and_pickle(model, slices):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).embeddings_, model.embeddings_)
 
 
-def test_update_adds_a_slice_and_moves_no_other(model, few_digits):
-    grown, X = copy.deepcopy(model), few_digits[0][150:]
+def test_update_adds_a_slice_and_moves_no_other(model, digits):
+    grown, X = copy.deepcopy(model), digits[0][150:300]
     assert grown.update(X, relations=SHARED, n_neighbors=10) is grown
     np.testing.assert_array_equal(grown.embeddings_[:3], model.embeddings_)
     assert drift(*grown.embeddings_[2:]) < 0.15
