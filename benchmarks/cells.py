@@ -3,9 +3,9 @@
 python -m benchmarks.cells data
 python -m benchmarks.cells data mnist 500000
 
-A case is a data set, of which 50,000 rows are taken, or a number of synthetic rows. Times are warm, with scanpy's
-defaults and all cores. Agreement is the adjusted Rand index of Leiden clusters with those of a stock run that
-has another seed.
+A case is a data set, of which 50,000 rows are taken, or a number of synthetic rows. Times are warm, with
+scanpy's defaults and all cores. Agreement is the adjusted Rand index of Leiden clusters with those of a
+stock run that has another seed.
 """
 
 from collections.abc import Callable

@@ -6,6 +6,7 @@ import importlib.metadata
 from collections.abc import Callable
 from typing import Any
 
+import umap_ext
 from umap_ext.upstream.redirection import Replacements, original, redirect, restore
 
 
@@ -24,7 +25,9 @@ def install() -> None:
     True
     >>> umap_ext.uninstall()
     """
-    networks = _ours("", "ParametricUMAP") | {"load_ParametricUMAP": _ours("", "load")["load"]}
+    networks = {}
+    if "ParametricUMAP" in umap_ext.__all__:  # it needs torch
+        networks = _ours("", "ParametricUMAP") | {"load_ParametricUMAP": lambda: umap_ext.load}
     functions = "nearest_neighbors", "smooth_knn_dist", "fuzzy_simplicial_set", "simplicial_set_embedding"
     modules: dict[str, Replacements] = {
         "umap": _ours("", "UMAP", "AlignedUMAP")
@@ -34,12 +37,8 @@ def install() -> None:
         "umap.aligned_umap": _ours("", "AlignedUMAP"),
         "umap.parametric_umap": networks,
         "umap.plot": _ours(".plot", "points", "connectivity", "diagnostic", "show"),
+        "pynndescent.rp_trees": {"make_forest": lambda: _make_forest},
     }
-    if any(
-        found.version.startswith(("1.10.", "1.11."))
-        for found in importlib.metadata.distributions(name="scanpy")
-    ):
-        modules["pynndescent.rp_trees"] = {"make_forest": lambda: _make_forest}
     redirect(modules)
 
 
@@ -56,7 +55,6 @@ def _ours(module: str, *names: str) -> dict[str, Callable[[], Any]]:
 
 
 def _make_forest(data: Any, n_neighbors: int, n_trees: int | None, *arguments: Any, **options: Any) -> Any:
-    """Up to scanpy 1.11, `tl.ingest` passes on a number of trees that PyNNDescent 0.7 has made None."""
-    return original("pynndescent.rp_trees").make_forest(
-        data, n_neighbors, n_trees or 1, *arguments, **options
-    )
+    """Before scanpy 1.13, `tl.ingest` passes on a number of trees that PyNNDescent 0.7 has made None."""
+    n_trees = 1 if n_trees is None else n_trees
+    return original("pynndescent.rp_trees", "make_forest")(data, n_neighbors, n_trees, *arguments, **options)

@@ -32,11 +32,11 @@ INT32_MIN, INT32_MAX = -(2**31) + 1, 2**31 - 2
 def __getattr__(name: str) -> Any:
     if name.startswith("__"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return umap_ext.UMAP if name == "UMAP" else getattr(original("umap.umap_"), name)
+    return umap_ext.UMAP if name == "UMAP" else original("umap.umap_", name)
 
 
 def _by_umap_learn(function: str, arguments: dict[str, Any]) -> Any:
-    return getattr(original("umap.umap_"), function)(**arguments)
+    return original("umap.umap_", function)(**arguments)
 
 
 def find_ab_params(spread: float, min_dist: float) -> tuple[float, float]:
@@ -114,13 +114,11 @@ def fuzzy_simplicial_set(
 ) -> tuple[Any, ...]:
     """Return the fuzzy graph, the sigmas and the rhos; and the distances unless `return_dists` is None."""
     if knn_indices is None and knn_dists is None:
-        knn_indices, knn_dists, _ = nearest_neighbors(
+        knn_indices, knn_dists = nearest_neighbors(
             X, n_neighbors, metric, metric_kwds, angular, random_state
-        )
-    if np.shape(knn_indices) != (X.shape[0], n_neighbors):
-        return _by_umap_learn(
-            "fuzzy_simplicial_set", {name: value for name, value in locals().items() if name != "_"}
-        )
+        )[:2]
+    if np.shape(knn_indices) != (np.shape(X)[0], n_neighbors) or np.asarray(knn_indices).dtype.kind == "f":
+        return _by_umap_learn("fuzzy_simplicial_set", locals())
     neighbors = check_lists(knn_indices, knn_dists, "(knn_indices, knn_dists)")
     with use_threads(-1):
         graph = directed_graph(neighbors, local_connectivity)

@@ -89,11 +89,19 @@ def test_the_groups_lie_as_paga_has_them(stock, mirror):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"n_pcs": 0}, {"n_pcs": 7}, {"use_rep": "mine", "n_pcs": 3}, {"use_rep": "X", "metric": "cosine"}],
+    [
+        {},
+        {"n_pcs": 0},
+        {"n_pcs": 7},
+        {"use_rep": "mine", "n_pcs": 3},
+        {"use_rep": "X", "metric": "cosine"},
+        {"use": "obsm.mine", "n_pcs": 3, "knn": True},
+        {"use": "layers.mine", "method": "umap", "metric": None},
+    ],
 )
 def test_the_representation_is_the_one_that_scanpy_chooses(options, tmp_path):
     adata = cells()
-    adata.obsm["mine"] = ROWS[:600, ::-1].copy()
+    adata.obsm["mine"], adata.layers["mine"] = ROWS[:600, ::-1].copy(), np.sqrt(ROWS[:600])
     expected = adata.copy()
     ours.neighbors(adata, 8, **options)
     sc.pp.neighbors(expected, 8, **options)
@@ -102,6 +110,28 @@ def test_the_representation_is_the_one_that_scanpy_chooses(options, tmp_path):
     found = anndata.read_h5ad(tmp_path / "cells.h5ad")
     assert abs(found.obsp["distances"] - expected.obsp["distances"]).max() < 1e-3
     assert found.uns["neighbors"]["params"] == expected.uns["neighbors"]["params"]
+
+
+def test_a_backed_file_gives_the_same_and_rng_is_the_seed(tmp_path):
+    (adata := cells()).write_h5ad(tmp_path / "cells.h5ad")
+    backed = anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r")
+    for each in (adata, backed):
+        ours.neighbors(each)
+    ours.umap(adata, maxiter=20, random_state=3)
+    np.testing.assert_array_equal(
+        ours.umap(backed, maxiter=20, rng=3, copy=True).obsm["X_umap"], adata.obsm["X_umap"]
+    )
+
+
+def test_cells_that_are_empty_or_identical():
+    adata = cells()
+    adata.X[:5], adata.X[5:100] = 0, adata.X[5]
+    ours.neighbors(adata, use_rep="X", metric="cosine")
+    ours.umap(adata)
+    assert all(np.isfinite(graph.data).all() for graph in adata.obsp.values())
+    assert (np.diff(adata.obsp["distances"].indptr) == 14).all()  # `ingest` needs that
+    positions = adata.obsm["X_umap"]
+    assert np.isfinite(positions).all() and trustworthiness(ROWS[100:600], positions[100:]) > 0.95
 
 
 def test_a_view_a_sparse_x_and_a_graph_without_rows():
@@ -120,6 +150,10 @@ def test_a_view_a_sparse_x_and_a_graph_without_rows():
     [
         (ours.neighbors, {"use_rep": "X_scvi"}, "one of adata.obsm's keys"),
         (ours.neighbors, {"use_rep": "mine", "n_pcs": 9}, "only 5 columns"),
+        (ours.neighbors, {"knn": False}, "only knn=True"),
+        (ours.neighbors, {"use": "obsp.distances"}, "use must name"),
+        (ours.umap, {"use": "obsp.other"}, "no graph 'other'"),
+        (ours.umap, {"method": "rapids"}, "only method='umap'"),
         (ours.umap, {"neighbors_key": "other"}, "no 'other'"),
         (ours.umap, {"init_pos": "paga"}, "scanpy.pl.paga first"),
         (ours.umap, {"init_pos": "X_tsne"}, "init must be"),

@@ -1,5 +1,6 @@
 """Our versions of umap-learn's functions and attributes, against its own."""
 
+import importlib
 import inspect
 import pickle
 
@@ -12,7 +13,6 @@ from sklearn.manifold import trustworthiness
 import umap_ext
 from tests.samples import blobs
 from umap_ext import umap_ as ours
-from umap_ext.upstream.redirection import original
 
 ROWS = blobs(330)[0].astype(np.float32)
 X, NEW = ROWS[:300], ROWS[300:]
@@ -22,7 +22,7 @@ GRAPH = ours.fuzzy_simplicial_set(X, 10, 0, "euclidean")[0]
 
 @pytest.fixture(scope="module")
 def theirs():
-    return original("umap.umap_")
+    return importlib.import_module("umap.umap_")
 
 
 def embed(module, data=X, graph=GRAPH, n_epochs=100, init="spectral", **options):
@@ -148,6 +148,50 @@ def test_rows_and_positions_that_are_set_by_hand_make_a_model():
     for each in (pickle.loads(pickle.dumps(model)), model):
         np.testing.assert_array_equal(each.transform(NEW), fitted.transform(NEW))
     assert model.fit(NEW)._raw_data.shape == NEW.shape
+
+
+def test_keywords_of_the_metric_that_are_set_by_hand_count():
+    options = {"metric": "minkowski", "random_state": 0}
+    fitted, model = umap_ext.UMAP(metric_kwds={"p": 1}, **options).fit(X), umap_ext.UMAP(**options)
+    model._raw_data, model.embedding_, model._metric_kwds = X, fitted.embedding_, {"p": 1}
+    np.testing.assert_array_equal(model.transform(NEW), fitted.transform(NEW))
+
+
+@pytest.mark.parametrize(("metric", "name"), [("seuclidean", "V"), ("mahalanobis", "VI")])
+def test_scipys_names_for_keywords_of_the_metric(metric, name):
+    scales = np.arange(1.0, X.shape[1] + 1)
+    kwds = {name: scales if name == "V" else np.diag(scales)}
+    distances = ours.nearest_neighbors(X, 10, metric, kwds, False, 0)[1]
+    np.testing.assert_allclose(distances, np.sort(cdist(X, X, metric, **kwds))[:, :10], atol=1e-3)
+
+
+def test_neighbours_are_reused_and_shown_with_their_gaps():
+    knn = ours.nearest_neighbors(X, 20, "euclidean", None, False, 0)
+    np.testing.assert_array_equal(knn[2].query(knn[2]._raw_data, k=20, epsilon=0.2)[0], knn[0])
+    options = {"n_neighbors": 10, "n_epochs": 5, "random_state": 0}
+    model, plain = umap_ext.UMAP(precomputed_knn=knn, **options).fit(X), umap_ext.UMAP(**options).fit(X)
+    np.testing.assert_array_equal(model.embedding_, plain.embedding_)
+    assert (model.knn_search_index, plain.knn_indices) == (knn[2], None)
+    model.set_params(disconnection_distance=(limit := np.median(LISTS[1][:, -1]))).fit(X)
+    np.testing.assert_array_equal(model._knn_indices, np.where(LISTS[1] < limit, LISTS[0], -1))
+
+
+@pytest.mark.parametrize("unique", [False, True])
+def test_a_subclass_replaces_the_steps_that_it_can_in_umap_learn(unique):
+    class Shifted(umap_ext.UMAP):
+        def fit(self, X, y=None, **options):
+            return super().fit(X, y, shift=100, **options)
+
+        def _fit_embed_data(self, X, n_epochs, init, random_state, shift):
+            positions, more = super()._fit_embed_data(X, n_epochs, init, random_state)
+            return positions - positions.mean(axis=0) + shift, more
+
+    model = Shifted(unique=unique, random_state=0)
+    positions = model.fit_transform(rows := X[np.r_[:5, :300]])
+    assert trustworthiness(rows, positions) > 0.9
+    np.testing.assert_allclose([positions.mean(axis=0), model.transform(NEW).mean(axis=0)], 100, atol=5)
+    with pytest.warns(UserWarning, match="no use for shift"):
+        umap_ext.UMAP(n_epochs=1).fit(X, shift=100)
 
 
 def test_infinity_reaches_a_metric_function_only_if_asked(tmp_path):

@@ -1,14 +1,14 @@
 """The commands and their arguments. Each imports its work when it runs, so that --help answers at once."""
 
-import runpy
+import os
+import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from umap_ext import __version__, install
+from umap_ext import __version__
 from umap_ext.cli.groups import with_groups
 from umap_ext.cli.options import (
     Input,
@@ -136,15 +136,14 @@ def demo(outputs: Outputs) -> None:
 
 
 @app.command("run", context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})
-def run_script(
-    script: Annotated[Path, typer.Argument(exists=True)],
-    arguments: Annotated[list[str] | None, typer.Argument(help="They go to the script.")] = None,
-) -> Callable[[], None]:
-    """Run a Python script in which `import umap` gives umap_ext."""
-
-    def start() -> None:
-        install()
-        sys.argv[:], sys.path[0] = [str(script), *(arguments or [])], str(script.resolve().parent)
-        runpy.run_path(str(script), run_name="__main__")
-
-    return start
+def run_python(
+    arguments: Annotated[
+        list[str], typer.Argument(help="As for python: a script, or -m and a module, and then its arguments.")
+    ],
+) -> None:
+    """Run a Python program in which `import umap` gives umap_ext, in its worker processes too."""
+    folders = str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
+    if sys.platform == "win32":  # there the shell would not wait for a process that replaces this one
+        raise typer.Exit(subprocess.call([sys.executable, *arguments], env=environment))
+    os.execve(sys.executable, [sys.executable, *arguments], environment)

@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _report("warning", message)
-            result = app(arguments, prog_name="umap-ext", standalone_mode=False)
+            return app(arguments, prog_name="umap-ext", standalone_mode=False) or 0
     except KeyboardInterrupt:
         return 130  # as shells report Ctrl-C
     except (ValueError, OSError, ImportError, MemoryError, RuntimeError) as error:
@@ -42,8 +42,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         _report("error", f"{usage.format_message()} (see --help)")
         return usage.exit_code
-    # `run` hands back the user's script, whose errors and warnings must show as Python shows them.
-    return (result() if callable(result) else result) or 0
 
 
 def _avoid_full_gc() -> None:

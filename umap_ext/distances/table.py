@@ -144,6 +144,9 @@ def resolve_metric(
         return Metric(metric, kwds, ensure_all_finite is not True, not ensure_all_finite)
     if not isinstance(metric, str):
         raise ValueError(f"metric must be a name or a function of two rows, not {metric!r}")
+    for scipys, ours in (("V", "sigma"), ("VI", "vinv")):  # umap-learn goes by position, so it takes these
+        if scipys in kwds and ours in metric_info(metric).keywords.keys() - kwds.keys():
+            kwds[ours] = kwds.pop(scipys)
     by_power = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
     if metric == "minkowski" and set(kwds) <= {"p"} and kwds.get("p", 2) in by_power:
         return Metric(by_power[kwds.get("p", 2)], {})

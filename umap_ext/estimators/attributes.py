@@ -12,11 +12,11 @@ from umap_ext.estimators.base import TREE, Estimator
 from umap_ext.graph.radii import neighbor_distances
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.parameters import DEFAULTS, Parameters
-from umap_ext.pipeline.fit import adopt
+from umap_ext.pipeline.fit import fit_graph
 from umap_ext.pipeline.fitted import FittedMap
-from umap_ext.pipeline.settings import check_parameters, disconnection_limit
+from umap_ext.pipeline.settings import changed, check_parameters, disconnection_limit
 from umap_ext.pipeline.state import attributes, with_attributes
-from umap_ext.runtime.arrays import Rows
+from umap_ext.runtime.arrays import Ids
 from umap_ext.storage.archive import State
 
 
@@ -53,19 +53,23 @@ class Derived:
         return self if model is None else self.get(model._fitted, model)
 
 
-def _neighbors(fitted: FittedMap, _: Parameters) -> Neighbors:
-    return fitted.indexed.given or fitted.index.neighbor_graph
+def _neighbors(fitted: FittedMap, parameters: Parameters) -> Neighbors:
+    """A neighbour that was disconnected is at an infinite distance."""
+    indices, distances = fitted.indexed.given or fitted.index.neighbor_graph
+    return Neighbors(indices, np.where(distances < disconnection_limit(parameters), distances, np.inf))
 
 
-def _rows(fitted: FittedMap, _: Parameters) -> Rows:
-    space = fitted.index.space
-    if space.metric.is_precomputed:
-        raise AttributeError("The model does not keep all precomputed distances")
-    if sparse.issparse(stored := space.rows if space.residue is None else space.residue):
-        return stored[space.repeats.inverse]
-    return space.restore(space.repeats.inverse).astype(
-        np.uint8 if space.metric.info.packed_bits else np.float32
-    )
+def _indices(fitted: FittedMap, parameters: Parameters) -> Ids:
+    indices, distances = _neighbors(fitted, parameters)
+    return np.where(np.isinf(distances), np.int32(-1), indices)
+
+
+def _neighbor_count(fitted: FittedMap, _: Parameters) -> int:
+    return min(fitted.index.n_neighbors, fitted.graph.shape[0] - 1)
+
+
+def _given(place: int) -> Derived:
+    return Derived(lambda _, parameters: (*(parameters.precomputed_knn or ()), None, None, None)[place])
 
 
 def _distance_function(fitted: FittedMap, _: Parameters) -> Callable[..., Any]:
@@ -78,14 +82,17 @@ class UmapLearnAttributes(Estimator[FittedMap], Parameters):
     rad_orig_, rad_emb_, umato_hubs_, umato_hub_info_ = Stored(), Stored(), Stored(), Stored()
     _a, _b, _sigmas, _rhos = Stored(), Stored(), Stored(), Stored()
     graph_dists_ = Derived(lambda *model: neighbor_distances(_neighbors(*model)))
-    _raw_data = Derived(_rows)
+    _raw_data = Derived(lambda fitted, _: fitted.index._raw_data)
     _sparse_data = Derived(lambda fitted, _: sparse.issparse(fitted.index.space.rows))
     _small_data = Derived(lambda fitted, _: False)  # so that readers ask the index, which is always there
-    _knn_indices = Derived(lambda *model: _neighbors(*model).indices)
+    knn_indices, knn_dists, knn_search_index = _given(0), _given(1), _given(2)
+    _knn_indices = Derived(_indices)
     _knn_dists = Derived(lambda *model: _neighbors(*model).distances)
     _knn_search_index = Derived(lambda fitted, _: fitted.index)
-    _n_neighbors = Derived(lambda fitted, _: min(fitted.index.n_neighbors, len(fitted.original)))
+    _n_neighbors = Derived(_neighbor_count)
     _metric_kwds = Derived(lambda fitted, _: fitted.index.space.metric.kwds)
+    _output_metric_kwds = Derived(lambda _, parameters: parameters.output_metric_kwds or {})
+    _target_metric_kwds = Derived(lambda _, parameters: parameters.target_metric_kwds or {})
     _input_distance_func = Derived(_distance_function)
     _disconnection_distance = Derived(lambda _, parameters: disconnection_limit(parameters))
     _initial_alpha = Derived(lambda _, parameters: parameters.learning_rate)
@@ -105,20 +112,25 @@ class UmapLearnAttributes(Estimator[FittedMap], Parameters):
         """Rows and positions that were set by hand, as by scanpy's `ingest`, become a map on first use."""
         if self._record is None and self.__sklearn_is_fitted__():
             given = {name: vars(self)[name] for name in STORED if name in vars(self)}
+            parameters = changed(self, metric_kwds=vars(self).get("_metric_kwds", self.metric_kwds))
             rows = check_rows(self._raw_data)
-            self._keep(adopt(rows, given, self), rows, rows)
+            self._record = with_attributes(fit_graph(rows, None, parameters), given)
+            vars(self).setdefault("n_features_in_", rows.shape[1])
+            self._forget_assigned()
         return super()._fitted
 
     def __setstate__(self, state: State) -> None:
         """Under `install`, a pickle of umap-learn's model comes here too. Its rows and its map are kept."""
         if TREE in state or "faiss_kwds" in state:
             return super().__setstate__(state)
-        vars(self).update(
-            DEFAULTS | {name: state[name] for name in state.keys() & {*DEFAULTS, *STORED, "_raw_data"}}
-        )
+        kept = [name for name in state if name in (*STORED, "_raw_data") or not name.startswith("_")]
+        vars(self).update(DEFAULTS | {name: state[name] for name in kept})
 
     def _keep(self, record: FittedMap, X: Any, rows: Any) -> None:
         super()._keep(record, X, rows)
+        self._forget_assigned()
+
+    def _forget_assigned(self) -> None:
         for name, attribute in vars(UmapLearnAttributes).items():
             if isinstance(attribute, Stored | Derived):
                 vars(self).pop(name, None)

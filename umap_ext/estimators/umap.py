@@ -2,20 +2,23 @@
 
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 
 from umap_ext.data.blocks import Chunked
-from umap_ext.data.rows import check_unread, output_dtype
+from umap_ext.data.rows import check_rows, check_unread, output_dtype
 from umap_ext.estimators.attributes import UmapLearnAttributes
 from umap_ext.estimators.base import index_in
 from umap_ext.estimators.lazy import lazy_on_dask
 from umap_ext.pipeline.combine import WITHOUT_ROWS, combine_maps
-from umap_ext.pipeline.fit import fit, update
+from umap_ext.pipeline.fit import fit, fit_graph, update
 from umap_ext.pipeline.fitted import FittedMap
-from umap_ext.pipeline.settings import check_parameters, hardware
+from umap_ext.pipeline.settings import changed, check_parameters, hardware
+from umap_ext.pipeline.stages import layout_of_graph
 from umap_ext.pipeline.state import map_state, restore_map
 from umap_ext.pipeline.transform import inverse_transform, novelty, transform
 from umap_ext.runtime.arrays import Floats, Rows
+from umap_ext.runtime.warnings import warn
 from umap_ext.storage.archive import State
 
 if TYPE_CHECKING:
@@ -158,27 +161,55 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UmapLearnAttribute
     recall_ = property(lambda self: self.index_.recall)
     times = property(lambda self: self._fitted.times)
 
-    def fit(self, X: Any, y: Any = None, ensure_all_finite: bool | str = True) -> Self:
+    def fit(self, X: Any, y: Any = None, ensure_all_finite: bool | str = True, **options: Any) -> Self:
         """Map the rows of `X`, guided by `y` as far as the rows predict it. A warning names what is left out.
 
-        In `y`, -1 and missing values mean unlabelled, but labels of just -1 and 1 are two classes.
+        In `y`, -1 and missing values mean unlabelled, but labels of just -1 and 1 are two classes. `options`
+        go to `_fit_embed_data`, if a subclass has its own.
         """
-        self._fit(X, y, ensure_all_finite)
+        self._fit(X, y, ensure_all_finite, options)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, ensure_all_finite: bool | str = True) -> Any:
+    def fit_transform(
+        self, X: Any, y: Any = None, ensure_all_finite: bool | str = True, **options: Any
+    ) -> Any:
         """Fit, and return the positions: with their radii if `output_dens`, or else the graph if asked."""
-        rows = self._fit(X, y, ensure_all_finite)
+        if type(self).fit is UMAP.fit:
+            dtype = output_dtype(self._fit(X, y, ensure_all_finite, options))
+        else:  # a subclass of umap-learn's class counts on this call
+            self.fit(
+                X,
+                y,
+                **options,
+                **{} if ensure_all_finite is True else {"ensure_all_finite": ensure_all_finite},
+            )
+            dtype = np.float64 if getattr(X, "dtype", None) == np.float64 else np.float32
         if self.transform_mode == "graph":
             return self.graph_.copy()
-        positions = self.embedding_.astype(output_dtype(rows))
+        positions = self.embedding_.astype(dtype)
         return (positions, self.rad_orig_.copy(), self.rad_emb_.copy()) if self.output_dens else positions
 
-    def _fit(self, X: Any, y: Any, ensure_all_finite: bool | str) -> Rows | Chunked:
-        check_parameters(self)  # converting X may take long
+    def _fit(self, X: Any, y: Any, ensure_all_finite: bool | str, options: State) -> Rows | Chunked:
+        self._check_parameters()  # converting X may take long
         rows = check_unread(X)
-        self._keep(fit(rows, y, self, ensure_all_finite), X, rows)
+        if type(self)._fit_embed_data is UMAP._fit_embed_data or self.transform_mode == "graph":
+            if options:
+                warn(f"UMAP.fit has no use for {', '.join(options)}")
+            self._keep(fit(rows, y, self, ensure_all_finite), X, rows)
+            return rows
+        rows = check_rows(rows)
+        self._keep(fitted := fit_graph(rows, y, self, ensure_all_finite), X, rows)
+        distinct, rng = rows[fitted.first_rows] if self.unique else rows, np.random.RandomState(fitted.seed)
+        positions, _ = self._fit_embed_data(distinct, self.n_epochs, self.init, rng, **options)
+        self.embedding_ = positions[fitted.vertex_of_row] if self.unique else positions
         return rows
+
+    def _fit_embed_data(
+        self, X: Any, n_epochs: Any, init: Any, random_state: Any, **options: Any
+    ) -> tuple[Floats, State]:
+        """Lay out `graph_`. As in umap-learn, a subclass may replace this step; only then is it called."""
+        parameters = changed(self, n_epochs=n_epochs, init=init, random_state=random_state)
+        return layout_of_graph(self.graph_, X, parameters).positions, {}
 
     @lazy_on_dask
     def transform(self, X: Any, ensure_all_finite: bool | str = True) -> Any:

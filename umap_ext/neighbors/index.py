@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 import umap_ext
 from umap_ext.data.blocks import Chunked
@@ -241,16 +242,28 @@ class GeneralizedIndex(IndexOptions, _FirstArgument):
             graph = with_copies(self.distinct_graph, self.space.repeats, k, True)
         return Neighbors(graph.indices[:, :k].copy(), graph.distances[:, :k].copy())
 
+    @property
+    def _raw_data(self) -> Rows:
+        """The rows, to rounding, under the name by which users of PyNNDescent read them."""
+        space = self.space
+        if space.metric.is_precomputed:
+            raise AttributeError("The index does not keep all precomputed distances")
+        if sparse.issparse(stored := space.rows if space.residue is None else space.residue):
+            return stored[space.repeats.inverse]
+        dtype = np.uint8 if space.metric.info.packed_bits else np.float32
+        return space.restore(space.repeats.inverse).astype(dtype)
+
     @cached_property
     def _limits(self) -> OutlierLimits | None:
         """None if no query is to be searched again."""
         refined = self.backend.refinable and self.distinct_graph.indices.shape[1] > 1
         return OutlierLimits.of(self.distinct_graph) if refined else None
 
-    def query(self, X: Any, k: int | None = None) -> Neighbors:
+    def query(self, X: Any, k: int | None = None, epsilon: float | None = None) -> Neighbors:
         """Return the `k` nearest indexed rows of each row of `X`; by default `n_neighbors` of them.
 
-        A row's answer does not depend on the rest of its batch.
+        A row's answer does not depend on the rest of its batch. `epsilon` is PyNNDescent's, and has no
+        effect: the search is tuned to a measured recall.
         """
         k = min(self.n_neighbors, len(self)) if k is None else k
         check_value("k", k, NEIGHBOR_COUNT)

@@ -16,11 +16,12 @@ from umap_ext.graph.vertices import Vertices
 from umap_ext.layout.settings import Layout, LayoutSettings
 from umap_ext.neighbors.given import check_given, with_new_rows
 from umap_ext.neighbors.index import add_rows, build_index
-from umap_ext.parameters import DEFAULTS, Parameters
+from umap_ext.parameters import Parameters
 from umap_ext.pipeline.checkpoint import Checkpoint
 from umap_ext.pipeline.fitted import FittedMap, follows_targets, stage_times
 from umap_ext.pipeline.layout import by_row, lay_out_graph
 from umap_ext.pipeline.settings import (
+    changed,
     check_parameters,
     checked_init,
     disconnection_limit,
@@ -29,7 +30,6 @@ from umap_ext.pipeline.settings import (
     options_of_index,
     supervision,
 )
-from umap_ext.pipeline.state import with_attributes
 from umap_ext.pipeline.transform import find_neighbors, place_rows, require_metric
 from umap_ext.runtime.arrays import Rows
 from umap_ext.runtime.progress import Stopwatch
@@ -103,11 +103,9 @@ def update(fitted: FittedMap, rows: Rows, y: Any, parameters: Parameters) -> Fit
     return _record(vertices, graph, targets, label_model, layout, parameters, settings, watch)
 
 
-def adopt(rows: Rows, given: dict[str, Any], parameters: Parameters) -> FittedMap:
-    """Return a map of `rows` whose positions, and any other of `UMAP`'s attributes, are `given`."""
-    for_graph = Parameters(**{name: getattr(parameters, name) for name in DEFAULTS})
-    for_graph.transform_mode, for_graph.checkpoint = "graph", None
-    return with_attributes(fit(rows, None, for_graph), given)
+def fit_graph(rows: Rows | Chunked, y: Any, parameters: Parameters, finite: bool | str = True) -> FittedMap:
+    """Stop before the layout, for a model whose positions come from elsewhere."""
+    return fit(rows, y, changed(parameters, transform_mode="graph", checkpoint=None), finite)
 
 
 def _graph(

@@ -17,7 +17,7 @@ from umap_ext.neighbors.backends.descent import GivenBackend
 from umap_ext.neighbors.choice import named_backend
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.neighbors.options import IndexOptions, index_options
-from umap_ext.parameters import MAX_EPOCHS, Parameters
+from umap_ext.parameters import DEFAULTS, MAX_EPOCHS, Parameters
 from umap_ext.runtime.arrays import Array
 from umap_ext.runtime.devices import use_device
 from umap_ext.runtime.threads import use_threads
@@ -35,6 +35,11 @@ def check_parameters(parameters: Parameters, supervised: bool = False) -> None:
     if (parameters.a is None) != (parameters.b is None):
         raise ValueError("Give both a and b, or neither")
     check_upstream_parameters(parameters, supervised)
+
+
+def changed(parameters: Parameters, **changes: Any) -> Parameters:
+    """`dataclasses.replace` would call the constructor of an estimator, which may be a user's."""
+    return Parameters(**{name: getattr(parameters, name) for name in DEFAULTS} | changes)
 
 
 @contextlib.contextmanager

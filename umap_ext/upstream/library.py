@@ -18,4 +18,4 @@ from umap.umap_ import RECURSIVE_INIT_KWDS, noisy_scale_coords
 from umap.umato import default_n_hubs, umato_embedding
 from umap.utils import make_epochs_per_sample
 
-simplicial_set_embedding = original("umap.umap_").simplicial_set_embedding  # `install` replaces this one
+simplicial_set_embedding = original("umap.umap_", "simplicial_set_embedding")  # `install` replaces this one

@@ -1,130 +1,177 @@
-"""Replace names in other packages' modules, and import those only when another name is needed."""
+"""Replace names in other packages' modules, and run those modules only when another name is needed.
 
+A module stays one object, and its globals stay its own. Only its class changes, to one that has the
+replacements as descriptors. So its code goes on calling its own functions, and numba's cache stays valid.
+"""
+
+import copyreg
+import functools
 import importlib
-import importlib.util
+import pkgutil
 import sys
 import threading
-from collections.abc import Callable, Mapping
-from importlib.machinery import ModuleSpec, PathFinder
+from collections.abc import Callable, Mapping, Sequence
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 type Replacements = Mapping[str, Callable[[], Any]]  # each is fetched when it is used
 
 _lock = threading.RLock()
-_loading: set[int] = set()  # the thread that is importing an original, which must see only other originals
+_classes: dict[str, type[ModuleType]] = {}  # of the modules that are redirected now
+_waiting: dict[ModuleType, threading.RLock] = {}  # modules whose code has not run to its end
+_running: set[ModuleType] = set()
+_undo: list[Callable[[], object]] = []
 
 
-class Proxy(ModuleType):
-    """It stands in `sys.modules` for a module, and passes on every name that it does not replace."""
+def _run(module: ModuleType) -> dict[str, Any]:
+    """Run a module's code unless that was done, and return its globals."""
+    if (lock := _waiting.get(module)) is not None:
+        with lock:
+            if module in _waiting and module not in _running:
+                _running.add(module)
+                try:
+                    vars(module)["__loader__"].exec_module(module)
+                    del _waiting[module]
+                finally:
+                    _running.remove(module)
+    return vars(module)
 
-    __spec__: ModuleSpec
 
-    def __init__(self, name: str, replacements: Replacements) -> None:
-        self._replacements, self._original = replacements, sys.modules.get(name)
-        vars(self).update(vars(importlib.util.module_from_spec(_find_spec(name))))
+def _package(names: Mapping[str, Any]) -> str | None:
+    return getattr(names.get("__spec__"), "parent", None)
 
+
+def original(module: str, name: str) -> Any:
+    """Import a name as its module defines it, whether or not it is replaced."""
+    if name not in (defined := _run(importlib.import_module(module))):
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    return defined[name]
+
+
+class _Lazy(ModuleType):
     def __getattr__(self, name: str) -> Any:
-        redirected = sys.modules.get(self.__name__) is self and threading.get_ident() not in _loading
-        if redirected and name in self._replacements:
-            return self._replacements[name]()
         if name == "__all__":
             return [name for name in dir(self) if not name.startswith("_")]
+        missing = f"module {self.__name__!r} has no attribute {name!r}"
         if name.startswith("__") and name != "__version__":  # tools probe every module for such names
-            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
-        if "__path__" in vars(self) and PathFinder.find_spec(
-            inner := f"{self.__name__}.{name}", self.__path__
-        ):
-            return importlib.import_module(inner)
-        return getattr(
-            self._load() if self.__name__ in _proxies else importlib.import_module(self.__name__), name
-        )
+            raise AttributeError(missing)
+        if name in (each.name for each in pkgutil.iter_modules(vars(self).get("__path__", []))):
+            return importlib.import_module(f"{self.__name__}.{name}")
+        try:
+            _run(self)
+        except ImportError as error:  # pickle asks every module for a name, and expects no other error
+            raise AttributeError(f"{missing}: {error}") from error
+        return ModuleType.__getattribute__(self, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Code that ran later would undo the assignment."""
+        if not (name.startswith("__") or isinstance(value, ModuleType) or name in vars(type(self))):
+            _run(self)
+        super().__setattr__(name, value)
 
     def __dir__(self) -> list[str]:
-        return sorted({*self._replacements, *vars(self._load())})
-
-    def _load(self) -> ModuleType:
-        """The original runs under its true name, since numba writes that into its shared cache."""
-        with _lock:
-            if self._original is None:
-                self._original, before = importlib.util.module_from_spec(self.__spec__), set(_loading)
-                _loading.add(threading.get_ident())
-                try:
-                    self.__spec__.loader.exec_module(self._original)  # type: ignore[union-attr]
-                except BaseException:
-                    self._original = None
-                    raise
-                finally:
-                    _loading.intersection_update(before)
-            return self._original
+        hasattr(self, "_")  # this runs the module, if it can run
+        replaced = (name for name, value in vars(type(self)).items() if isinstance(value, _Replacement))
+        return sorted({*vars(self), *replaced})
 
 
-_proxies: dict[str, Proxy] = {}
-_rebound: list[
-    tuple[dict[str, Any], str, Any, Any]
-] = []  # a module's globals, a name, its former value and ours
+class _Replacement:
+    """One replaced name. Assigning and deleting it, as `unittest.mock` does, leave the original alone."""
+
+    def __init__(self, name: str, fetch: Callable[[], Any]) -> None:
+        self.name, self.default, self.fetch = name, fetch, fetch
+
+    def __get__(self, module: ModuleType | None, owner: type) -> Any:
+        if module is None:
+            return self
+        if _package(sys._getframe(1).f_globals) == _package(vars(module)):  # a module beside it asks
+            return original(module.__name__, self.name)
+        return self.fetch()
+
+    def __set__(self, module: ModuleType, value: Any) -> None:
+        is_original = self.name in vars(module) and vars(module)[self.name] is value
+        self.fetch = self.default if is_original else lambda: value
+
+    def __delete__(self, module: ModuleType) -> None:
+        self.fetch = self.default
 
 
-def original(name: str) -> ModuleType:
-    """Import a module as it is, whether or not it is redirected."""
-    return _proxies[name]._load() if name in _proxies else importlib.import_module(name)
+class _Importer(Loader):
+    """It lets the other finders find a redirected module, and puts off running it."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in _classes or target is not None:  # a reload runs at once
+            return None
+        for finder in sys.meta_path:
+            if finder is not self and (spec := finder.find_spec(name, path)) is not None:
+                spec.loader, spec.loader_state = self, spec.loader
+                return spec
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        spec = vars(module)["__spec__"]
+        module.__loader__ = spec.loader = spec.loader_state
+        _waiting[module] = threading.RLock()
+        module.__class__ = _classes.get(spec.name, _Lazy)
+
+
+class _ByName(functools.partial[Any]):
+    """A class, for pickle, which refuses one whose name leads to another object."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pkgutil.resolve_name, (f"{self.func.__module__}:{self.func.__name__}",)
 
 
 def redirect(modules: Mapping[str, Replacements]) -> None:
     """Modules that have imported one of the names already get the replacement too."""
     with _lock:
-        new = {name: Proxy(name, each) for name, each in modules.items() if name not in _proxies}
-        _proxies.update(new)
-        sys.modules.update(new)
-        replacements: dict[int, Callable[[], Any]] = {}
-        for proxy in new.values():
-            if proxy._original is not None:
-                held = vars(proxy._original)
-                replacements[id(proxy._original)] = lambda proxy=proxy: proxy  # type: ignore[misc]
-                replacements |= {
-                    id(held[name]): get for name, get in proxy._replacements.items() if name in held
-                }
-        spared = {"umap_ext", *(name.partition(".")[0] for name in modules)}
-        for name, module in list(sys.modules.items()):
-            # A module of another type may import itself when it is looked at.
-            if replacements and type(module) is ModuleType and name.partition(".")[0] not in spared:
-                for key, value in list(vars(module).items()):
-                    if id(value) in replacements and not isinstance(value, int | str):
-                        vars(module)[key] = ours = replacements[id(value)]()
-                        _rebound.append((vars(module), key, value, ours))
+        if _classes:
+            return
+        replaced: dict[int, Callable[[], Any]] = {}
+        for name, replacements in modules.items():
+            descriptors = {key: _Replacement(key, fetch) for key, fetch in replacements.items()}
+            _classes[name] = type("module", (_Lazy,), descriptors)
+            if (module := sys.modules.get(name)) is None:
+                continue
+            module.__class__ = _classes[name]
+            for key, fetch in replacements.items():
+                if callable(value := vars(module).get(key)):
+                    replaced[id(value)] = fetch
+                if isinstance(value, type):  # so that its instances can still be saved
+                    copyreg.pickle(value, lambda model: (_ByName(type(model)), (), model.__getstate__()))
+                    _undo.append(functools.partial(copyreg.dispatch_table.pop, value, None))
+        sys.meta_path.insert(0, importer := _Importer())
+        _undo.append(functools.partial(sys.meta_path.remove, importer))
+        if replaced:
+            _rebind(replaced, spared={name.partition(".")[0] for name in modules})
+
+
+def _rebind(replaced: Mapping[int, Callable[[], Any]], spared: set[str]) -> None:
+    def undo(names: dict[str, Any], key: str, former: Any, ours: Any) -> None:
+        if names.get(key) is ours:
+            names[key] = former
+
+    for name, module in list(sys.modules.items()):
+        # A module of another type may import itself when it is looked at.
+        if type(module) is not ModuleType or name.startswith("umap_ext."):
+            continue
+        if _package(names := vars(module)) not in spared:
+            for key, value in list(names.items()):
+                if id(value) in replaced:
+                    names[key] = replaced[id(value)]()
+                    _undo.append(functools.partial(undo, names, key, value, names[key]))
 
 
 def restore() -> None:
-    """Undo `redirect`. A proxy that some module still holds then passes every name on."""
+    """Undo `redirect`. A module that has not run yet does so when one of its names is used."""
     with _lock:
-        for names, key, former, ours in _rebound:
-            if names.get(key) is ours:
-                names[key] = former
-        _rebound.clear()
-        # A package must be there if any of its modules is.
-        loaded = [name for name in list(sys.modules) if name not in _proxies or _proxies[name]._original]
-        for package in {name.partition(".")[0] for name in loaded} & _proxies.keys():
-            _proxies[package]._load()
-        for name, proxy in _proxies.items():
-            if proxy._original is None:
-                del sys.modules[name]
-            else:
-                sys.modules[name] = proxy._original
-        for name, module in list(sys.modules.items()):
-            parent, _, child = name.rpartition(".")
-            if parent in _proxies or (name in _proxies and parent in sys.modules):
-                setattr(sys.modules[parent], child, module)
-        _proxies.clear()
-
-
-def _find_spec(name: str) -> ModuleSpec:
-    """Unlike `importlib.util.find_spec`, this does not import the package round a module."""
-    parent = name.rpartition(".")[0]
-    spec = (
-        PathFinder.find_spec(name, _find_spec(parent).submodule_search_locations)
-        if parent
-        else importlib.util.find_spec(name)
-    )
-    if spec is None:
-        raise ModuleNotFoundError(f"No module named {name!r}", name=name)
-    return spec
+        while _undo:
+            _undo.pop()()
+        for name, kind in _classes.items():
+            if isinstance(module := sys.modules.get(name), kind):
+                module.__class__ = _Lazy if module in _waiting else ModuleType
+        _classes.clear()
