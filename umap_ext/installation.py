@@ -55,6 +55,6 @@ def _ours(module: str, *names: str) -> dict[str, Callable[[], Any]]:
 
 
 def _make_forest(data: Any, n_neighbors: int, n_trees: int | None, *arguments: Any, **options: Any) -> Any:
-    """Before scanpy 1.13, `tl.ingest` passes on a number of trees that PyNNDescent 0.7 has made None."""
+    """Up to scanpy 1.12.0, `tl.ingest` passes on a number of trees that PyNNDescent 0.7 has made None."""
     n_trees = 1 if n_trees is None else n_trees
     return original("pynndescent.rp_trees", "make_forest")(data, n_neighbors, n_trees, *arguments, **options)

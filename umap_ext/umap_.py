@@ -1,5 +1,6 @@
 """The functions of `umap.umap_`, with its signatures, on our stages. Any other name is fetched from it."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -35,8 +36,13 @@ def __getattr__(name: str) -> Any:
     return umap_ext.UMAP if name == "UMAP" else original("umap.umap_", name)
 
 
-def _by_umap_learn(function: str, arguments: dict[str, Any]) -> Any:
-    return original("umap.umap_", function)(**arguments)
+def _by_umap_learn(name: str, arguments: dict[str, Any]) -> Any:
+    """Pass on only what differs from our defaults, since an older release has fewer parameters."""
+    ours = inspect.signature(globals()[name]).parameters
+    given = {
+        key: value for key, value in arguments.items() if key not in ours or value is not ours[key].default
+    }
+    return original("umap.umap_", name)(**given)
 
 
 def find_ab_params(spread: float, min_dist: float) -> tuple[float, float]:
@@ -167,10 +173,8 @@ def simplicial_set_embedding(
     densities, for an output that is not Euclidean, and if an `optimizer` or one of its `options` is named.
     """
     if densmap or output_dens or not euclidean_output or optimizer or options:
-        given = {name: value for name, value in locals().items() if name != "options"}
-        defaults = [name for name in ("output_metric", "output_metric_kwds") if given[name] is None]
-        arguments = {name: value for name, value in given.items() if name not in defaults}
-        return _by_umap_learn("simplicial_set_embedding", arguments | options)
+        named = {name: value for name, value in locals().items() if name != "options"}
+        return _by_umap_learn("simplicial_set_embedding", named | options)
     parameters = Parameters(
         n_components=n_components,
         learning_rate=initial_alpha,

@@ -34,6 +34,18 @@ def test_own_function_lays_out_on_a_torus(model, few_digits):
     assert trustworthiness(on_torus, few_digits[0][:250], metric="precomputed") > 0.9
 
 
+def test_a_tuple_may_be_an_argument_of_the_function(few_digits):
+    def boxed(x, y, sides=(SIDE, SIDE)):
+        offset = (x - y + sides[0] / 2) % sides[1] - sides[0] / 2
+        return np.sqrt(np.sum(offset**2)), offset / (np.sqrt(np.sum(offset**2)) + 1e-6)
+
+    positions = UMAP(output_metric=boxed, n_epochs=200, random_state=0).fit_transform(few_digits[0][:250])
+    assert (
+        trustworthiness(torus_distances(positions, positions), few_digits[0][:250], metric="precomputed")
+        > 0.9
+    )
+
+
 def test_new_rows_land_among_their_class_whatever_their_batch(model, few_digits):
     X, y = few_digits
     placed = model.transform(X[250:])

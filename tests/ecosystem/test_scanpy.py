@@ -82,9 +82,12 @@ def test_the_stored_graph_is_drawn_and_not_the_rows():
 def test_the_groups_lie_as_paga_has_them(stock, mirror):
     adata = stock[0].copy()
     adata.uns["paga"]["pos"] = places = adata.uns["paga"]["pos"] * mirror
-    ours.umap(adata, init_pos="paga")
-    centres = pd.DataFrame(adata.obsm["X_umap"]).groupby(adata.obs["leiden"].cat.codes.to_numpy()).mean()
-    assert centres.corrwith(pd.DataFrame(places)).min() > 0.8
+    groups, agreement = adata.obs["leiden"].cat.codes.to_numpy(), []
+    for seed in range(3):
+        ours.umap(adata, init_pos="paga", rng=seed)
+        centres = pd.DataFrame(adata.obsm["X_umap"]).groupby(groups).mean()
+        agreement.append(centres.corrwith(pd.DataFrame(places)).min())
+    assert np.mean(agreement) > 0.8
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,8 @@ def output_metric(parameters: Parameters) -> tuple[Any, tuple[Any, ...]]:
         shape = (dims,) * axes
         if np.shape(arguments[0]) != shape:
             raise ValueError(f"output_metric={asked!r} needs an array of shape {shape} in output_metric_kwds")
+    # umap-learn's parallel loops cannot take a tuple among the arguments.
+    arguments = tuple(np.asarray(each) if isinstance(each, tuple) else each for each in arguments)
     _try_out(function, arguments, dims)
     return _in_float64(function), arguments
 

@@ -38,6 +38,13 @@ class MetricInfo:
     check_values: Callable[[Array], None] | None = None  # for a model that places rows without the metric
 
 
+def _from_log_jaccard(scores: Array) -> Array:
+    """The base of PyNNDescent's logarithm depends on its release, so measure that of a half."""
+    from pynndescent.distances import bit_jaccard
+
+    return 1 - np.exp2(-scores / float(bit_jaccard(np.array([1], np.uint8), np.array([3], np.uint8))))
+
+
 _PLAIN, _UNIT = Reduction(np.sqrt), Reduction(reductions.chords_to_cosine, unit_length=True)
 _CENTRED_UNIT = replace(_UNIT, subtract_mean=True)
 METRICS = {
@@ -89,7 +96,7 @@ METRICS = {
     "dice": MetricInfo(sparse_kernel="jaccard", faiss="Jaccard", largest=1, of_sets=True),
     "sokalsneath": MetricInfo(sparse_kernel="jaccard", faiss="Jaccard"),
     "bit_hamming": MetricInfo(packed_bits=True),
-    "bit_jaccard": MetricInfo(correction=lambda scores: 1 - np.exp2(-scores), packed_bits=True, largest=1),
+    "bit_jaccard": MetricInfo(correction=_from_log_jaccard, packed_bits=True, largest=1),
     "symmetric_kl": MetricInfo(aliases=("symmetric-kl",), from_umap_learn=True),
     "poincare": MetricInfo(from_umap_learn=True),
     "ll_dirichlet": MetricInfo(from_umap_learn=True),

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from umap_ext.data.rows import check_rows
 from umap_ext.distances.compiled import metric_function
-from umap_ext.estimators.base import TREE, Estimator
+from umap_ext.estimators.base import ATTRIBUTES, TREE, Estimator
 from umap_ext.graph.radii import neighbor_distances
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.parameters import DEFAULTS, Parameters
@@ -123,7 +123,9 @@ class UmapLearnAttributes(Estimator[FittedMap], Parameters):
         """Under `install`, a pickle of umap-learn's model comes here too. Its rows and its map are kept."""
         if TREE in state or "faiss_kwds" in state:
             return super().__setstate__(state)
-        kept = [name for name in state if name in (*STORED, "_raw_data") or not name.startswith("_")]
+        kept = [
+            name for name in state if name in (*STORED, *ATTRIBUTES, "_raw_data") or not name.startswith("_")
+        ]
         vars(self).update(DEFAULTS | {name: state[name] for name in kept})
 
     def _keep(self, record: FittedMap, X: Any, rows: Any) -> None:

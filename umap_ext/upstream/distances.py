@@ -18,6 +18,8 @@ KEYWORDS = {
 def named_distance(name: str) -> Any:
     from umap.distances import named_distances
 
+    if name not in named_distances:
+        raise ImportError(f"The installed umap-learn has no {name} metric: upgrade it")
     return named_distances[name]
 
 

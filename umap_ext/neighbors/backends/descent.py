@@ -5,6 +5,7 @@ needs neither, and gives a query the same answer in any batch.
 """
 
 from abc import abstractmethod
+import inspect
 from functools import cached_property
 from typing import Any, Self
 
@@ -175,7 +176,10 @@ class PyNNDescentBackend(DescentBackend):
                 metric, kwds = plain_distance(function, arguments), {}
         settings["n_jobs"] = min(settings["n_jobs"], numba.config.NUMBA_NUM_THREADS)
         rows = space.rows if sparse.issparse(space.rows) else np.asarray(space.rows)
-        index = NNDescent(rows, metric=metric, metric_kwds=kwds, **settings | self.options)
+        settings |= self.options
+        if "angular_trees" not in inspect.signature(NNDescent).parameters:  # before 0.7 the metric decides
+            settings.pop("angular_trees", None)
+        index = NNDescent(rows, metric=metric, metric_kwds=kwds, **settings)
         return index.neighbor_graph[0]
 
 
