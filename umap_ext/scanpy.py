@@ -159,13 +159,14 @@ def umap(
     (150, 2)
     """
     parameters, seed = _without_defaults(parameters), draw_seed(random_state if rng is None else rng)
-    if use is not None:
-        stored = {"connectivities_key": _accessor(use).k}
-    elif (stored := adata.uns.get(key := neighbors_key or "neighbors")) is None:
+    key = neighbors_key or "neighbors"
+    stored: Any = adata.uns.get(key) if use is None else {"connectivities_key": _accessor(use).k}
+    if stored is None:
         raise ValueError(f"adata.uns has no {key!r}: run umap_ext.scanpy.neighbors first")
-    if (key := stored.get("connectivities_key", "connectivities")) not in adata.obsp:
+    edges: Any = adata.obsp.get(key := stored.get("connectivities_key", "connectivities"))
+    if edges is None:
         raise ValueError(f"adata.obsp has no graph {key!r}, but only {list(adata.obsp)}")
-    adata, graph = _copy(adata) if copy else adata, sparse.csr_matrix(adata.obsp[key])
+    adata, graph = _copy(adata) if copy else adata, sparse.csr_matrix(edges)
     if a is None or b is None:
         a, b = find_ab_params(spread, min_dist)
     adata.obsm[key_added or "X_umap"] = embed_graph(

@@ -123,7 +123,8 @@ def fuzzy_simplicial_set(
         knn_indices, knn_dists = nearest_neighbors(
             X, n_neighbors, metric, metric_kwds, angular, random_state
         )[:2]
-    if np.shape(knn_indices) != (np.shape(X)[0], n_neighbors) or np.asarray(knn_indices).dtype.kind == "f":
+    knn_indices = np.asarray(knn_indices)
+    if knn_indices.shape != (np.shape(X)[0], n_neighbors) or knn_indices.dtype.kind == "f":
         return _by_umap_learn("fuzzy_simplicial_set", locals())
     neighbors = check_lists(knn_indices, knn_dists, "(knn_indices, knn_dists)")
     with use_threads(-1):
@@ -148,7 +149,7 @@ def simplicial_set_embedding(
     a: float,
     b: float,
     gamma: float,
-    negative_sample_rate: float,
+    negative_sample_rate: int,
     n_epochs: Any,
     init: Any,
     random_state: Any,

@@ -8,6 +8,7 @@ import textwrap
 import types
 from unittest import mock
 
+import cloudpickle
 import numpy as np
 import pytest
 
@@ -100,6 +101,12 @@ def test_a_reload_keeps_ours(installed):
     assert importlib.reload(umap).UMAP is umap_ext.UMAP
     umap_ext.uninstall()
     assert umap.UMAP.__module__ == "umap.umap_"
+
+
+def test_a_function_that_names_the_module_can_go_to_a_worker(installed):
+    import umap
+
+    assert pickle.loads(cloudpickle.dumps(lambda: umap.UMAP))() is umap_ext.UMAP
 
 
 def test_a_model_from_before_can_be_copied_and_pickled(request):

@@ -150,6 +150,19 @@ def test_rows_and_positions_that_are_set_by_hand_make_a_model():
     assert model.fit(NEW)._raw_data.shape == NEW.shape
 
 
+def test_a_row_without_a_position_spoils_no_new_row():
+    model = umap_ext.UMAP()
+    model._raw_data, model.embedding_ = X, np.where(np.arange(300)[:, None] % 9, X[:, :2], np.nan)
+    assert np.isfinite(model.transform(NEW)).all()
+
+
+@pytest.mark.parametrize(("distinct", "neighbours"), [(1, 0), (4, 3), (16, 15)])
+def test_few_distinct_rows(distinct, neighbours):
+    model = umap_ext.UMAP(unique=True).fit(np.repeat(X[:distinct], 6, axis=0))
+    assert model._n_neighbors == neighbours
+    assert model.embedding_.any() == (distinct > 1)
+
+
 def test_keywords_of_the_metric_that_are_set_by_hand_count():
     options = {"metric": "minkowski", "random_state": 0}
     fitted, model = umap_ext.UMAP(metric_kwds={"p": 1}, **options).fit(X), umap_ext.UMAP(**options)

@@ -10,6 +10,7 @@ from umap_ext.data.rows import check_rows
 from umap_ext.distances.compiled import metric_function
 from umap_ext.estimators.base import ATTRIBUTES, TREE, Estimator
 from umap_ext.graph.radii import neighbor_distances
+from umap_ext.layout.placement import outside_point
 from umap_ext.neighbors.contract import Neighbors
 from umap_ext.parameters import DEFAULTS, Parameters
 from umap_ext.pipeline.fit import fit_graph
@@ -38,7 +39,7 @@ class Stored:
 
     def __set__(self, model: UmapLearnAttributes, value: Any) -> None:
         if model._record is None:
-            vars(model)[self.name] = value
+            model.__dict__[self.name] = value
         else:
             model._record = with_attributes(model._record, {self.name: value})
 
@@ -112,10 +113,13 @@ class UmapLearnAttributes(Estimator[FittedMap], Parameters):
         """Rows and positions that were set by hand, as by scanpy's `ingest`, become a map on first use."""
         if self._record is None and self.__sklearn_is_fitted__():
             given = {name: vars(self)[name] for name in STORED if name in vars(self)}
+            given["embedding_"] = positions = np.array(given["embedding_"])
+            if (lost := np.isnan(positions).any(axis=1)).any():  # umap-learn's mark of a disconnected row
+                positions[lost] = outside_point(positions[~lost])
             parameters = changed(self, metric_kwds=vars(self).get("_metric_kwds", self.metric_kwds))
             rows = check_rows(self._raw_data)
             self._record = with_attributes(fit_graph(rows, None, parameters), given)
-            vars(self).setdefault("n_features_in_", rows.shape[1])
+            self.__dict__.setdefault("n_features_in_", rows.shape[1])
             self._forget_assigned()
         return super()._fitted
 
@@ -126,7 +130,7 @@ class UmapLearnAttributes(Estimator[FittedMap], Parameters):
         kept = [
             name for name in state if name in (*STORED, *ATTRIBUTES, "_raw_data") or not name.startswith("_")
         ]
-        vars(self).update(DEFAULTS | {name: state[name] for name in kept})
+        self.__dict__.update(DEFAULTS | {name: state[name] for name in kept})
 
     def _keep(self, record: FittedMap, X: Any, rows: Any) -> None:
         super()._keep(record, X, rows)
@@ -135,7 +139,7 @@ class UmapLearnAttributes(Estimator[FittedMap], Parameters):
     def _forget_assigned(self) -> None:
         for name, attribute in vars(UmapLearnAttributes).items():
             if isinstance(attribute, Stored | Derived):
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
 
 
 STORED = [name for name, attribute in vars(UmapLearnAttributes).items() if isinstance(attribute, Stored)]

@@ -75,7 +75,7 @@ def _locate_linked(locate: Locator, linked: Array, groups: Groups) -> Floats:
 
 def finished_map(positions: Floats, linked: Array, settings: LayoutSettings) -> Floats:
     """Convert an optimiser's positions from the curve's unit, and add the isolated vertices."""
-    everyone = positions = positions * np.float32(settings.curve.unit)
+    everyone = positions = positions * np.float32(settings.curve.unit if len(linked) > 1 else 0)
     if not linked.all():
         everyone = np.tile(outside_point(positions), (len(linked), 1))
         everyone[linked] = positions

@@ -71,6 +71,10 @@ class _Lazy(ModuleType):
             _run(self)
         super().__setattr__(name, value)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """cloudpickle, and so joblib, knows modules only of the plain type."""
+        return importlib.import_module, (self.__name__,)
+
     def __dir__(self) -> list[str]:
         hasattr(self, "_")  # this runs the module, if it can run
         replaced = (name for name, value in vars(type(self)).items() if isinstance(value, _Replacement))

@@ -4,8 +4,8 @@ PyNNDescent's own search takes a minute to compile and cannot be saved as plain 
 needs neither, and gives a query the same answer in any batch.
 """
 
-from abc import abstractmethod
 import inspect
+from abc import abstractmethod
 from functools import cached_property
 from typing import Any, Self
 
