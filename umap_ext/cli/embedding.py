@@ -96,7 +96,7 @@ def _estimator(source: Input, parameters: dict[str, Any]) -> UMAP | ParametricUM
     model.set_params(
         **{"device": source.run.device, "n_jobs": source.run.n_jobs, **parameters, "metric": metric}
     )
-    model._check_parameters()
+    model._validate_parameters()
     named_backend(index_options(model))
     return model
 

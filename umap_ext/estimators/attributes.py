@@ -15,7 +15,7 @@ from umap_ext.neighbors.contract import Neighbors
 from umap_ext.parameters import DEFAULTS, Parameters
 from umap_ext.pipeline.fit import fit_graph
 from umap_ext.pipeline.fitted import FittedMap
-from umap_ext.pipeline.settings import changed, check_parameters, disconnection_limit
+from umap_ext.pipeline.settings import check_parameters, disconnection_limit, with_changes
 from umap_ext.pipeline.state import attributes, with_attributes
 from umap_ext.runtime.arrays import Ids
 from umap_ext.storage.archive import State
@@ -42,6 +42,9 @@ class Stored:
             model.__dict__[self.name] = value
         else:
             model._record = with_attributes(model._record, {self.name: value})
+
+    def __delete__(self, model: UmapLearnAttributes) -> None:
+        self.__set__(model, None)
 
 
 class Derived:
@@ -116,7 +119,7 @@ class UmapLearnAttributes(Estimator[FittedMap], Parameters):
             given["embedding_"] = positions = np.array(given["embedding_"])
             if (lost := np.isnan(positions).any(axis=1)).any():  # umap-learn's mark of a disconnected row
                 positions[lost] = outside_point(positions[~lost])
-            parameters = changed(self, metric_kwds=vars(self).get("_metric_kwds", self.metric_kwds))
+            parameters = with_changes(self, metric_kwds=vars(self).get("_metric_kwds", self.metric_kwds))
             rows = check_rows(self._raw_data)
             self._record = with_attributes(fit_graph(rows, None, parameters), given)
             self.__dict__.setdefault("n_features_in_", rows.shape[1])

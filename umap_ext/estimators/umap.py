@@ -13,7 +13,7 @@ from umap_ext.estimators.lazy import lazy_on_dask
 from umap_ext.pipeline.combine import WITHOUT_ROWS, combine_maps
 from umap_ext.pipeline.fit import fit, fit_graph, update
 from umap_ext.pipeline.fitted import FittedMap
-from umap_ext.pipeline.settings import changed, check_parameters, hardware
+from umap_ext.pipeline.settings import hardware, with_changes
 from umap_ext.pipeline.stages import layout_of_graph
 from umap_ext.pipeline.state import map_state, restore_map
 from umap_ext.pipeline.transform import inverse_transform, novelty, transform
@@ -190,7 +190,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UmapLearnAttribute
         return (positions, self.rad_orig_.copy(), self.rad_emb_.copy()) if self.output_dens else positions
 
     def _fit(self, X: Any, y: Any, ensure_all_finite: bool | str, options: State) -> Rows | Chunked:
-        self._check_parameters()  # converting X may take long
+        self._validate_parameters()  # converting X may take long
         rows = check_unread(X)
         if type(self)._fit_embed_data is UMAP._fit_embed_data or self.transform_mode == "graph":
             if options:
@@ -208,7 +208,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UmapLearnAttribute
         self, X: Any, n_epochs: Any, init: Any, random_state: Any, **options: Any
     ) -> tuple[Floats, State]:
         """Lay out `graph_`. As in umap-learn, a subclass may replace this step; only then is it called."""
-        parameters = changed(self, n_epochs=n_epochs, init=init, random_state=random_state)
+        parameters = with_changes(self, n_epochs=n_epochs, init=init, random_state=random_state)
         return layout_of_graph(self.graph_, X, parameters).positions, {}
 
     @lazy_on_dask
@@ -239,9 +239,6 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UmapLearnAttribute
         """Add rows, with their targets if any. The fewer they are, the less the fitted rows move."""
         self._record = update(self._fitted, self._check_new_rows(X), y, self)
         return self
-
-    def _check_parameters(self) -> None:
-        check_parameters(self)
 
     def _check_new_rows(self, X: Any) -> Rows:
         self._fitted.indexed  # noqa: B018  (a combined model has no columns, and says so)

@@ -21,7 +21,6 @@ from umap_ext.pipeline.checkpoint import Checkpoint
 from umap_ext.pipeline.fitted import FittedMap, follows_targets, stage_times
 from umap_ext.pipeline.layout import by_row, lay_out_graph
 from umap_ext.pipeline.settings import (
-    changed,
     check_parameters,
     checked_init,
     disconnection_limit,
@@ -29,6 +28,7 @@ from umap_ext.pipeline.settings import (
     layout_settings,
     options_of_index,
     supervision,
+    with_changes,
 )
 from umap_ext.pipeline.transform import find_neighbors, place_rows, require_metric
 from umap_ext.runtime.arrays import Rows
@@ -105,7 +105,7 @@ def update(fitted: FittedMap, rows: Rows, y: Any, parameters: Parameters) -> Fit
 
 def fit_graph(rows: Rows | Chunked, y: Any, parameters: Parameters, finite: bool | str = True) -> FittedMap:
     """Stop before the layout, for a model whose positions come from elsewhere."""
-    return fit(rows, y, changed(parameters, transform_mode="graph", checkpoint=None), finite)
+    return fit(rows, y, with_changes(parameters, transform_mode="graph", checkpoint=None), finite)
 
 
 def _graph(

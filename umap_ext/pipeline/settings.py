@@ -37,7 +37,7 @@ def check_parameters(parameters: Parameters, supervised: bool = False) -> None:
     check_upstream_parameters(parameters, supervised)
 
 
-def changed(parameters: Parameters, **changes: Any) -> Parameters:
+def with_changes(parameters: Parameters, **changes: Any) -> Parameters:
     """`dataclasses.replace` would call the constructor of an estimator, which may be a user's."""
     return Parameters(**{name: getattr(parameters, name) for name in DEFAULTS} | changes)
 

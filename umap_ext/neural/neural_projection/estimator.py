@@ -94,7 +94,7 @@ class NeuralProjection(NetworkEstimator[FittedProjection], ProjectionParameters)
     """
 
     _only_for_fitting = ("projection",)
-    _check_parameters = check_all
+    _validate_parameters = check_all
     network_: Projector = fitted_attribute("network")
     target_: Array = fitted_attribute("target")
     scale_: str = fitted_attribute("scale")
@@ -108,7 +108,7 @@ class NeuralProjection(NetworkEstimator[FittedProjection], ProjectionParameters)
         """
         if Y is not None and y is not None:
             raise ValueError("y is another name for Y: give only one of them")
-        self._check_parameters()
+        self._validate_parameters()
         rows = check_rows(X)
         with torch_threads(self.n_jobs):
             self._keep(fit_projection(rows, X, y if Y is None else Y, self), X, rows)

@@ -107,7 +107,7 @@ class ParametricUMAP(NetworkEstimator[FittedParametric], ParametricParameters):
     """
 
     _only_for_fitting = ("reconstruction_validation", "checkpoint")
-    _check_parameters = check_all
+    _validate_parameters = check_all
     network_: MapNetwork = fitted_attribute("network")
     graph_: Csr = fitted_attribute("graph")
     recall_: float = fitted_attribute("recall")
@@ -123,7 +123,7 @@ class ParametricUMAP(NetworkEstimator[FittedParametric], ParametricParameters):
         """
         if self._record and self._record.replay.pinned.any():
             return self.partial_fit(X, y, landmark_positions)
-        self._check_parameters()
+        self._validate_parameters()
         rows = check_rows(X)
         if (self.metric == "precomputed") != (precomputed_distances is not None):
             raise ValueError("metric='precomputed' and precomputed_distances go together, with the rows as X")
@@ -144,7 +144,7 @@ class ParametricUMAP(NetworkEstimator[FittedParametric], ParametricParameters):
         """Train further on new rows, while the replay buffer holds the map in place. Unfitted, `fit`."""
         if (fitted := self._record) is None:
             return self.fit(X, y, landmark_positions=landmark_positions)
-        self._check_parameters()
+        self._validate_parameters()
         if self.metric == "precomputed":
             raise ValueError("partial_fit must measure new rows against earlier ones, so it needs a metric")
         if not fitted.follows_metric:
