@@ -58,9 +58,7 @@ def test_new_rows_land_among_their_class_whatever_their_batch(model, few_digits)
 def test_placement_finds_the_least_loss_across_the_seam(model):
     fitted = np.array([[0.2, 1.0], [5.7, 1.2], [5.9, 0.6]], np.float32)
     weights = np.array([[1.0, 0.8, 0.5], [0, 0, 0]], np.float32)
-    placed = place_upstream(
-        np.tile(np.arange(3), (2, 1)), weights, fitted, Curve(1.5, 0.9), model.get_params()
-    )
+    placed = place_upstream(np.tile(np.arange(3), (2, 1)), weights, fitted, Curve(1.5, 0.9), model)
     best = minimize(
         lambda at: weights[0] @ np.log1p(1.5 * torus_distances(at[None], fitted)[0] ** 1.8), [0, 1]
     ).x
@@ -70,9 +68,7 @@ def test_placement_finds_the_least_loss_across_the_seam(model):
 
 def test_inverse_sees_that_the_map_wraps(model, few_digits):
     X = few_digits[0][:250]
-    rows = invert_upstream(
-        model.embedding_ + np.float32(SIDE), model.embedding_, X.__getitem__, 64, model.get_params()
-    )
+    rows = invert_upstream(model.embedding_ + np.float32(SIDE), model.embedding_, X.__getitem__, 64, model)
     np.testing.assert_allclose(rows, X, atol=0.05)
 
 
@@ -81,5 +77,5 @@ def test_update_keeps_the_fitted_rows_in_place(model, few_digits):
     start = np.vstack([model.embedding_, model.transform(X[250:])])
     settings = LayoutSettings(2, Curve(model._a, model._b), 0, init=start)
     edges = UMAP(transform_mode="graph").fit_transform(X)
-    moved = lay_out_upstream(edges, None, settings, model.get_params(), known=250).positions
+    moved = lay_out_upstream(edges, None, None, settings, model, known=250).positions
     assert 0 < np.abs(moved - start)[:250].max() < 0.5

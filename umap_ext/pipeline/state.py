@@ -2,6 +2,7 @@
 
 import dataclasses
 import warnings
+from typing import Any
 
 import numpy as np
 
@@ -91,7 +92,7 @@ def restore_map(tree: State, index: GeneralizedIndex | None, parameters: Paramet
 
 def with_attributes(fitted: FittedMap, given: State) -> FittedMap:
     stored, count = attributes(fitted) | given, len(fitted.original)
-    if "embedding_" in given:
+    if given.get("embedding_") is not None:
         stored["embedding_"] = positions = np.asarray(given["embedding_"])
         if positions.ndim != 2 or len(positions) != count:
             raise ValueError(f"embedding_ must have {count:,} rows, not the shape {positions.shape}")
@@ -101,7 +102,7 @@ def with_attributes(fitted: FittedMap, given: State) -> FittedMap:
 def _fields(stored: State) -> State:
     """Return the fields that `attributes` shows to users."""
     layout = None
-    if "embedding_" in stored:
+    if stored.get("embedding_") is not None:
         radii: Any = (stored.get("rad_orig_"), stored.get("rad_emb_")) if stored.keys() & RADII else None
         extras = {name: stored[name] for name in UMATO if name in stored}
         layout = Layout(stored["embedding_"], stored.get("embedding_list_", []), radii, extras)

@@ -113,7 +113,7 @@ def show(plot_to_show: Any) -> None:
         plot_to_show.save(path := Path(tempfile.mkdtemp(prefix="umap_ext-"), "map.html"))
         webbrowser.open(path.as_uri())
     elif type(plot_to_show).__module__.startswith(("bokeh.", "holoviews.")):
-        original("umap.plot").show(plot_to_show)
+        original("umap.plot", "show")(plot_to_show)
     else:
         raise ValueError(f"show takes what a plotting function returned, not a {type(plot_to_show).__name__}")
 
