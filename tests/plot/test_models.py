@@ -21,6 +21,8 @@ from umap_ext.plot.themes import GRADIENTS, THEMES
 
 X = np.random.default_rng(0).normal(size=(120, 6)).astype(np.float32) * [9, 6, 4, 2, 1, 1]
 LINE = SimpleNamespace(embedding_=np.c_[np.arange(4.0), np.arange(4.0)])
+COLORS = ["#ff000080", "lime", "b"]
+KEY = {11: "k", 10: "b", 2: "lime", -1: "#ff000080"}
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +60,7 @@ def nearest(rows, k, metric="euclidean"):
     return np.argsort(cdist(rows, rows, metric))[:, :k]
 
 
-@pytest.mark.parametrize("key", [{-1: "#ff000080", 2: "lime", 10: "b", 11: "k"}, ["#ff000080", "lime", "b"]])
+@pytest.mark.parametrize("key", [KEY, pd.Series(KEY), COLORS, pd.Series(COLORS)])
 @pytest.mark.parametrize("kind", [list, np.array, pd.Series, pd.Categorical])
 def test_a_color_key_follows_the_sorted_labels_and_noise_is_one_of_them(key, kind):
     ax = plot.points(LINE, labels=kind([10, -1, 2, 10]), color_key=key)
@@ -70,6 +72,14 @@ def test_labels_stay_text_and_missing_ones_are_grey():
     ax = plot.points(LINE, labels=["_b", None, r"$\bad{$", np.nan], color_key_cmap="gray")
     assert legend(ax) == [r"\$\bad{\$", "_b"]
     assert np.allclose(dot_colors(ax)[:, :3], [(1, 1, 1), GREY, (0, 0, 0), GREY])
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "category"])
+def test_whole_labels_stay_whole_beside_a_missing_one(dtype):
+    labels = pd.Series([2, None, 1, 2], list("dcba"), dtype)
+    ax = plot.points(LINE, labels=labels, color_key=["k", "w"])
+    assert legend(ax) == ["1", "2"]
+    assert np.allclose(dot_colors(ax)[:, :3], [(1, 1, 1), GREY, (0, 0, 0), (1, 1, 1)])
 
 
 def test_values_span_the_subset_and_serve_a_colour_bar():
@@ -194,6 +204,7 @@ def test_copies_under_unique_and_rows_of_two_columns():
         (plot.points, {"labels": list("abab"), "color_key": ["r"]}, "1 colours for 2 labels"),
         (plot.points, {"subset_points": [0, 1, 2, 3]}, "True or False"),
         (plot.points, {"labels": list("abab"), "color_key": "Spectral"}, "color_key_cmap"),
+        (plot.points, {"labels": list("abab"), "color_key": plt.get_cmap("tab10")}, "color_key_cmap"),
         (plot.points, {"alpha": 2}, "alpha"),
         (plot.points, {"width": 0}, "width"),
         (plot.points, {"background": "nocolour"}, "nocolour"),
@@ -217,6 +228,8 @@ def test_show(monkeypatch, tmp_path):
     plot.show(plot.points(LINE))
     plot.show(page := plot.interactive(LINE.embedding_))
     assert shown[0] == "figure" and Path.from_uri(shown[1]).read_text("utf-8") == page.to_html()
+    plot.show(plot.aligned_maps([LINE.embedding_] * 2))
+    assert shown[2] == "figure"
     with pytest.raises(ValueError, match="not a str"):
         plot.show("map")
 

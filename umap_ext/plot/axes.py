@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     import matplotlib.container
 
 type Axes = matplotlib.axes.Axes
-type Handle = matplotlib.artist.Artist | matplotlib.container.Container
+type Artist = matplotlib.artist.Artist
+type Handle = Artist | matplotlib.container.Container
 
 MAP_SIZE = 7.5, 6.5  # inches
 
@@ -45,8 +46,13 @@ def style_map(ax: Axes, title: str | None) -> None:
 
 def add_legend(ax: Axes, handles: Sequence[Handle], names: Sequence[object]) -> None:
     """Put a legend beside the axes, where it hides nothing."""
-    # Names are set afterwards, as matplotlib may drop one that starts with an underscore.
-    style: dict[str, Any] = {"loc": "upper left", "frameon": False, "fontsize": "small"}
-    legend = ax.legend(handles, ["name"] * len(handles), bbox_to_anchor=(1, 1), **style)
-    for text, name in zip(legend.get_texts(), map(str, names), strict=True):
-        text.set_text(escape_math(name if len(name) <= 48 else name[:45] + "..."))
+    short = [name if len(name) <= 48 else name[:45] + "..." for name in map(str, names)]
+    plain_legend(ax, handles, short, bbox_to_anchor=(1, 1), loc="upper left", frameon=False, fontsize="small")
+
+
+def plain_legend(ax: Axes, handles: Sequence[Handle], names: Sequence[object], **style: Any) -> Artist:
+    """Names are set afterwards, as matplotlib may drop one that starts with an underscore."""
+    legend = ax.legend(handles, ["name"] * len(handles), **style)
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set_text(escape_math(name))
+    return legend

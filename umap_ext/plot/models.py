@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from umap_ext.data.targets import is_missing
-from umap_ext.plot.axes import Axes, escape_math, scatter
+from umap_ext.plot.axes import Axes, escape_math, plain_legend, scatter
 from umap_ext.plot.colors import GREY, Coloring, choose_coloring
 from umap_ext.plot.interactive import InteractiveMap
 from umap_ext.plot.maps import MAX_SCATTER_POINTS, draw_image
@@ -54,7 +54,7 @@ def points(
         It overrides `cmap`, `color_key_cmap` and `background`.
     cmap : str or Colormap, default="Blues"
         For `values`. With nothing to colour by, dots take its middle, and an image shows density in it.
-    color_key : dict or sequence, optional
+    color_key : dict, Series or sequence, optional
         The colour of each label, by label or in the labels' sorted order.
     color_key_cmap : str or Colormap, default="Spectral"
         Without a `color_key`, the labels' colours are spread evenly over it.
@@ -94,18 +94,15 @@ def points(
     draw_rows(ax, Y[subset], shown, colors, alpha=alpha)
     if show_legend and 0 < len(names) <= LEGEND_ROWS * LEGEND_COLUMNS:
         patches = [require("matplotlib.patches", "plot").Patch(color=color) for color in colors[: len(names)]]
-        # Names are set afterwards, as matplotlib may drop one that starts with an underscore.
-        legend = ax.legend(patches, ["name"] * len(names), ncols=-(-len(names) // LEGEND_ROWS))
-        legend.set_in_layout(False)
-        for text, name in zip(legend.get_texts(), names, strict=True):
-            text.set_text(escape_math(name))
+        plain_legend(ax, patches, names, ncols=-(-len(names) // LEGEND_ROWS)).set_in_layout(False)
     return finish(ax, umap_object, style.background)
 
 
 def show(plot_to_show: Any) -> None:
     """Show matplotlib axes, a page from `interactive`, or a plot from `umap.plot.interactive`."""
     pyplot = require("matplotlib.pyplot", "plot")
-    if isinstance(plot_to_show, pyplot.Axes):
+    panels = plot_to_show.flat if isinstance(plot_to_show, np.ndarray) else [plot_to_show]
+    if any(isinstance(each, pyplot.Axes) for each in panels):
         pyplot.show()
     elif isinstance(plot_to_show, InteractiveMap) and "ipykernel" in sys.modules:
         require("IPython.display", "plot").display(plot_to_show)
@@ -164,8 +161,10 @@ def row_colors(
         values = choose_coloring(len(Y), labels, values, colormap(style.cmap)).values[subset]
         return values, color_scale(style.cmap, values), []
     if labels is not None:
-        # A list goes through objects, or numpy would turn the NaN among its strings into text.
-        labels = np.asarray(labels, object if isinstance(labels, list | tuple) else None)
+        # As objects, or a missing label would become text among strings, and make whole numbers floats.
+        if not isinstance(getattr(labels, "dtype", None), np.dtype):
+            labels = np.asarray(labels.tolist() if hasattr(labels, "tolist") else labels, object)
+        labels = np.asarray(labels)
         if labels.shape not in ((len(Y),), (len(Y), 1)):
             raise ValueError(f"labels must hold one for each of {len(Y)} rows, not have shape {labels.shape}")
         codes, names = _classes(labels.ravel()[subset])
@@ -194,8 +193,10 @@ def _classes(labels: Array) -> tuple[Array, list[Any]]:
 def _label_colors(names: list[Any], color_key: Any, cmap: Any) -> Array:
     if color_key is None:
         return colormap(cmap)(np.linspace(0, 1, len(names)))
-    if isinstance(color_key, str):
+    if isinstance(color_key, str) or callable(color_key):
         raise ValueError("color_key must be a dict or a list of colours. A colour map goes in color_key_cmap")
+    if hasattr(color_key, "to_dict") and list(color_key.keys()) != list(range(len(color_key))):
+        color_key = color_key.to_dict()  # a pandas Series that is indexed by label
     if isinstance(color_key, Mapping):
         if absent := [str(name) for name in names if name not in color_key]:
             raise ValueError(f"color_key has no colour for these labels: {', '.join(absent[:10])}")
