@@ -18,7 +18,8 @@ def test_it_has_every_keyword_of_umap_with_the_same_default():
 def test_the_graph_is_that_of_umap_with_the_same_keywords(options):
     rows = X[np.r_[:200, :20]]
     model = ParametricUMAP(**QUICK, **options).fit(rows)
-    assert (model.graph_ != UMAP(random_state=0, **options).fit(rows).graph_).nnz == 0
+    over_all_rows = UMAP(random_state=0, **options | {"unique": False}).fit(rows).graph_
+    assert model.graph_.shape == (220, 220) and (model.graph_ != over_all_rows).nnz == 0
     assert model.partial_fit(X[:30] + 1).embedding_.shape == (30, 2)
 
 
@@ -31,6 +32,26 @@ def test_densmap_shapes_the_map():
         return positions[200:].std(axis=0).mean() / positions[:200].std(axis=0).mean()
 
     assert ratio(densmap=True) > 2 * ratio()
+
+
+def test_held_out_rows_are_validated_without_fine_tuning():
+    options = {"parametric_reconstruction": True, "reconstruction_validation": X[:20], "n_steps": None}
+    history = ParametricUMAP(**QUICK | options, densmap=True).fit(X).history_
+    assert {name: len(values) for name, values in history.items()} == {
+        "warm_start": 5,
+        "val_reconstruction": 5,
+    }
+
+
+def test_an_unseeded_fit_resumes_from_its_checkpoint(tmp_path, capsys):
+    model = ParametricUMAP(**QUICK | {"random_state": None}, checkpoint=tmp_path).fit(X)
+    model.set_params(verbose=True).fit(X)
+    assert "layout: read from" in capsys.readouterr().err
+
+
+def test_options_of_the_recursive_start_do_not_stop_partial_fit():
+    model = ParametricUMAP(**QUICK).fit(X).set_params(recursive_coarsening_ratio=2)
+    assert model.partial_fit(X[:30] + 1).embedding_.shape == (30, 2)
 
 
 def test_a_checkpoint_serves_the_first_fit_alone(tmp_path):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from umap_ext.bridge.options import RECURSION
 from umap_ext.data.rows import check_rows, reject_non_finite
 from umap_ext.neural.base import FittedNetwork
 from umap_ext.neural.blocks import OverflowingRowError
@@ -24,6 +25,7 @@ from umap_ext.neural.parametric_umap.sampling import EdgeSampler
 from umap_ext.neural.parametric_umap.schedule import is_mostly_labelled, make_schedule
 from umap_ext.neural.parametric_umap.trainer import Trainer
 from umap_ext.neural.training import History, diverged, seeded, torch_threads
+from umap_ext.parameters import DEFAULTS
 from umap_ext.pipeline.fit import fit
 from umap_ext.pipeline.fitted import STAGES
 from umap_ext.runtime.arrays import Array, Csr, Rows
@@ -59,11 +61,14 @@ def fit_network(
     data = ReplayBuffer(rows, targets, positions, rng.random((count,)))
     validation = _validation_rows(parameters.reconstruction_validation, width)
     mode = "graph" if parameters.n_warm_steps == 0 else "embedding"
-    for_map = map_parameters(parameters, random_state=seed, transform_mode=mode)
+    # Unseeded, the map draws a seed of its own, so that a checkpoint can replace that by the one it has.
+    map_seed = None if parameters.random_state is None and not previous else seed
+    for_map = map_parameters(parameters, random_state=map_seed, transform_mode=mode)
     with torch_threads(parameters.n_jobs), seeded(seed, device):
         if previous:
             network, data = copy.deepcopy(previous.network).to(device), previous.replay.concatenate(data)
-            for_map.init, for_map.precomputed_knn, for_map.checkpoint = network.predict(data.rows), None, None
+            unused = {name: DEFAULTS[name] for name in ("precomputed_knn", "checkpoint", *RECURSION)}
+            vars(for_map).update(unused, init=network.predict(data.rows))
             network.preprocessor.partial_fit(data.rows, len(data) - count, rng)
         else:
             shape = architecture(parameters, width)
@@ -84,7 +89,7 @@ def fit_network(
                 network.scale_output(expected, radius * fitted.curve.unit)
             sampler = EdgeSampler(fitted.row_graph, distinct, rng)
             trainer = Trainer(network.to(device), data.rows, sampler, landmarks, schedule, parameters)
-            history = {} if layout is None else {"warm_start": trainer.warm_start(layout)}
+            history = {} if layout is None else trainer.warm_start(layout, validation)
         with watch.stage("training"):
             history |= trainer.fine_tune(fitted.curve, validation)
         embedding = _checked_embedding(network, data.rows, distinct, history, parameters)
@@ -93,7 +98,7 @@ def fit_network(
         network=network,
         embedding=embedding[-count:],
         history={name: earlier.get(name, []) + history.get(name, []) for name in earlier | history},
-        graph=fitted.graph if len(data) == count else fitted.row_graph[-count:, -count:],
+        graph=fitted.row_graph if len(data) == count else fitted.row_graph[-count:, -count:],
         recall=fitted.index.recall,
         follows_metric=fitted.indexed.follow_metric,
         replay=data.subsample(parameters.n_remembered, embedding),

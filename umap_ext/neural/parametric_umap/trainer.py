@@ -59,7 +59,7 @@ class Trainer:
         block = rows_at_once(max(width, values_per_row(rows)))
         return TrainingSet(rows, partial(self.network.read, raw=raw), width, block)
 
-    def warm_start(self, layout: Floats) -> list[float]:
+    def warm_start(self, layout: Floats, validation: Rows | None) -> History:
         """Regress on a layout of all the rows. The mean distance lets no row settle between two clusters."""
         target = self._tensor(layout)
 
@@ -68,11 +68,12 @@ class Trainer:
             terms = {"layout": mean_distance(target[batch.heads], positions)}
             return terms | self._reconstruction(batch, positions)
 
-        return self._run("Warm start", self.schedule.warm_start, loss)["loss"]
+        validation = None if self.schedule.fine_tuning.steps else validation  # the last phase validates
+        history = self._run("Warm start", self.schedule.warm_start, loss, validation)
+        return {"warm_start": history["loss"]} | {k: v for k, v in history.items() if k.startswith("val_")}
 
     def fine_tune(self, curve: Curve, validation: Rows | None) -> History:
-        validate = dict if validation is None else partial(self._validate, validation)
-        return self._run("Training", self.schedule.fine_tuning, partial(self._loss, curve), validate)
+        return self._run("Training", self.schedule.fine_tuning, partial(self._loss, curve), validation)
 
     def _loss(self, curve: Curve, batch: Batch) -> dict[str, Tensor]:
         parameters, size, count = self.parameters, len(batch.heads), len(batch.landmarks)
@@ -134,11 +135,7 @@ class Trainer:
         return contextlib.nullcontext()
 
     def _run(
-        self,
-        name: str,
-        phase: Phase,
-        loss: Callable[[Batch], dict[str, Tensor]],
-        validate: Callable[[], dict[str, Tensor]] = dict,
+        self, name: str, phase: Phase, loss: Callable[[Batch], dict[str, Tensor]], validation: Rows | None
     ) -> History:
         if not phase.steps:
             return {}
@@ -153,6 +150,7 @@ class Trainer:
             verbose=bool(self.parameters.verbose),
             tqdm_kwds={"desc": name, **(self.parameters.tqdm_kwds or {})},
         )
+        validate = dict if validation is None else partial(self._validate, validation)
         return train(self.network, lambda: self._draw(next(noises).tolist()), loss, settings, validate)
 
     def _draw(self, noises: list[float]) -> list[Batch]:
