@@ -74,9 +74,14 @@ def test_labels_stay_text_and_missing_ones_are_grey():
     assert np.allclose(dot_colors(ax)[:, :3], [(1, 1, 1), GREY, (0, 0, 0), GREY])
 
 
-@pytest.mark.parametrize("dtype", ["Int64", "category"])
-def test_whole_labels_stay_whole_beside_a_missing_one(dtype):
-    labels = pd.Series([2, None, 1, 2], list("dcba"), dtype)
+@pytest.mark.parametrize(
+    "labels",
+    [
+        *(pd.Series([2, None, 1, 2], list("dcba"), dtype) for dtype in ("Int64", "category")),
+        np.ma.masked_equal([2, 7, 1, 2], 7),
+    ],
+)
+def test_whole_labels_stay_whole_beside_a_missing_one(labels):
     ax = plot.points(LINE, labels=labels, color_key=["k", "w"])
     assert legend(ax) == ["1", "2"]
     assert np.allclose(dot_colors(ax)[:, :3], [(1, 1, 1), GREY, (0, 0, 0), (1, 1, 1)])

@@ -162,7 +162,7 @@ def row_colors(
         return values, color_scale(style.cmap, values), []
     if labels is not None:
         # As objects, or a missing label would become text among strings, and make whole numbers floats.
-        if not isinstance(getattr(labels, "dtype", None), np.dtype):
+        if np.ma.is_masked(labels) or not isinstance(getattr(labels, "dtype", None), np.dtype):
             labels = np.asarray(labels.tolist() if hasattr(labels, "tolist") else labels, object)
         labels = np.asarray(labels)
         if labels.shape not in ((len(Y),), (len(Y), 1)):

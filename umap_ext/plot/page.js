@@ -177,8 +177,8 @@ function grid(axes, ranges, pixels) {
   return { cellOf, claim };
 }
 
-// Of a crowd, keep the top row in each cell, so that drawing costs the same for any number of rows.
-// Rows out of view are kept more sparsely, to steer by until the next drawing.
+// Where rows are dense, keep the top one in each cell, so that drawing costs the same for any number of rows.
+// Rows out of view are kept more sparsely, so that a pan shows something before the next drawing.
 function rowsToDraw(axes, view) {
   const near = grid(axes, view, CELL_PIXELS);
   const far = grid(axes, axes.map((number) => extents[number]), 3 * CELL_PIXELS);
