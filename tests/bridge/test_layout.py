@@ -97,7 +97,7 @@ def test_option_changes_the_map(few_digits, option):
 
 
 def test_options_for_large_graphs_reach_umap_learn(few_digits, monkeypatch):
-    import umap.umap_
+    from umap_ext.upstream import library
 
     options = {
         "negative_selection_range": 0.5,
@@ -108,13 +108,13 @@ def test_options_for_large_graphs_reach_umap_learn(few_digits, monkeypatch):
         "coarsen_on_layout_weights": False,
         "recursive_init_kwds": {"anchor_method": "full_pca"},
     }
-    real, seen = umap.umap_.simplicial_set_embedding, {}
+    real, seen = library.simplicial_set_embedding, {}
 
     def watched(**arguments):
         seen.update(arguments, threads=numba.get_num_threads())
         return real(**arguments)
 
-    monkeypatch.setattr(umap.umap_, "simplicial_set_embedding", watched)
+    monkeypatch.setattr(library, "simplicial_set_embedding", watched)
     monkeypatch.setattr(running, "VERTICES_FOR_THREADS", 0)
     positions(few_digits[0], n_jobs=1, **options)
     assert {name: seen[name] for name in options} == options

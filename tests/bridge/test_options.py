@@ -33,12 +33,12 @@ from umap_ext.bridge.options import check_upstream_parameters
 )
 def test_contradiction_is_named(params, message):
     with pytest.raises(ValueError, match=message):
-        check_upstream_parameters(UMAP(**params).get_params())
+        check_upstream_parameters(UMAP(**params))
 
 
 def test_umato_refuses_targets():
     with pytest.raises(ValueError, match="does not work with y"):
-        check_upstream_parameters(UMAP(umato=True).get_params(), supervised=True)
+        check_upstream_parameters(UMAP(umato=True), supervised=True)
 
 
 def test_fit_checks_too(few_digits):

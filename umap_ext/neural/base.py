@@ -124,7 +124,9 @@ class NetworkEstimator[Record: FittedNetwork[Any]](
 
 def _as_array(value: object) -> object:
     """A user's module may also keep sparse tensors, or any object, in its state."""
-    return value.numpy(force=True) if isinstance(value, Tensor) and value.layout == torch.strided else value
+    return (
+        value.detach().cpu().numpy() if isinstance(value, Tensor) and value.layout == torch.strided else value
+    )
 
 
 def _on_cpu(value: Any) -> Any:
