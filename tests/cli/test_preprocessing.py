@@ -83,3 +83,10 @@ def test_in_python_the_model_takes_raw_rows(command, options):
     command("update m.umap new.csv --save-model m.umap")
     pipeline = umap_ext.load("m.umap")
     np.testing.assert_allclose(pipeline.transform(table), pipeline[-1].embedding_, atol=1e-3)
+
+
+def test_fitted_sparse_rows_keep_their_places_in_a_saved_model(command, digits):
+    sparse.save_npz("a.npz", sparse.csr_matrix(digits[0][:200]))
+    command("embed a.npz --scale log --pca 10 -o a.npy --save-model m.umap")
+    command("transform m.umap a.npz -o b.npy")
+    np.testing.assert_array_equal(np.load("b.npy"), np.load("a.npy"))

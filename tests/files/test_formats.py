@@ -39,7 +39,7 @@ def test_json_lines(tmp_path):
 
 @pytest.mark.parametrize("line", ['{"a": NaN}', '{"a": 1', "[1]"])
 def test_a_bad_line_of_json_is_named(tmp_path, line):
-    with pytest.raises(ValueError, match="Line 3 is no JSON object"):
+    with pytest.raises(ValueError, match="Line 3 is no JSON object" + ".*null" * ("NaN" in line)):
         read(tmp_path / "a.jsonl", f'{{"a": 0.5}}\n\n{line}\n{{"a": 0.5}}')
 
 
@@ -231,6 +231,8 @@ def test_genes_in_rows(tmp_path):
     assert (carried(data), data.schema.columns) == ({"name": CELLS}, list("pqrs"))
     new = read(tmp_path / "b.csv", table[::-1].assign(about="a gene").to_csv(), data.schema, transpose=True)
     np.testing.assert_array_equal(new.X, COUNTS)
+    with pytest.raises(ValueError, match="pass --transpose"):
+        read(tmp_path / "b.csv", fitted=data.schema)
     for extra, cause, options in [
         ({"Total": COUNTS.sum(0)}, "'Total'.*--no-totals", {"totals": False}),
         ({"Length": [900, 70, 900, 5]}, "Length may describe.*--id-column", {"id_column": ["length"]}),

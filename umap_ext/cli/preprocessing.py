@@ -50,7 +50,8 @@ def fit_preprocessing(X: Rows, options: ScaleOptions, seed: int) -> tuple[Prepro
         pca = PCA(options.pca, random_state=seed).fit(
             fitted.transform(X) if options.scale else fitted.scaled(X)
         )
-        fitted = replace(fitted, components=pca.components_, pca_mean=np.ravel(pca.mean_))
+        components = np.ascontiguousarray(pca.components_)  # as a file gives them back, so sums round alike
+        fitted = replace(fitted, components=components, pca_mean=np.ravel(pca.mean_))
         kept = pca.explained_variance_ratio_.sum()
         steps.append(f"{options.pca} principal components, with {kept:.0%} of the variance")
     return fitted, f"Preprocessing: {', then '.join(steps)}"

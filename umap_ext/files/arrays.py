@@ -26,8 +26,6 @@ def read_npy_column(path: Path) -> Column:
 
 
 def _mapped(path: Path) -> Array:
-    with path.open("rb") as file:
-        np.lib.format.read_magic(file)
     try:
         return np.lib.format.open_memmap(path, "r")
     except ValueError as error:

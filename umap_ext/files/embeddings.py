@@ -32,12 +32,8 @@ def read_json_lines(path: Path, options: ReadOptions) -> Contents:
     try:
         table = read(None)
     except pa.ArrowInvalid as error:
-        for number, line in enumerate(io.BytesIO(text), 1):
-            if line.strip() and not _is_object(line):
-                raise ValueError(
-                    f"Line {number:,} is no JSON object: {shown(line.decode().strip())}"
-                ) from error
-        raise
+        _check_lines(text)
+        raise ValueError(f"{error}. Each field must hold one kind of value, or null") from error
     if (
         exact := pa.schema(zip(table.column_names, map(_as_written, table.columns), strict=True))
     ) != table.schema:
@@ -47,11 +43,16 @@ def read_json_lines(path: Path, options: ReadOptions) -> Contents:
     return Contents(dict(zip(table.column_names, table.columns, strict=True)))
 
 
-def _is_object(line: bytes) -> bool:
-    try:
-        return isinstance(json.loads(line, parse_constant=int), dict)  # JSON has no NaN, and `int` refuses it
-    except ValueError:
-        return False
+def _check_lines(text: bytes) -> None:
+    for number, line in enumerate(io.BytesIO(text), 1):
+        try:  # JSON has no NaN, and `int` refuses it
+            if line.strip() and not isinstance(json.loads(line, parse_constant=int), dict):
+                raise ValueError
+        except ValueError:
+            advice = ". Write null for NaN and Infinity" if re.search(rb"NaN|Infinity", line) else ""
+            raise ValueError(
+                f"Line {number:,} is no JSON object: {shown(line.decode().strip())}{advice}"
+            ) from None
 
 
 def _as_written(column: pa.ChunkedArray) -> pa.DataType:

@@ -18,7 +18,9 @@ def read_excel(path: Path, options: ReadOptions, expected: Collection[str]) -> C
     with require("python_calamine", "cli").CalamineWorkbook.from_path(path) as book:
         names = book.sheet_names
         wanted = [name for name in names if normalized(options.sheet or name) == normalized(name)]
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, wanted) if sheet.height]
+        merged = path.suffix.lower() != ".ods"  # calamine cannot list its merged cells
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=merged) for name in wanted]
+    sheets = [sheet for sheet in sheets if sheet.height]
     if len(sheets) > 1:  # a sheet without a number is a cover or notes
         sheets = [each for each in sheets if float in map(type, chain(*each.to_python(nrows=400)))]
     if len(sheets) != 1:

@@ -36,8 +36,10 @@ class InputSchema:
         """Return the fitted features, as a new file spells them."""
         names = ColumnNames(present)
         if absent := [name for name in self.columns or () if name not in names]:
+            advice = ". If its features are in rows, pass --transpose" * (absent == self.columns)
             raise ValueError(
                 f"It lacks features that the model was fitted on: {listed(absent)}. It has {listed(present)}"
+                + advice
             )
         if twice := repeated(found := [names.find(name, "the model") for name in self.columns or ()]):
             raise ValueError(
