@@ -75,6 +75,7 @@ def test_many_columns_of_large_counts_are_no_ids(tmp_path):
         [f"{n % 7} kg" for n in range(60)],
         [f"{n % 7}.5 mg/dL" for n in range(60)],
         [f"{n % 7},5 \u00b1 0,1" for n in range(60)],
+        [f"192.168.100.{100 + n}" for n in range(60)],
         [f"{n % 7}%" for n in range(60)],
     ],
 )

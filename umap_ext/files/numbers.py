@@ -157,7 +157,7 @@ class NumberParser:
         elif text[0] in "'\"":
             advice = 'Pass --quote "\'" if cells are in single quotes, or remove any spaces before quotes'
         elif re.fullmatch(r"[-+]?\d*([.,]\d+)+", text) and not self.contents.decimal:
-            advice = "Pass --decimal . or --decimal , (the other mark then groups thousands)"
+            advice = "Pass --decimal . or --decimal , (the other mark then groups thousands), or --id-column"
             return OptionNeeded(f"{cause}, and the decimal mark is ambiguous", advice)
         return OptionNeeded(f"{cause}, which is not a plain, finite number", advice)
 
