@@ -3,6 +3,7 @@
 import datetime
 import gzip
 import json
+import zipfile
 
 import anndata
 import flowio
@@ -217,6 +218,16 @@ def test_a_workbook(tmp_path):
     with pytest.raises(ValueError, match=r"'weight', row 4 \(line 9\), holds '#DIV/0!'"):
         read(path, sheet="sheet")
     np.testing.assert_array_equal(read(path, sheet="Sheet", skip_footer=3).X, X[:3])
+
+
+def test_an_opendocument_sheet(tmp_path):
+    cell = '<table:table-cell office:value-type="float" office:value="{}"/>'
+    rows = "".join(f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>" for row in X)
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="S">{rows}</table:table>')
+    np.testing.assert_array_equal(read(tmp_path / "a.ods").X, X)
 
 
 def test_the_decimal_mark_of_a_workbook_is_that_of_its_texts(tmp_path):

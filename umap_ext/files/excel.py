@@ -30,7 +30,7 @@ def read_excel(path: Path, options: ReadOptions, expected: Collection[str]) -> C
         [_text(cell, options.decimal or ".") for cell in row] for row in sheet.to_python(preserve_errors=True)
     ]
     top, left = sheet.start
-    for (first, column), (last, _) in sheet.merged_cell_ranges or ():
+    for (first, column), (last, _) in sheet.merged_cell_ranges if merged else ():
         if first >= top and 0 <= column - left < len(cells[0]):
             for row in cells[first - top + 1 : last - top + 1]:  # a label that spans rows belongs to each
                 row[column - left] = cells[first - top][column - left]
