@@ -57,6 +57,7 @@ def test_options_of_the_recursive_start_do_not_stop_partial_fit():
 def test_a_checkpoint_serves_the_first_fit_alone(tmp_path):
     model = ParametricUMAP(**QUICK, checkpoint=tmp_path / "stages").fit(X).partial_fit(X[:30] + 1)
     assert len(list((tmp_path / "stages").iterdir())) == 3
+    assert model._history is model.history_
     model.save(tmp_path / "model")
     assert load(tmp_path / "model").checkpoint is None
 

@@ -55,6 +55,7 @@ class NetworkEstimator[Record: FittedNetwork[Any]](
     n_jobs: int | None
     embedding_: Array = fitted_attribute("embedding")
     history_: History = fitted_attribute("history")
+    _history = history_  # umap-learn's name
     times = property(lambda self: self._fitted.times)
     _n_features_out = property(lambda self: self._fitted.network.n_outputs)
 
