@@ -21,14 +21,14 @@ from umap_ext.runtime.top_k import EMPTY, empty_top_k, insert_block, key_ids
 from umap_ext.storage.archive import State
 from umap_ext.storage.checks import shaped
 
-# As shares of a shortlist's longest distance:
+# As shares of a list's longest distance:
 SAME = 1e-4  # the rounding by which two lists of one row may differ
 NEAR_ZERO = 0.05  # and that of a row's distance to itself, which a square root has enlarged
 
 
 @dataclass(frozen=True, eq=False)
 class ShortlistEncoding(Encoding[Array]):
-    """A row becomes the shortlist of its `length` nearest distinct rows, so the matrix is never copied.
+    """A row becomes the list of its `length` nearest distinct rows, so the matrix is never copied.
 
     A distance that a sparse matrix does not store is infinite.
     """
@@ -55,7 +55,7 @@ class ShortlistEncoding(Encoding[Array]):
         raise ValueError("A precomputed metric has no rows to return to")
 
     def scores(self, queries: Array, rows: Array, candidates: Ids, order: Ids | None) -> Floats:
-        # Candidates come from `exact`, so each stands in its own place in the shortlist.
+        # Candidates come from `exact`, so each stands in its own place in the list.
         distances = _distances(queries[:, : candidates.shape[1]])
         out = np.full(candidates.shape, np.inf, np.float32)
         out[:, : distances.shape[1]] = distances
@@ -94,7 +94,7 @@ class PrecomputedSpace(Space):
         return self.residue[ids]
 
     def between(self, ids: Ids, others: Ids) -> Floats:
-        """Beyond a row's shortlist the distance is taken as infinite."""
+        """Beyond a row's list the distance is taken as infinite."""
         keys = self.rows[ids, : max(int((key_ids(self.rows[np.unique(ids)]) >= 0).sum(axis=1).max()), 1)]
         listed = key_ids(keys)[:, None, :] == others[:, :, None]
         distances = np.take_along_axis(_distances(keys), listed.argmax(axis=2), axis=1)
@@ -151,7 +151,7 @@ def _distances(keys: Array) -> Floats:
 
 
 def _radius(keys: Array) -> Floats:
-    """Return the longest finite distance in each shortlist."""
+    """Return the longest finite distance in each list."""
     distances = _distances(keys)
     return distances.max(axis=1, where=distances < FAR, initial=0)
 
@@ -173,7 +173,7 @@ def _list_stored(block: Csr, repeats: Repeats, keys: Array) -> None:
 
 
 def _same_lists(queries: Array, fitted: Array, own: Ids) -> Array:
-    """Compare shortlists as far as both reach. Rounding may reorder them, and row `own` may be left out."""
+    """Compare lists as far as both reach. Rounding may reorder them, and row `own` may be left out."""
     radius = np.minimum(_radius(queries), _radius(fitted))[:, None].astype(np.float64)
 
     def nearness(keys: Array) -> Csr:
